@@ -8,6 +8,7 @@ dependencies:
   - libtorch=2.13.*=cpu*
   - libboost-devel=1.91
   - libdeflate=1.25
+  - zlib=1.3
   - nlohmann_json=3.12
   - cli11=2.7
   # hodcart::vision
@@ -28,7 +29,6 @@ dependencies:
   - mypy=1.20
   # Tests, samples and the benchmark's peers
   - catch2=3.16
-  - zlib=1.3
   - mpich=5.0
   - tbb-devel=2023.1
   - taskflow=4.0

@@ -3,13 +3,11 @@
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/GradMode.h>
-#include <libdeflate.h>
+
+#include "io/bulk_read.hpp"
 
 namespace hodcart::detail {
 namespace {
-
-// Small enough that the CRC finds its bytes still in the cache.
-constexpr std::size_t chunk_bytes = 512 << 10;
 
 bool is_present(c10::Device device) {
   return device.is_cpu() || device.is_meta() ||
@@ -73,17 +71,15 @@ c10::Storage Loading::storage(std::uint64_t bytes, std::size_t alignment,
     return borrowed_storage(first, bytes, input.mapping());
   }
 
-  constexpr std::uint64_t report_every = 16 << 20;
+  const auto report = [&](std::uint64_t more) {
+    constexpr std::uint64_t report_every = 16 << 20;
+    done_ += more;
+    if (options_.progress && done_ % report_every < more) options_.progress(done_, input.size());
+  };
   c10::Storage storage = allocate_storage(bytes);
-  auto* first = static_cast<char*>(storage.mutable_data());
-  if (crc != nullptr) *crc = 0;
-  for (std::uint64_t offset = 0; offset < bytes; offset += chunk_bytes) {
-    const std::size_t length = std::min<std::uint64_t>(chunk_bytes, bytes - offset);
-    input.read(first + offset, length);
-    if (crc != nullptr) *crc = libdeflate_crc32(**crc, first + offset, length);
-    done_ += length;
-    if (options_.progress && done_ % report_every < length) options_.progress(done_, input.size());
-  }
+  const std::uint32_t computed =
+      read_bulk(input, static_cast<char*>(storage.mutable_data()), bytes, crc != nullptr, report);
+  if (crc != nullptr) *crc = computed;
   return storage;
 }
 

@@ -8,13 +8,6 @@ namespace {
 using detail::Access;
 using Kind = Value::Kind;
 
-void expect(const Value& value, Kind kind) {
-  if (value.kind() != kind) {
-    detail::fail("expected ", detail::describe(kind), ", but the value is ",
-                 detail::describe(value.kind()));
-  }
-}
-
 // Releases a container without recursing to the depth of its contents: past a few levels, the
 // outermost call takes over what is left.
 void release(std::shared_ptr<void> node) noexcept {
@@ -46,17 +39,27 @@ void release(std::shared_ptr<void> node) noexcept {
   --depth;
 }
 
+const char* not_null(const char* text) {
+  if (text == nullptr) detail::fail("a null pointer is not a string; write Value() for none");
+  return text;
+}
+
 }  // namespace
 
-Value::Value(const char* text) : kind_(Kind::string) {
-  if (text == nullptr) detail::fail("a null pointer is not a string; write Value() for none");
-  data_ = std::string(text);
+Value::Value(const char* text) : Value(std::string_view(not_null(text))) {}
+Value::Value(std::string text) noexcept : kind_(Kind::string) {
+  std::construct_at(&data_.text, std::move(text));
 }
-Value::Value(std::string text) noexcept : data_(std::move(text)), kind_(Kind::string) {}
-Value::Value(std::string_view text) : Value(std::string(text)) {}
-Value::Value(Bytes bytes) noexcept : data_(std::move(bytes.data)), kind_(Kind::bytes) {}
-Value::Value(at::Tensor tensor) noexcept : data_(std::move(tensor)), kind_(Kind::tensor) {}
-Value::Value(TypedStorage storage) noexcept : data_(std::move(storage)), kind_(Kind::storage) {}
+Value::Value(std::string_view text) : kind_(Kind::string) { std::construct_at(&data_.text, text); }
+Value::Value(Bytes bytes) noexcept : kind_(Kind::bytes) {
+  std::construct_at(&data_.text, std::move(bytes.data));
+}
+Value::Value(at::Tensor tensor) noexcept : kind_(Kind::tensor) {
+  std::construct_at(&data_.tensor, std::move(tensor));
+}
+Value::Value(TypedStorage storage) noexcept : kind_(Kind::storage) {
+  std::construct_at(&data_.storage, std::move(storage));
+}
 Value::Value(c10::Storage storage) noexcept : Value(TypedStorage{std::move(storage)}) {}
 Value::Value(const List& list) noexcept : kind_(Kind::list) { Access::hold(*this, list); }
 Value::Value(const Tuple& tuple) noexcept : kind_(Kind::tuple) { Access::hold(*this, tuple); }
@@ -70,66 +73,85 @@ Value::Value(const Object& object) noexcept : kind_(Kind::object) { Access::hold
 
 Value Value::list_of(std::vector<Value> elements) { return List(std::move(elements)); }
 
-Value::Value(const Value& other) = default;
+template <class Use>
+void Value::with_member(Use use) const {
+  if (kind_ < Kind::string) return use(&Data::number);
+  if (kind_ >= Kind::list) return use(&Data::node);
+  if (kind_ < Kind::tensor) return use(&Data::text);
+  return kind_ == Kind::tensor ? use(&Data::tensor) : use(&Data::storage);
+}
 
-Value::Value(Value&& other) noexcept
-    : data_(std::move(other.data_)),
-      kind_(std::exchange(other.kind_, Kind::none)),
-      is_parameter_(other.is_parameter_) {}
+Value::Value(const Value& other) : kind_(other.kind_), is_parameter_(other.is_parameter_) {
+  with_member([&](auto member) { std::construct_at(&(data_.*member), other.data_.*member); });
+}
+
+Value::Value(Value&& other) noexcept { take(other); }
+
+// This one holds none, and afterwards the other does.
+void Value::take(Value& other) noexcept {
+  kind_ = std::exchange(other.kind_, Kind::none);
+  is_parameter_ = other.is_parameter_;
+  with_member([&](auto member) {
+    std::construct_at(&(data_.*member), std::move(other.data_.*member));
+    std::destroy_at(&(other.data_.*member));
+  });
+  other.data_.number = 0;
+}
 
 Value& Value::operator=(Value other) & noexcept {
   const Value old(std::move(*this));
-  data_ = std::move(other.data_);
-  kind_ = std::exchange(other.kind_, Kind::none);
-  is_parameter_ = other.is_parameter_;
+  take(other);
   return *this;
 }
 
-Value::~Value() {
-  if (kind_ >= Kind::list) release(std::move(*std::get_if<std::shared_ptr<void>>(&data_)));
+void Value::destroy() noexcept {
+  if (kind_ >= Kind::list) release(std::move(data_.node));
+  with_member([&](auto member) { std::destroy_at(&(data_.*member)); });
+}
+
+void Value::throw_expected(Kind kind) const {
+  detail::fail("expected ", detail::describe(kind), ", but the value is ", detail::describe(kind_));
 }
 
 template <>
 bool Value::get() const {
-  expect(*this, Kind::boolean);
-  return std::get<bool>(data_);
+  expect(Kind::boolean);
+  return data_.number != 0;
 }
 
 template <>
 std::int64_t Value::get() const {
-  expect(*this, Kind::integer);
-  return std::get<std::int64_t>(data_);
+  return Access::integer(*this);
 }
 
 template <>
 double Value::get() const {
-  if (kind_ == Kind::integer) return static_cast<double>(std::get<std::int64_t>(data_));
-  expect(*this, Kind::real);
-  return std::get<double>(data_);
+  if (kind_ == Kind::integer) return static_cast<double>(data_.number);
+  expect(Kind::real);
+  return std::bit_cast<double>(data_.number);
 }
 
 template <>
 std::string Value::get() const {
-  expect(*this, Kind::string);
-  return std::get<std::string>(data_);
+  expect(Kind::string);
+  return data_.text;
 }
 
 template <>
 Bytes Value::get() const {
-  expect(*this, Kind::bytes);
-  return {std::get<std::string>(data_)};
+  expect(Kind::bytes);
+  return {data_.text};
 }
 
 template <>
 at::Tensor Value::get() const {
-  expect(*this, Kind::tensor);
-  return std::get<at::Tensor>(data_);
+  return Access::tensor(*this);
 }
 
 template <>
 TypedStorage Value::get() const {
-  expect(*this, Kind::storage);
-  return std::get<TypedStorage>(data_);
+  expect(Kind::storage);
+  return data_.storage;
 }
 
 template <>
@@ -139,44 +161,37 @@ c10::Storage Value::get() const {
 
 template <>
 List Value::get() const {
-  expect(*this, Kind::list);
-  return Access::handle<List, detail::ListNode>(*this);
+  return Access::handle<List, detail::ListNode>(*this, Kind::list);
 }
 
 template <>
 Tuple Value::get() const {
-  expect(*this, Kind::tuple);
-  return Access::handle<Tuple, detail::TupleNode>(*this);
+  return Access::handle<Tuple, detail::TupleNode>(*this, Kind::tuple);
 }
 
 template <>
 Dict Value::get() const {
-  expect(*this, Kind::dict);
-  return Access::handle<Dict, detail::DictNode>(*this);
+  return Access::handle<Dict, detail::DictNode>(*this, Kind::dict);
 }
 
 template <>
 Hash Value::get() const {
-  expect(*this, Kind::hash);
-  return Access::handle<Hash, detail::HashNode>(*this);
+  return Access::handle<Hash, detail::HashNode>(*this, Kind::hash);
 }
 
 template <>
 Vec Value::get() const {
-  expect(*this, Kind::vec);
-  return Access::handle<Vec, detail::VecNode>(*this);
+  return Access::handle<Vec, detail::VecNode>(*this, Kind::vec);
 }
 
 template <>
 AtomicCounter Value::get() const {
-  expect(*this, Kind::atomic_counter);
-  return Access::handle<AtomicCounter, std::atomic<std::int64_t>>(*this);
+  return Access::handle<AtomicCounter, std::atomic<std::int64_t>>(*this, Kind::atomic_counter);
 }
 
 template <>
 Object Value::get() const {
-  expect(*this, Kind::object);
-  return Access::handle<Object, detail::ObjectNode>(*this);
+  return Access::handle<Object, detail::ObjectNode>(*this, Kind::object);
 }
 
 Value Value::operator[](const Value& key) const {
@@ -209,11 +224,9 @@ Value Value::operator[](const Value& key) const {
 }
 
 const void* detail::Access::identity(const Value& value) {
-  if (value.kind_ >= Kind::list) return std::get<std::shared_ptr<void>>(value.data_).get();
+  if (value.kind_ >= Kind::list) return value.data_.node.get();
   if (value.kind_ == Kind::tensor) return tensor(value).unsafeGetTensorImpl();
-  if (value.kind_ == Kind::storage) {
-    return std::get<TypedStorage>(value.data_).storage.unsafeGetStorageImpl();
-  }
+  if (value.kind_ == Kind::storage) return value.data_.storage.storage.unsafeGetStorageImpl();
   return nullptr;
 }
 

@@ -53,6 +53,11 @@ void Input::read(char* into, std::size_t bytes) {
   position_ += bytes;
 }
 
+void Input::read_ahead(std::uint64_t offset, char* into, std::size_t bytes) const {
+  if (is_file()) return read_exactly(file_, position_ + offset, into, bytes);
+  window_.copy(into, bytes, position_ + offset);
+}
+
 const std::shared_ptr<char>& Input::mapping() {
   if (mapping_ || !is_file()) return mapping_;
   // Without MAP_NORESERVE, a writable mapping may not be larger than memory.

@@ -58,6 +58,9 @@ class Input {
   }
 
   void read(char* into, std::size_t bytes);
+  /// From `offset` past the position, without moving on. Threads may call it together, for bytes
+  /// that `require` has passed.
+  void read_ahead(std::uint64_t offset, char* into, std::size_t bytes) const;
   /// The whole file, mapped privately. Null for memory.
   const std::shared_ptr<char>& mapping();
 

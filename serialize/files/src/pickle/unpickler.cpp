@@ -1,11 +1,9 @@
 #include "pickle/unpickler.hpp"
 
-#include <boost/locale/encoding_utf.hpp>
-#include <boost/multiprecision/cpp_int.hpp>
-#include <deque>
 #include <hodcart/detail/writer.hpp>
 
-#include "pickle/opcodes.hpp"
+#include "pickle/literals.hpp"
+#include "pickle/memo.hpp"
 #include "text.hpp"
 #include "unfinished.hpp"
 
@@ -14,67 +12,6 @@ namespace {
 
 using Kind = Value::Kind;
 using Form = ObjectNode::Form;
-
-template <class... Parts>
-[[noreturn]] void damaged(const Parts&... parts) {
-  fail("its pickle is damaged: ", parts...);
-}
-
-Value make_object(Form form, std::string module, std::string name, Value args) {
-  Value object = Object("");
-  auto& node = Access::node<ObjectNode>(object);
-  node.form = form;
-  node.module = std::move(module);
-  node.name = std::move(name);
-  node.args = std::move(args);
-  return object;
-}
-
-// Built-in types get the names that protocol 2 has for them.
-Value builtin(const char* type, const Value& contents) {
-  return make_object(Form::call, "__builtin__", type, Tuple{contents});
-}
-
-Value from_twos_complement(std::string_view bytes) {
-  const bool is_negative = !bytes.empty() && (bytes.back() & 0x80) != 0;
-  std::int64_t number = is_negative ? -1 : 0;
-  std::memcpy(&number, bytes.data(), std::min(bytes.size(), sizeof(number)));
-  const bool fits = (number < 0) == is_negative &&
-                    bytes.find_first_not_of(is_negative ? '\xff' : '\0', sizeof(number)) ==
-                        std::string_view::npos;
-  if (fits) return number;
-  return make_object(Form::big_integer, "builtins", "int", Tuple{Bytes{std::string(bytes)}});
-}
-
-Value from_decimal(std::string_view text) {
-  constexpr std::size_t most_digits = 4300;  // Python's own limit.
-  if (text.ends_with('L')) text.remove_suffix(1);
-  if (text.size() <= std::numeric_limits<std::int64_t>::digits10) {
-    return parse_number<std::int64_t>(text);
-  }
-  const std::string_view digits = text.substr(text.starts_with('-') ? 1 : 0);
-  if (digits.size() > most_digits || digits.starts_with('0') ||
-      digits.find_first_not_of("0123456789") != std::string_view::npos) {
-    damaged(quote(text), " is not an integer of up to ", most_digits, " digits");
-  }
-  std::string bytes;
-  boost::multiprecision::cpp_int number{std::string(text)};
-  for (; number != 0 && number != -1; number >>= 8) {
-    bytes += static_cast<char>(static_cast<unsigned>(number & 0xff));
-  }
-  return from_twos_complement(bytes + (number == 0 ? '\0' : '\xff'));
-}
-
-// Protocol 2 has no bytes, and spells them as text whose code points are the bytes.
-Value from_latin1_text(const std::string& text) {
-  std::string bytes;
-  if (!is_utf8(text)) damaged("text that stands for bytes is not UTF-8");
-  for (const char32_t point : boost::locale::conv::utf_to_utf<char32_t>(text)) {
-    if (point > 0xff) damaged("text that stands for bytes is not Latin-1");
-    bytes += static_cast<char>(point);
-  }
-  return Bytes{std::move(bytes)};
-}
 
 /// The pickle machine has no recursion, so its result's depth is checked afterwards.
 class DepthCheck {
@@ -172,7 +109,7 @@ class Unpickler {
   Unfinished changed_;  // Only a change to a container can close a cycle.
   std::vector<Value> stack_;
   std::vector<std::size_t> marks_;
-  std::deque<std::optional<Value>> memo_;
+  PickleMemo memo_{input_};
   const Value empty_tuple_ = Tuple();
 };
 
@@ -195,14 +132,15 @@ void Unpickler::end_tuple(std::size_t place) {
 void Unpickler::put(std::size_t index) {
   // Writers count up from 0 or 1, at two bytes or more each.
   if (index > input_.position() + 1) damaged("its memo index ", index, " is out of order");
-  while (index >= memo_.size()) memo_.emplace_back();
-  memo_[index] = copy_of(top());
+  const Value& value = top();
+  if (Value* entry = memo_.offer(index)) *entry = copy_of(value);
 }
 
 void Unpickler::get(std::size_t index) {
-  if (index >= memo_.size() || !memo_[index]) damaged("its memo has no entry ", index);
-  charge_for_copy(*memo_[index]);
-  push(*memo_[index]);
+  const Value* entry = memo_.find(index);
+  if (entry == nullptr) damaged("its memo has no entry ", index);
+  charge_for_copy(*entry);
+  push(*entry);
 }
 
 void Unpickler::push_global(std::string module, std::string name) {
@@ -324,7 +262,7 @@ void Unpickler::step(Op op) {
     case Op::long_binput:
       return put(input_.number<std::uint32_t>());
     case Op::memoize:
-      return put(memo_.size());
+      return put(memo_.next_index());
     case Op::binget:
       return get(input_.number<std::uint8_t>());
     case Op::long_binget:

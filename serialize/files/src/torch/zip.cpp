@@ -88,12 +88,11 @@ void check_crc(const ZipRecord& record, u32 computed) {
 ZipReader::ZipReader(Loading& loading) : loading_(loading) {
   read_directory();
   // The top folder is the one with the pickle: archivers add others, such as __MACOSX.
-  std::string_view top;
   u64 claimed = 0;
   for (const ZipRecord& record : records_) {
     const std::size_t slash = record.name.find('/');
-    if (top.empty() && record.name.substr(slash + 1) == "data.pkl") {
-      top = record.name.substr(0, slash + 1);
+    if (top_.empty() && record.name.substr(slash + 1) == "data.pkl") {
+      top_ = record.name.substr(0, slash + 1);
     }
     if (record.stored_size > loading.input.size() - claimed) {
       fail("it is damaged: its records claim more bytes than it has");
@@ -102,8 +101,8 @@ ZipReader::ZipReader(Loading& loading) : loading_(loading) {
   }
   by_name_.reserve(records_.size());
   for (const ZipRecord& record : records_) {
-    if (!record.name.starts_with(top)) continue;
-    if (!by_name_.emplace(record.name.substr(top.size()), index_of(record)).second) {
+    if (!record.name.starts_with(top_)) continue;
+    if (!by_name_.emplace(record.name.substr(top_.size()), index_of(record)).second) {
       fail("it is damaged: it has two records named ", quote(record.name));
     }
   }
@@ -146,9 +145,14 @@ const ZipRecord* ZipReader::find(std::string_view name) const {
   return found == by_name_.end() ? nullptr : &records_[found->second];
 }
 
-const ZipRecord& ZipReader::require(std::string_view name) const {
-  const ZipRecord* record = find(name);
+// Records are mostly asked for in the file's order, and the index would miss the cache for each.
+const ZipRecord& ZipReader::require(std::string_view name) {
+  const ZipRecord* record = &records_[likely_next_ < records_.size() ? likely_next_ : 0];
+  if (!record->name.starts_with(top_) || record->name.substr(top_.size()) != name) {
+    record = find(name);
+  }
   if (record == nullptr) fail("it is damaged: the record ", quote(name), " is missing");
+  likely_next_ = index_of(*record) + 1;
   return *record;
 }
 

@@ -29,7 +29,7 @@ class ZipReader {
   [[nodiscard]] std::size_t size() const { return records_.size(); }
   /// Null if there is none.
   [[nodiscard]] const ZipRecord* find(std::string_view name) const;
-  [[nodiscard]] const ZipRecord& require(std::string_view name) const;
+  [[nodiscard]] const ZipRecord& require(std::string_view name);
   [[nodiscard]] std::size_t index_of(const ZipRecord& record) const {
     return &record - records_.data();
   }
@@ -46,7 +46,9 @@ class ZipReader {
 
   Loading& loading_;
   std::string directory_;  // The names point into it.
+  std::string_view top_;
   std::vector<ZipRecord> records_;
+  std::size_t likely_next_ = 0;
   boost::unordered_flat_map<std::string_view, std::size_t> by_name_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <bit>
 #include <concepts>
 #include <cstdint>
 #include <hodcart/error.hpp>
@@ -9,7 +10,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <variant>
 #include <vector>
 
 namespace hodcart {
@@ -86,7 +86,7 @@ class Value {
 
   Value() noexcept = default;
   template <std::same_as<bool> T>
-  Value(T value) noexcept : data_(value), kind_(Kind::boolean) {}
+  Value(T value) noexcept : data_(value ? 1 : 0), kind_(Kind::boolean) {}
   /// Throws Error for an unsigned number above 2^63 - 1.
   template <std::integral T>
     requires(!std::same_as<T, bool>)
@@ -98,7 +98,8 @@ class Value {
     }
   }
   template <std::floating_point T>
-  Value(T value) noexcept : data_(static_cast<double>(value)), kind_(Kind::real) {}
+  Value(T value) noexcept
+      : data_(std::bit_cast<std::int64_t>(static_cast<double>(value))), kind_(Kind::real) {}
   Value(const char* text);
   Value(std::string text) noexcept;
   Value(std::string_view text);
@@ -122,7 +123,9 @@ class Value {
   Value(Value&& other) noexcept;
   /// Only lvalues can be assigned: `value["key"] = 1` would change a temporary.
   Value& operator=(Value other) & noexcept;
-  ~Value();
+  ~Value() {
+    if (kind_ >= Kind::string) destroy();
+  }
 
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
   [[nodiscard]] bool is_none() const noexcept { return kind_ == Kind::none; }
@@ -160,9 +163,27 @@ class Value {
   T get() const;
   static Value list_of(std::vector<Value> elements);
 
-  std::variant<std::int64_t, bool, double, std::string, at::Tensor, TypedStorage,
-               std::shared_ptr<void>>
-      data_;
+  template <class Use>
+  void with_member(Use use) const;
+  void take(Value& other) noexcept;
+  void destroy() noexcept;
+  void expect(Kind kind, bool is_met) const {
+    if (!is_met) throw_expected(kind);
+  }
+  void expect(Kind kind) const { expect(kind, kind_ == kind); }
+  [[noreturn]] void throw_expected(Kind kind) const;
+
+  // With a std::variant, its moves and destructors were a tenth of the time to read a pickle.
+  union Data {
+    explicit Data(std::int64_t bits) : number(bits) {}
+    ~Data() {}  // NOLINT(modernize-use-equals-default): that would delete it.
+
+    std::int64_t number;  // Also a bool, and the bits of a real.
+    std::string text;
+    at::Tensor tensor;
+    TypedStorage storage;
+    std::shared_ptr<void> node;
+  } data_{0};
   Kind kind_ = Kind::none;
   bool is_parameter_ = false;  // A file's nn.Parameter is written back as one.
 };

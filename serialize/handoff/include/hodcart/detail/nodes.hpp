@@ -56,21 +56,32 @@ struct Access {
   }
   template <class Node>
   static Node& node(const Value& value) {
-    return *static_cast<Node*>(std::get<std::shared_ptr<void>>(value.data_).get());
+    value.expect(Value::Kind::object, value.kind_ >= Value::Kind::list);
+    return *static_cast<Node*>(value.data_.node.get());
   }
   template <class Node>
   static void hold(Value& value, const Handle<Node>& handle) noexcept {
-    value.data_.emplace<std::shared_ptr<void>>(handle.node_);
+    std::construct_at(&value.data_.node, handle.node_);
   }
   template <class Container, class Node>
-  static Container handle(const Value& value) {
-    return Container(std::static_pointer_cast<Node>(std::get<std::shared_ptr<void>>(value.data_)));
+  static Container handle(const Value& value, Value::Kind kind) {
+    value.expect(kind);
+    return Container(std::static_pointer_cast<Node>(value.data_.node));
   }
 
   /// The text of a string or of bytes, without a copy.
-  static const std::string& text(const Value& value) { return std::get<std::string>(value.data_); }
-  static const at::Tensor& tensor(const Value& value) { return std::get<at::Tensor>(value.data_); }
-  static std::int64_t integer(const Value& value) { return std::get<std::int64_t>(value.data_); }
+  static const std::string& text(const Value& value) {
+    if (value.kind_ != Value::Kind::bytes) value.expect(Value::Kind::string);
+    return value.data_.text;
+  }
+  static const at::Tensor& tensor(const Value& value) {
+    value.expect(Value::Kind::tensor);
+    return value.data_.tensor;
+  }
+  static std::int64_t integer(const Value& value) {
+    value.expect(Value::Kind::integer);
+    return value.data_.number;
+  }
   static bool is_parameter(const Value& value) { return value.is_parameter_; }
   static void set_parameter(Value& value, bool is) { value.is_parameter_ = is; }
 
