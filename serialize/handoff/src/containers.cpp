@@ -31,6 +31,14 @@ struct DictNode {
   OrderedDictParts ordered;
 };
 
+void TupleNode::reset_summary() {
+  hash.store(0, std::memory_order_relaxed);
+  weight = 1;
+  for (const Value& element : elements) {
+    weight = std::min(weight + key_weight(element), max_key_weight + 2);
+  }
+}
+
 OrderedDictParts& ordered_dict_parts(const Dict& dict) { return Access::node(dict).ordered; }
 
 const std::vector<Value>& elements_of(const Value& sequence) {
@@ -75,11 +83,8 @@ void List::clear() { node().elements.clear(); }
 Tuple::Tuple() : Handle(std::make_shared<detail::TupleNode>()) {}
 Tuple::Tuple(std::initializer_list<Value> elements) : Tuple(std::vector<Value>(elements)) {}
 Tuple::Tuple(std::vector<Value> elements) : Tuple() {
-  detail::TupleNode& tuple = node();
-  tuple.elements = std::move(elements);
-  for (const Value& element : tuple.elements) {
-    tuple.weight = std::min(tuple.weight + detail::key_weight(element), detail::max_key_weight + 2);
-  }
+  node().elements = std::move(elements);
+  node().reset_summary();
 }
 
 std::size_t Tuple::size() const { return node().elements.size(); }

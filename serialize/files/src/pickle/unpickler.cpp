@@ -4,6 +4,7 @@
 
 #include "pickle/literals.hpp"
 #include "pickle/memo.hpp"
+#include "pickle/spares.hpp"
 #include "text.hpp"
 #include "unfinished.hpp"
 
@@ -110,12 +111,13 @@ class Unpickler {
   std::vector<Value> stack_;
   std::vector<std::size_t> marks_;
   PickleMemo memo_{input_};
+  Spares spares_;
   const Value empty_tuple_ = Tuple();
 };
 
 // Most tuples are the arguments of the next opcode, which can read them where they lie.
 void Unpickler::end_tuple(std::size_t place) {
-  const Arguments elements = Arguments(stack_).subspan(place);
+  const std::span<Value> elements = std::span(stack_).subspan(place);
   const std::string_view next = input_.peek(1);
   const Op op = next.empty() ? Op::stop : static_cast<Op>(next[0]);
   const ObjectNode* global =
@@ -123,9 +125,14 @@ void Unpickler::end_tuple(std::size_t place) {
   std::optional<Value> result = global != nullptr     ? call_builtin(*global, elements)
                                 : op == Op::binpersid ? hooks_.persistent(elements)
                                                       : std::optional<Value>();
-  if (!result) return push(Tuple(pop_from(place)));
-  input_.skip(1);
-  stack_.resize(global != nullptr ? place - 1 : place);
+  if (result) {
+    input_.skip(1);
+    spares_.collect(elements);
+    if (global != nullptr) --place;
+  } else {
+    result = elements.empty() ? empty_tuple_ : spares_.tuple(elements);
+  }
+  stack_.resize(place);
   push(std::move(*result));
 }
 
@@ -197,7 +204,7 @@ void Unpickler::build() {
 
 std::optional<Value> Unpickler::call_builtin(const ObjectNode& global, Arguments args) {
   if (global.name == "OrderedDict" && global.module == "collections" && args.size() <= 1) {
-    Dict dict;
+    Dict dict = spares_.empty_dict();
     ordered_dict_parts(dict).is_ordered = true;
     if (args.empty()) return dict;
     for (const Value& pair : elements_of(args[0])) {  // As Python 2 wrote it.
@@ -311,7 +318,7 @@ void Unpickler::step(Op op) {
       return push(builtin("bytearray", Bytes{std::string(sized<std::uint64_t>())}));
 
     case Op::empty_tuple:
-      return push(empty_tuple_);
+      return end_tuple(stack_.size());
     case Op::tuple1:
     case Op::tuple2:
     case Op::tuple3:

@@ -11,6 +11,9 @@ struct ListNode {
 };
 
 struct TupleNode {
+  /// Brings `hash` and `weight` into line with the elements.
+  void reset_summary();
+
   std::vector<Value> elements;
   // Both are kept because tuples that share parts would take exponential time to walk.
   std::atomic<std::size_t> hash = 0;  // 0 until it is first used as a key.
@@ -82,6 +85,8 @@ struct Access {
     value.expect(Value::Kind::integer);
     return value.data_.number;
   }
+  /// For a container.
+  static bool is_only_holder(const Value& value) { return value.data_.node.use_count() == 1; }
   static bool is_parameter(const Value& value) { return value.is_parameter_; }
   static void set_parameter(Value& value, bool is) { value.is_parameter_ = is; }
 
