@@ -22,6 +22,7 @@ def save_and_load(request: Request) -> Measurements:
     path = Path(request["path"])
     is_torch = request["contender"] == "torch.save"
     count, elements = int(request["tensors"]), int(request["bytes"]) // 4
+    torch.set_num_threads(len(os.sched_getaffinity(0)))  # As in a program that sets nothing.
     tensors = {f"layer{i}.weight": torch.full((elements,), float(i)) for i in range(count)}
 
     start = perf_counter()

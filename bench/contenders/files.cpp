@@ -1,3 +1,4 @@
+#include <ATen/Parallel.h>
 #include <fcntl.h>
 #include <torch/serialize.h>
 #include <unistd.h>
@@ -6,6 +7,7 @@
 #include <hodcart/detail/descriptor.hpp>
 #include <hodcart/detail/tensor_parts.hpp>
 #include <hodcart/files.hpp>
+#include <hodcart/pool.hpp>
 
 #include "trial.hpp"
 
@@ -91,6 +93,8 @@ Measurements save_and_load(const Request& request) {
   const std::int64_t count = request.number("tensors");
   const std::int64_t bytes = request.number("bytes");
   const std::string& path = request.text("path");
+  // As in a program that sets nothing.
+  at::set_num_threads(request.contender() == "hodcart, 1 thread" ? 1 : hodcart::available_cpus());
   Tensors tensors(count);
   for (std::int64_t i = 0; i < count; ++i) tensors[i] = at::full({bytes / 4}, i, at::kFloat);
 

@@ -74,8 +74,37 @@ Measurements jobs_with_callbacks(const Request& request) {
   });
 }
 
+// No pool: two threads that do nothing but answer each other, through a cache line each.
+double seconds_of_bare_trips(int trips) {
+  struct alignas(128) Line {
+    std::atomic<int> trip = -1;
+    void await(int wanted) const {
+      for (int polls = 1; trip.load(std::memory_order_acquire) != wanted; ++polls) {
+        if (polls % 4096 == 0) std::this_thread::yield();
+      }
+    }
+  } there, back;
+  const std::jthread echo([&] {
+    for (int i = 0; i <= trips; ++i) {
+      there.await(i);
+      back.trip.store(i, std::memory_order_release);
+    }
+  });
+  const auto make_trip = [&](int i) {
+    there.trip.store(i, std::memory_order_release);
+    back.await(i);
+  };
+  make_trip(0);
+  return seconds_of([&] {
+    for (int i = 1; i <= trips; ++i) make_trip(i);
+  });
+}
+
 Measurements round_trips(const Request& request) {
   constexpr int trips = 20'000;
+  if (request.contender() == "two bare threads") {
+    return {{"microseconds", 1e6 * seconds_of_bare_trips(trips) / trips}};
+  }
   return with_pool(request, [&](auto&& pool) -> Measurements {
     warm_up(pool);
     int ended = 0;

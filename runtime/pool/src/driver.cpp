@@ -15,6 +15,19 @@ const void* this_thread() {
   return &mark;
 }
 
+class Waiting {
+ public:
+  explicit Waiting(Scheduler& scheduler) : flag_(scheduler.is_driver_waiting) {
+    flag_.store(true, std::memory_order_relaxed);
+  }
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
+  ~Waiting() { flag_.store(false, std::memory_order_relaxed); }
+
+ private:
+  std::atomic<bool>& flag_;
+};
+
 }  // namespace
 
 Driver::Turn::Turn(Driver& driver, const char* call)
@@ -53,7 +66,7 @@ void Driver::add(int worker, Task& task) {
   bump(pending_);
 }
 
-void Driver::make_room() {
+[[gnu::noinline]] void Driver::make_room() {
   while (is_full()) {
     wait_for_ends([&] { return running() <= capacity_ / 2; });
     see_all_ends();
@@ -71,6 +84,7 @@ void Driver::drain() {
 // Returns when `enough` holds, or else within a doze of there being an end to see.
 template <class Check>
 void Driver::wait_for_ends(Check enough) {
+  const Waiting waiting(scheduler_);
   if (spin_until(enough, [&] { return scheduler_.ended(); })) return;
   scheduler_.driver_sleep.wait(Depth::dozing, enough);
   const auto has_news = [&] { return enough() || has_unseen_end(); };
@@ -81,7 +95,10 @@ bool Driver::see_one_end() {
   if (pending() == 0) return false;
   const auto has_news = [&] { return has_unseen_end(); };
   const auto count_jobs = [&] { return scheduler_.ended(); };
-  while (!spin_until(has_news, count_jobs)) scheduler_.driver_sleep.wait(Depth::asleep, has_news);
+  if (!has_news()) {
+    const Waiting waiting(scheduler_);
+    while (!spin_until(has_news, count_jobs)) scheduler_.driver_sleep.wait(Depth::asleep, has_news);
+  }
   do {
     next_worker_ = (next_worker_ + 1) % seen_.size();
   } while (see_ends(next_worker_, 1) == 0);
@@ -92,7 +109,7 @@ void Driver::see_all_ends() {
   for (std::size_t worker = 0; worker < seen_.size(); ++worker) see_ends(worker, pending());
 }
 
-std::uint64_t Driver::see_ends(std::size_t worker, std::uint64_t most) {
+[[gnu::flatten]] std::uint64_t Driver::see_ends(std::size_t worker, std::uint64_t most) {
   WorkerState& state = *scheduler_.workers[worker];
   Seen& seen = seen_[worker];
   // Each end counted here is already in the queue or in the quiet count.
@@ -103,12 +120,12 @@ std::uint64_t Driver::see_ends(std::size_t worker, std::uint64_t most) {
   seen.ends += quiet;
   seen.quiet_ends += quiet;
   bump(pending_, -quiet);
-  Task end;
-  for (std::uint64_t i = quiet; i < ends && state.ends.pop(end); ++i) {
+  const auto see = [&](Task& end) {
     ++seen.ends;  // One by one: a callback that calls `exit` may have the pool drained under it.
     bump(pending_, -1);
     finish(end);
-  }
+  };
+  for (std::uint64_t i = quiet; i < ends && state.ends.consume(see); ++i) continue;
   return ends;
 }
 

@@ -34,7 +34,7 @@ JobError::JobError(std::vector<JobFailure> failures)
 
 namespace detail {
 
-void FailureLog::add(JobFailure failure) noexcept {
+[[gnu::noinline]] void FailureLog::add(JobFailure failure) noexcept {
   const std::lock_guard lock(mutex_);
   if (is_closed_) return print(failure);
   try {

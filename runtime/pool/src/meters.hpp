@@ -31,13 +31,13 @@ class IdleMeter {
 };
 
 /// The most jobs that were added and had not ended. It reads the workers' counters only when the
-/// last reading leaves room for a new record.
+/// last reading leaves room for a new record, by more than 1 in 1,024 so that a flood does so rarely.
 class HighWater {
  public:
   template <class CountEnded>
   void note(std::int64_t added, CountEnded count_ended) {
     std::int64_t record = get();
-    if (added - ended_.load(std::memory_order_relaxed) <= record) return;
+    if (added - ended_.load(std::memory_order_relaxed) <= record + record / 1024) return;
     const std::int64_t ended = count_ended();
     ended_.store(ended, std::memory_order_relaxed);
     while (added - ended > record && !record_.compare_exchange_weak(record, added - ended))

@@ -108,7 +108,7 @@ Pool::Worker Pool::worker(int index) {
   return {this, static_cast<int>(detail::checked_worker(index, std::max(workers_, 1)))};
 }
 
-void Pool::add_task(int worker, detail::Task& task, const detail::Writer& writer) {
+[[gnu::flatten]] void Pool::add_task(int worker, detail::Task& task, const detail::Writer& writer) {
   State& pool = state();
   const Driver::Turn turn(pool.driver, "addjob");
   if (!pool.is_running.load(std::memory_order_relaxed)) detail::throw_terminated();

@@ -3,10 +3,12 @@
 // The queues of Tasks. Each is a fixed ring that takes no lock and allocates nothing, in front of a
 // locked list that is used only while the ring is full.
 
+#include <array>
 #include <atomic>
 #include <bit>
+#include <boost/align/align_up.hpp>
 #include <boost/container/deque.hpp>
-#include <boost/lockfree/spsc_queue.hpp>
+#include <cstdlib>
 #include <hodcart/detail/task.hpp>
 #include <mutex>
 
@@ -25,117 +27,148 @@ inline void prefetch_to_write(const void* line) {
 #endif
 }
 
-enum class Producers { one, many };
+enum class Threads { one, many };
 
-/// A ring for many consumers, after Dmitry Vyukov's bounded queue. The slot for position p has the
-/// turn p while it is free, and p + 1 while it holds a task.
-template <Producers Count>
+/// A ring after Dmitry Vyukov's bounded queue. A position's lap is the position less its slot's
+/// index. The slot's turn is the lap while it is free, and one more while it holds a task.
+template <Threads Producers, Threads Consumers>
 class Ring {
  public:
+  // Zeros are free slots, so a page costs nothing until the ring gets that far.
   explicit Ring(std::size_t capacity)
       : mask_(std::bit_ceil(std::max<std::size_t>(capacity, 2)) - 1),
-        slots_(std::make_unique<Slot[]>(mask_ + 1)) {
-    for (std::size_t i = 0; i <= mask_; ++i) slots_[i].turn.store(i, std::memory_order_relaxed);
+        memory_(std::calloc(mask_ + 2, sizeof(Slot))),
+        slots_(static_cast<Slot*>(boost::alignment::align_up(memory_.get(), apart))) {
+    if (!memory_) throw std::bad_alloc();
+  }
+  Ring(const Ring&) = delete;
+  Ring& operator=(const Ring&) = delete;
+  ~Ring() {
+    while (consume([](Task& /*task*/) {})) continue;
   }
 
   bool push(Task& task) {
     for (std::size_t position = tail_.load(std::memory_order_relaxed);;) {
-      Slot& slot = slots_[position & mask_];
-      const std::size_t turn = slot.turn.load(std::memory_order_acquire);
-      if (turn < position) return false;
-      if constexpr (Count == Producers::one) {
-        tail_.store(position + 1, std::memory_order_relaxed);
-      } else if (!tail_.compare_exchange_weak(position, position + 1, std::memory_order_relaxed)) {
-        continue;
-      }
-      prefetch_to_write(&slots_[(position + slots_ahead) & mask_]);
-      slot.task = std::move(task);
-      slot.turn.store(position + 1, std::memory_order_release);
+      const Place place = place_of(position);
+      if (place.turn.load(std::memory_order_acquire) < place.lap) return false;
+      if (!claim<Producers>(tail_, position)) continue;
+      prefetch_to_write(place.ahead);
+      ::new (place.task) Task(std::move(task));
+      place.turn.store(place.lap + 1, std::memory_order_release);
       return true;
     }
   }
 
-  bool pop(Task& task) {
+  /// Gives the first task to `use` where it lies. Its slot stays taken meanwhile.
+  template <class Use>
+  bool consume(Use use) {
     for (std::size_t position = head_.load(std::memory_order_relaxed);;) {
-      Slot& slot = slots_[position & mask_];
-      if (slot.turn.load(std::memory_order_acquire) <= position) return false;
-      if (head_.compare_exchange_weak(position, position + 1, std::memory_order_relaxed)) {
-        prefetch_to_write(&slots_[(position + slots_ahead) & mask_]);
-        task = std::move(slot.task);
-        slot.turn.store(position + mask_ + 1, std::memory_order_release);
-        return true;
-      }
+      const Place place = place_of(position);
+      if (place.turn.load(std::memory_order_acquire) <= place.lap) return false;
+      if (!claim<Consumers>(head_, position)) continue;
+      prefetch_to_write(place.ahead);
+      Task* task = std::launder(static_cast<Task*>(place.task));
+      use(*task);
+      std::destroy_at(task);
+      place.turn.store(place.next_lap, std::memory_order_release);
+      return true;
     }
   }
 
   /// May say true just after another consumer has taken the last task.
   bool has_task() {
-    const std::size_t position = head_.load(std::memory_order_acquire);
-    return slots_[position & mask_].turn.load(std::memory_order_acquire) > position;
+    const Place place = place_of(head_.load(std::memory_order_acquire));
+    return place.turn.load(std::memory_order_acquire) > place.lap;
   }
 
  private:
   struct alignas(apart) Slot {
-    std::atomic<std::size_t> turn;
-    Task task;
+    std::size_t turn;
+    alignas(Task) std::array<std::byte, sizeof(Task)> bytes;
   };
   static_assert(sizeof(Slot) == apart);
+  struct Place {
+    std::atomic_ref<std::size_t> turn;
+    void* task;
+    std::size_t lap;
+    std::size_t next_lap;
+    const Slot* ahead;
+  };
+  struct Free {
+    void operator()(void* memory) const { std::free(memory); }
+  };
+
+  template <Threads Claimers>
+  static bool claim(std::atomic<std::size_t>& next, std::size_t& position) {
+    if constexpr (Claimers == Threads::many) {
+      return next.compare_exchange_weak(position, position + 1, std::memory_order_relaxed);
+    }
+    next.store(position + 1, std::memory_order_relaxed);
+    return true;
+  }
+  Place place_of(std::size_t position) {
+    Slot& slot = slots_[position & mask_];
+    return {std::atomic_ref(slot.turn), slot.bytes.data(), position & ~mask_,
+            (position | mask_) + 1, &slots_[(position + slots_ahead) & mask_]};
+  }
 
   const std::size_t mask_;
-  const std::unique_ptr<Slot[]> slots_;
+  const std::unique_ptr<void, Free> memory_;
+  Slot* const slots_;
   alignas(apart) std::atomic<std::size_t> tail_ = 0;
   alignas(apart) std::atomic<std::size_t> head_ = 0;
 };
 
-/// A ring for one producer and one consumer.
-class Lane {
- public:
-  explicit Lane(std::size_t capacity) : tasks_(capacity) {}
-
-  bool push(Task& task) { return tasks_.push(std::move(task)); }
-  bool pop(Task& task) {
-    return tasks_.consume_one([&](Task&& first) {
-      __builtin_prefetch(&first + slots_ahead);
-      task = std::move(first);
-    });
-  }
-  bool has_task() { return tasks_.read_available() > 0; }
-
- private:
-  boost::lockfree::spsc_queue<Task> tasks_;
-};
-
 /// Makes a ring unbounded. With a single producer, tasks keep their order: it leaves the ring alone
 /// while the overflow holds any. tests/model checks this.
-template <class Front>
+template <Threads Producers, Threads Consumers>
 class Queue {
  public:
   explicit Queue(std::size_t capacity) : ring_(capacity) {}
 
   /// If it throws, the task is untouched.
   void push(Task& task) {
-    if (!overflowing_.load(std::memory_order_acquire) && ring_.push(task)) return;
-    const std::lock_guard lock(mutex_);
-    overflow_.push_back(std::move(task));
-    overflowing_.store(true, std::memory_order_release);
+    if (overflowing_.load(std::memory_order_acquire) || !ring_.push(task)) push_overflow(task);
   }
 
-  /// `task` must be empty.
-  bool pop(Task& task) {
-    return ring_.pop(task) || (overflowing_.load(std::memory_order_acquire) && pop_overflow(task));
+  /// Gives the first task to `use`, which must not throw. No lock is held meanwhile.
+  template <class Use>
+  bool consume(Use use) {
+    return ring_.consume(use) ||
+           (overflowing_.load(std::memory_order_acquire) && consume_overflow(use));
   }
+  /// `task` must be empty.
+  bool pop(Task& task) { return consume(move_to(task)); }
 
   /// For consumers only. Tasks move from the overflow to the ring, so it looks in that order.
   bool has_task() { return overflowing_.load(std::memory_order_acquire) || ring_.has_task(); }
 
  private:
+  static auto move_to(Task& task) {
+    return [&task](Task& first) { task.take(first); };
+  }
+
+  [[gnu::noinline]] void push_overflow(Task& task) {
+    const std::lock_guard lock(mutex_);
+    overflow_.push_back(std::move(task));
+    overflowing_.store(true, std::memory_order_release);
+  }
+
+  template <class Use>
+  [[gnu::noinline]] bool consume_overflow(Use use) {
+    Task task;
+    if (!pop_overflow(task)) return false;
+    use(task);
+    return true;
+  }
+
   bool pop_overflow(Task& task) {
     const std::lock_guard lock(mutex_);
-    if (ring_.pop(task)) return true;  // It may have filled up since the first look.
+    if (ring_.consume(move_to(task))) return true;  // It may have filled up since the first look.
     if (overflow_.empty()) return false;
-    task = std::move(overflow_.front());
+    task.take(overflow_.front());
     overflow_.pop_front();
-    if constexpr (std::same_as<Front, Ring<Producers::many>>) {
+    if constexpr (Producers == Threads::many) {
       // Consumers may push to this ring too, which saves them the lock for each of these tasks.
       constexpr int most_moved = 256;
       for (int moved = 0; moved < most_moved && !overflow_.empty() && ring_.push(overflow_.front());
@@ -147,7 +180,7 @@ class Queue {
     return true;
   }
 
-  Front ring_;
+  Ring<Producers, Consumers> ring_;
   alignas(apart) std::atomic<bool> overflowing_ = false;
   alignas(apart) std::mutex mutex_;
   // Guarded by mutex_. A std::deque would allocate for every four tasks.

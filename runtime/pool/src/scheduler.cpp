@@ -20,7 +20,7 @@ struct Rethrow {
   std::exception_ptr exception;
 };
 
-void name_thread(int worker, std::optional<TraceBuffer>& trace) {
+[[gnu::noinline]] void name_thread(int worker, std::optional<TraceBuffer>& trace) {
   std::array<char, 16> name{};  // The kernel's limit.
   std::snprintf(name.data(), name.size(), "hodcart-%d", worker);
   pthread_setname_np(pthread_self(), name.data());
@@ -179,7 +179,7 @@ bool Scheduler::all_submitted_ended() const {
   return ended == submitted_count_.load();
 }
 
-void Scheduler::work(int index) {
+[[gnu::flatten]] void Scheduler::work(int index) {
   WorkerState& worker = *workers[index];
   name_thread(index, worker.trace);
   const WorkerScope scope(*this, id, index);
@@ -187,7 +187,13 @@ void Scheduler::work(int index) {
   const IntraOpScope intra_op(intra_op_threads_);
   alone.unlock();
   c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
-  for (Task task; take(worker, task) || search(index, task);) {
+  std::uint64_t streak = 0;  // Added tasks that were there as soon as the last had ended.
+  for (Task task;;) {
+    if (take(worker, task)) {
+      streak = task.kind == Task::Kind::added ? streak + 1 : 0;
+    } else if (!search(index, task, std::exchange(streak, 0))) {
+      break;
+    }
     if (task.origin.inference_mode()) [[unlikely]] {
       const ModeScope modes(task.origin);
       run(worker, task);
@@ -205,11 +211,25 @@ bool Scheduler::take(WorkerState& worker, Task& task) {
   return worker.bound.pop(task) || added_.pop(task) || submitted_.pop(task);
 }
 
-bool Scheduler::search(int index, Task& task) {
+// Right behind the driver, a worker would pass each slot's cache line to and fro with it, which
+// halves the rate of small jobs. So one that has caught up with a streak of them looks away briefly.
+void Scheduler::let_driver_get_ahead(std::uint64_t streak) const {
+  constexpr auto for_each_job = std::chrono::nanoseconds(100);
+  constexpr std::uint64_t most_jobs = 100;
+  const Instant until = std::chrono::steady_clock::now() +
+                        for_each_job * static_cast<int>(std::min(streak, most_jobs));
+  while (!is_driver_waiting.load(std::memory_order_relaxed) &&
+         std::chrono::steady_clock::now() < until) {
+    pause_processor();
+  }
+}
+
+[[gnu::noinline]] bool Scheduler::search(int index, Task& task, std::uint64_t streak) {
   WorkerState& worker = *workers[index];
   const auto has_shared_task = [&] { return added_.has_task() || submitted_.has_task(); };
   const auto is_stopping = [&] { return is_stopping_.load(std::memory_order_acquire); };
 
+  if (streak > 0) let_driver_get_ahead(streak);
   driver_sleep.end_doze();
   sleep_.start_searching();
   // The idle meter uses the spin's readings of the clock, so that it delays no job.
@@ -230,7 +250,7 @@ bool Scheduler::search(int index, Task& task) {
   return static_cast<bool>(task);
 }
 
-void Scheduler::run_inline(Task& task) {
+[[gnu::noinline]] void Scheduler::run_inline(Task& task) {
   const std::lock_guard lock(inline_worker_);
   const WorkerScope scope(*this, id, 0);
   const IntraOpScope intra_op(intra_op_threads_);
@@ -265,7 +285,7 @@ void Scheduler::count_end(WorkerState& worker, const Task& task, Task& end) noex
   if (task.kind == Task::Kind::submitted) {
     bump(worker.submitted_ended);
   } else {
-    end.origin = task.origin;
+    end.origin.where = task.origin.where;
     publish_end(worker, end);
     bump(worker.added_ended);
   }

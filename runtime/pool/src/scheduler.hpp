@@ -20,8 +20,8 @@ inline void bump(std::atomic<std::uint64_t>& counter, std::uint64_t step = 1) {
 struct alignas(apart) WorkerState {
   explicit WorkerState(std::size_t capacity) : bound(capacity), ends(capacity) {}
 
-  Queue<Lane> bound;  // From the driver.
-  Queue<Lane> ends;   // To the driver: callbacks and failures.
+  Queue<Threads::one, Threads::one> bound;  // From the driver.
+  Queue<Threads::one, Threads::one> ends;   // To the driver: callbacks and failures.
 
   // The worker alone writes these, after it has released the job's captures.
   alignas(apart) std::atomic<std::uint64_t> added_ended = 0;
@@ -86,6 +86,7 @@ class Scheduler {
   const std::shared_ptr<FailureLog> failures = std::make_shared<FailureLog>();
   std::vector<std::unique_ptr<WorkerState>> workers;
   DriverSleep driver_sleep;
+  alignas(apart) std::atomic<bool> is_driver_waiting = false;  // Only a hint.
 
  private:
   void bind(int worker, Task& task);
@@ -93,14 +94,15 @@ class Scheduler {
   void drop_before(std::uint32_t era, Tasks& queue);
   void work(int index);
   bool take(WorkerState& worker, Task& task);
-  bool search(int index, Task& task);
+  void let_driver_get_ahead(std::uint64_t streak) const;
+  bool search(int index, Task& task, std::uint64_t streak);
   void run_inline(Task& task);
   void run(WorkerState& worker, Task& task) noexcept;
   void count_end(WorkerState& worker, const Task& task, Task& end) noexcept;
   [[nodiscard]] std::uint64_t submitted_ended() const;
   void publish_end(WorkerState& worker, Task& end);
 
-  const bool is_inline_;
+  alignas(apart) const bool is_inline_;
   const int intra_op_threads_;
   const std::size_t ends_per_doze_;
   std::atomic<bool> is_closed_ = false;
@@ -110,8 +112,8 @@ class Scheduler {
   const Instant started_at_ = std::chrono::steady_clock::now();
   std::atomic<Instant> joined_at_ = Instant::max();
 
-  Queue<Ring<Producers::one>> added_;
-  Queue<Ring<Producers::many>> submitted_;
+  Queue<Threads::one, Threads::many> added_;
+  Queue<Threads::many, Threads::many> submitted_;
   alignas(apart) std::atomic<std::uint64_t> submitted_count_ = 0;
   HighWater submitted_high_water_;
   alignas(apart) WorkerSleep sleep_;

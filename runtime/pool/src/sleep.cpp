@@ -54,12 +54,12 @@ void WorkerSleep::block(int worker) {
   beds_[worker].alarm.wait(lock, [&] { return !beds_[worker].occupied.load(); });
 }
 
-void WorkerSleep::wake(int worker) {
+[[gnu::noinline]] void WorkerSleep::wake(int worker) {
   std::unique_lock lock(mutex_);
   if (beds_[worker].occupied.load()) rouse(worker, std::move(lock));
 }
 
-void WorkerSleep::wake_unless_searching() {
+[[gnu::noinline]] void WorkerSleep::wake_unless_searching() {
   Fences::full();
   if (searching_.load() != 0) return;
   std::unique_lock lock(mutex_);
@@ -88,7 +88,7 @@ void DriverSleep::block(Depth depth) {
   }
 }
 
-void DriverSleep::wake() {
+[[gnu::noinline]] void DriverSleep::wake() {
   if (depth_.exchange(Depth::awake) == Depth::awake) return;
   // Once we have held the lock, the driver is either waiting or has yet to test its depth.
   mutex_.lock();

@@ -83,13 +83,13 @@ void TraceFile::append(std::string_view events) noexcept {
   std::perror("hodcart: the trace ends early");
 }
 
-void TraceBuffer::name_thread(std::string_view name) {
+[[gnu::noinline]] void TraceBuffer::name_thread(std::string_view name) {
   events_ +=
       std::format(",\n{{\"ph\":\"M\",\"name\":\"thread_name\",{},\"args\":{{\"name\":\"{}\"}}}}",
                   thread_ids(), name);
 }
 
-void TraceBuffer::add_job(std::source_location where, Instant start) noexcept try {
+[[gnu::noinline]] void TraceBuffer::add_job(std::source_location where, Instant start) noexcept try {
   std::string& name = quoted_names_[{where.file_name(), where.line()}];
   if (name.empty())
     name = json_string(

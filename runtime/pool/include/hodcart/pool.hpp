@@ -1,6 +1,7 @@
 #pragma once
 
 #include <hodcart/detail/map_range.hpp>
+#include <hodcart/detail/slab.hpp>
 #include <hodcart/future.hpp>
 #include <hodcart/handoff.hpp>
 #include <hodcart/job.hpp>
@@ -166,8 +167,8 @@ class Pool {
     task.origin = detail::Origin::here(where);
     Future<detail::ResultOf<Work>> future;
     auto& promise = detail::PoolAccess::promise(future);
-    promise = std::make_shared<detail::PromiseOf<detail::ClosureOf<Work>>>(
-        id_, task.origin, detail::make_closure(writer, std::forward<Work>(work)));
+    promise = std::allocate_shared<detail::PromiseOf<detail::ClosureOf<Work>>>(
+        detail::SlabAllocator<std::byte>(), id_, task.origin, detail::make_closure(writer, std::forward<Work>(work)));
     task.emplace<detail::Submitted>(promise);
     submit_task(worker, task, writer);
     return future;

@@ -19,7 +19,8 @@ struct PoolStats {
   std::vector<Worker> workers{};
   std::int64_t jobs = 0;
   std::int64_t cancelled = 0;
-  /// The most jobs of `addjob`, or of `submit`, that were waiting or running at one time.
+  /// The most jobs of `addjob`, or of `submit`, that were waiting or running at one time. Past
+  /// 1,024 it may be 0.1% low.
   std::int64_t queue_high_water = 0;
   /// Tensor data in results and in the captures of `job(...)`. A lambda's own are out of sight.
   std::int64_t bytes_shared = 0;

@@ -15,7 +15,7 @@ enum class PoolId : std::uint64_t {};
 
 class PromiseBase {
  public:
-  PromiseBase(PoolId pool, const Origin& origin) : pool_(pool), origin_(origin) {}
+  PromiseBase(PoolId pool, Origin origin) : pool_(pool), origin_(origin) {}
   PromiseBase(const PromiseBase&) = delete;
   PromiseBase& operator=(const PromiseBase&) = delete;
   /// Reports a failure that nobody took to the pool.
@@ -62,7 +62,7 @@ class Promise : public PromiseBase {
 template <class Work>
 class PromiseOf final : public Promise<typename Work::Result> {
  public:
-  PromiseOf(PoolId pool, const Origin& origin, Work&& closure)
+  PromiseOf(PoolId pool, Origin origin, Work&& closure)
       : Promise<typename Work::Result>(pool, origin), closure_(std::move(closure)) {}
 
  private:

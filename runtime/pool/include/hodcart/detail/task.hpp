@@ -13,17 +13,18 @@ namespace hodcart::detail {
 
 /// What a job takes over from the call that adds it.
 struct Origin {
-  static Origin here(std::source_location where) {
-    const c10::AutogradState& state = c10::AutogradState::get_tls_state();
+  [[gnu::always_inline]] static Origin here(std::source_location where) {
+    // Asking libtorch takes two calls between libraries, and the address never changes.
+    static constinit thread_local const c10::AutogradState* known = nullptr;
+    if (known == nullptr) known = &c10::AutogradState::get_tls_state();
+    const c10::AutogradState& state = *known;
     return {where, (state.get_grad_mode() ? 1U : 0U) | (state.get_inference_mode() ? 2U : 0U)};
   }
   [[nodiscard]] bool grad_mode() const { return (modes & 1) != 0; }
   [[nodiscard]] bool inference_mode() const { return (modes & 2) != 0; }
 
   std::source_location where{};
-  // A whole word: reading back one that was written in parts waits for every earlier store, those
-  // to the queue among them.
-  std::uint64_t modes = 0;
+  std::uint32_t modes = 0;
 };
 
 /// A job or an end callback with its type erased. A small body lives in the Task, and so in the
@@ -52,10 +53,22 @@ class Task {
     }
   }
 
+  /// Moves another into an empty Task. It goes field by field: a load that spans two recent stores
+  /// waits for every earlier store, those to a queue's slot among them.
+  void take(Task& other) noexcept {
+    origin.where = other.origin.where;
+    origin.modes = other.origin.modes;
+    kind = other.kind;
+    era = other.era;
+    ops_ = std::exchange(other.ops_, nullptr);
+    if (ops_ != nullptr) ops_->relocate(other.storage_, storage_);
+  }
+
   explicit operator bool() const noexcept { return ops_ != nullptr; }
   void run(Task& end) { ops_->run(storage_, end); }
   void reset() noexcept {
-    if (const Ops* ops = std::exchange(ops_, nullptr)) ops->destroy(storage_);
+    const Ops* ops = std::exchange(ops_, nullptr);
+    if (ops != nullptr && ops->destroy != nullptr) ops->destroy(storage_);
   }
 
   enum class Kind : std::uint8_t {
@@ -72,7 +85,7 @@ class Task {
   struct Ops {
     void (*run)(void* body, Task& end);
     void (*relocate)(void* from, void* to) noexcept;
-    void (*destroy)(void* body) noexcept;
+    void (*destroy)(void* body) noexcept;  // Null if it would do nothing.
   };
 
   template <class Body>
@@ -91,20 +104,17 @@ class Task {
   }
 
   template <class Body>
+  static void destroy(void* body) noexcept {
+    std::destroy_at(as<Body>(body));
+  }
+
+  template <class Body>
   static constexpr Ops ops_of{[](void* body, Task& end) { (*as<Body>(body))(end); },
                               [](void* from, void* to) noexcept {
                                 ::new (to) Body(std::move(*as<Body>(from)));
                                 std::destroy_at(as<Body>(from));
                               },
-                              [](void* body) noexcept { std::destroy_at(as<Body>(body)); }};
-
-  void take(Task& other) noexcept {
-    origin = other.origin;
-    kind = other.kind;
-    era = other.era;
-    ops_ = std::exchange(other.ops_, nullptr);
-    if (ops_ != nullptr) ops_->relocate(other.storage_, storage_);
-  }
+                              std::is_trivially_destructible_v<Body> ? nullptr : destroy<Body>};
 
   const Ops* ops_ = nullptr;
   alignas(void*) std::byte storage_[inline_bytes];
