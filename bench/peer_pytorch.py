@@ -1,5 +1,6 @@
 """Trials of PyTorch's Python side and of safetensors."""
 
+import mmap
 import os
 from pathlib import Path
 from time import perf_counter
@@ -18,6 +19,14 @@ def flush_to_disk(*paths: Path) -> None:
         os.close(descriptor)
 
 
+def warm_free_memory(size: int) -> None:
+    """As its namesake in contenders/files.cpp."""
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        for page in range(0, size, mmap.PAGESIZE):
+            memory[page] = 1
+
+
 def save_and_load(request: Request) -> Measurements:
     path = Path(request["path"])
     is_torch = request["contender"] == "torch.save"
@@ -34,6 +43,7 @@ def save_and_load(request: Request) -> Measurements:
     saving = perf_counter() - start
 
     del tensors
+    warm_free_memory(count * elements * 5)
     start = perf_counter()
     tensors = torch.load(path) if is_torch else safetensors.torch.load_file(path)
     loading = perf_counter() - start

@@ -27,28 +27,28 @@ def pool(arena: Arena) -> Iterator[Row]:
     pools = named("hodcart", *POOL_PEERS)
     level = Target(0.95, POOL_PEERS)
 
-    contest = arena.contest("plain_jobs", pools, 9, workers=2, jobs=500_000, steps=0)
+    contest = arena.contest("plain_jobs", pools, 15, workers=2, jobs=500_000, steps=0)
     yield contest.row("empty jobs", "rate", "jobs/s", Target(3, POOL_PEERS))
-    contest = arena.contest("jobs_with_callbacks", pools, 9, workers=2, jobs=500_000, tensors=0)
+    contest = arena.contest("jobs_with_callbacks", pools, 15, workers=2, jobs=500_000, tensors=0)
     yield contest.row("jobs with a callback", "rate", "jobs/s")
-    contest = arena.contest("jobs_with_callbacks", pools, 9, workers=2, jobs=500_000, tensors=64)
+    contest = arena.contest("jobs_with_callbacks", pools, 21, workers=2, jobs=500_000, tensors=64)
     yield contest.row("jobs with a tensor and a callback", "rate", "jobs/s", Target(3, POOL_PEERS))
     yield contest.row("allocations by `new` for each such job", "allocations", "calls", Target(0))
-    contest = arena.contest("round_trips", pools, 9, workers=2)
+    contest = arena.contest("round_trips", pools + named("two bare threads"), 15, workers=2)
     yield contest.row("hot round trip", "microseconds", "µs", Target(5, POOL_PEERS))
 
     for length, steps in [("1 µs", 10**3), ("10 µs", 10**4), ("100 µs", 10**5), ("1 ms", 10**6)]:
         contest = arena.contest(
-            "plain_jobs", pools, 7, workers=2, jobs=2 * 10**8 // steps, steps=steps
+            "plain_jobs", pools, 15, workers=2, jobs=2 * 10**8 // steps, steps=steps
         )
         yield contest.row(f"jobs of {length}", "rate", "jobs/s", level)
-    contest = arena.contest("plain_jobs", pools, 7, workers=2, jobs=50_000, steps=1000, uneven=True)
+    contest = arena.contest("plain_jobs", pools, 15, workers=2, jobs=50_000, steps=1000, uneven=True)
     yield contest.row("jobs of 1 µs, and 1 in 250 of 1 ms", "rate", "jobs/s", level)
     for workers in [16, 64]:
-        contest = arena.contest("plain_jobs", pools, 7, workers=workers, jobs=40_000, steps=5000)
+        contest = arena.contest("plain_jobs", pools, 15, workers=workers, jobs=40_000, steps=5000)
         yield contest.row(f"jobs of 5 µs on {workers} workers", "rate", "jobs/s", level)
     arena.restart()
-    contest = arena.contest("many_submitters", pools, 7, workers=2, jobs=200_000, steps=1000)
+    contest = arena.contest("many_submitters", pools, 15, workers=2, jobs=200_000, steps=1000)
     yield contest.row("jobs of 1 µs from 4 threads", "rate", "jobs/s", level)
 
     with busy_machine():
@@ -235,14 +235,15 @@ def files(arena: Arena) -> Iterator[Row]:
         Contender("torch.save", PYTORCH, every=3),
         Contender("safetensors", PYTORCH, every=3),
     ]
-    contenders = named("hodcart", "hodcart, mapped", "plain I/O") + peers
+    contenders = named("hodcart", "hodcart, 1 thread", "hodcart, mapped", "plain I/O") + peers
     near_plain = Target(1 / 1.15, ["plain I/O"])
 
     contest = arena.contest(
         "save_and_load", contenders, 5, tensors=256, bytes=4 * MIB, path=SCRATCH
     )
     for measurement in ["save", "save_memory", "load_memory"]:
-        del contest.samples[measurement]["hodcart, mapped"]
+        for same_as_hodcart in ["hodcart, 1 thread", "hodcart, mapped"]:
+            del contest.samples[measurement][same_as_hodcart]
     yield contest.row("save 1 GiB", "save", "ms", near_plain)
     yield contest.row(
         "load 1 GiB", "load", "ms", near_plain, Target(20, ["hodcart"], "hodcart, mapped")

@@ -22,8 +22,10 @@ hodcart_test(handoff FILES message tensors value shared_containers USES hodcart:
 hodcart_test(pool FILES jobs futures errors libtorch cancel USES hodcart::pool)
 hodcart_test(loader FILES order epochs fields failures datasets device
   SUPPORT loader/fake_device.cpp USES hodcart::loader)
-if(NOT HODCART_SANITIZE STREQUAL "thread")  # The files room starts no threads.
-  hodcart_test(files FILES round_trip damage saving libtorch USES hodcart::files)
+if(HODCART_SANITIZE STREQUAL "thread")  # Only these start threads.
+  hodcart_test(files FILES bulk USES hodcart::files)
+else()
+  hodcart_test(files FILES bulk round_trip damage saving libtorch USES hodcart::files)
 endif()
 if(NOT HODCART_SANITIZE MATCHES address)  # These are about threads, and slow to build.
   hodcart_test(porting FILES shared threads USES hodcart::hodcart)

@@ -89,6 +89,12 @@ Tensors load_with(const std::string& contender, const std::string& path, std::in
   return tensors;
 }
 
+// A virtual machine gives idle pages back to its host, and the first to touch them again pays several
+// times the cost of a read. This keeps that out of every contender's time.
+void warm_free_memory(std::size_t bytes) {
+  std::memset(hodcart::detail::allocate_storage(bytes).mutable_data(), 1, bytes);
+}
+
 Measurements save_and_load(const Request& request) {
   const std::int64_t count = request.number("tensors");
   const std::int64_t bytes = request.number("bytes");
@@ -103,6 +109,7 @@ Measurements save_and_load(const Request& request) {
   measured["save_memory"] = peak_mib_of([&] { measured["save"] = 1e3 * seconds_of(save); });
   save = nullptr;
   tensors.clear();
+  warm_free_memory(count * bytes * 5 / 4);
   const double peak = peak_mib_of([&] {
     measured["load"] =
         1e3 * seconds_of([&] { tensors = load_with(request.contender(), path, count, bytes); });

@@ -44,6 +44,29 @@ TEST_CASE("a Dict keeps insertion order, and 1 is the key 1.0") {
   CHECK(dict.size() == 3);
 }
 
+TEST_CASE("a Value of any kind replaces one of any other, and leaves none behind") {
+  const at::Tensor tensor = at::ones({1});
+  {
+    const List kinds{Value(), true, -7, 0.5, "short", std::string(99, 'x'), Bytes{"b"}, tensor,
+                     tensor.storage(), List{tensor}};
+    for (const Value& first : kinds) {
+      for (const Value& second : kinds) {
+        Value target = first;
+        Value source = second;
+        target = std::move(source);
+        CHECK(source.is_none());  // NOLINT(*use-after-move, clang-analyzer-cplusplus.Move)
+        CHECK(target.kind() == second.kind());
+        CHECK(Dict{{second, 1}}.contains(target));
+      }
+    }
+    Value outer = List{List{tensor}};
+    outer = outer[0];
+    CHECK(outer[0].as<at::Tensor>().is_same(tensor));
+  }
+  CHECK(tensor.use_count() == 1);
+  CHECK(tensor.storage().use_count() == 1);
+}
+
 TEST_CASE("copying a Value aliases its container") {
   List list{1, 3};
   const Value alias = list;

@@ -1,8 +1,9 @@
-// Queue<Ring> in runtime/pool/src/queues.hpp: through a ring that wraps and overflows, each task
+// Queue in runtime/pool/src/queues.hpp: through a ring that wraps and overflows, each task
 // comes out once, and one producer's tasks reach each consumer in order.
 //
 // Each atomic access is a step. The slot's turn orders its task by release and acquire, so no
-// reordering is modelled; ThreadSanitizer checks those orders in the code.
+// reordering is modelled; ThreadSanitizer checks those orders in the code. A turn here is the
+// code's plus the slot's index.
 
 #ifndef PRODUCERS
 #define PRODUCERS 2

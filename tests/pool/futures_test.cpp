@@ -98,6 +98,34 @@ TEST_CASE("a future outlives its pool") {
   CHECK(late.get() == 7);
 }
 
+TEST_CASE("futures of any size outlive the threads that made them") {
+  struct alignas(64) Aligned {
+    int number;
+  };
+  struct SubmitsAtExit {
+    ~SubmitsAtExit() { future = pool.submit([] { return -1; }); }
+    Pool& pool;
+    Future<int>& future;
+  };
+  Pool pool(2);
+  std::vector<Future<int>> futures;
+  Future<int> last;
+  std::thread([&] {
+    thread_local const SubmitsAtExit at_exit{pool, last};
+    for (int i = 0; i < 1000; i += 4) {
+      futures.push_back(pool.submit([i] { return i; }));
+      futures.push_back(pool.submit([all = std::array<int, 60>{i}] { return all[0] + 1; }));
+      futures.push_back(pool.submit([all = std::array<int, 600>{i}] { return all[0] + 2; }));
+      futures.push_back(pool.submit([one = Aligned{i}] {
+        return reinterpret_cast<std::uintptr_t>(&one) % alignof(Aligned) == 0 ? one.number + 3 : -1;
+      }));
+      pool.submit([] {});
+    }
+  }).join();
+  CHECK(last.get() == -1);
+  for (int i = 0; i < 1000; ++i) REQUIRE(futures[i].get() == i);
+}
+
 TEST_CASE("map gives results in order, with a bounded look-ahead") {
   const int workers = EACH_POOL_SIZE;
   std::atomic<int> started = 0;

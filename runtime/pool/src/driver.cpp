@@ -3,7 +3,6 @@
 #include <hodcart/detail/describe.hpp>
 
 #include "job_context.hpp"
-#include "spin.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -85,7 +84,7 @@ void Driver::drain() {
 template <class Check>
 void Driver::wait_for_ends(Check enough) {
   const Waiting waiting(scheduler_);
-  if (spin_until(enough, [&] { return scheduler_.ended(); })) return;
+  if (spin_until(yielder_, enough, [&] { return scheduler_.ended(); })) return;
   scheduler_.driver_sleep.wait(Depth::dozing, enough);
   const auto has_news = [&] { return enough() || has_unseen_end(); };
   if (!has_news()) scheduler_.driver_sleep.wait(Depth::asleep, has_news);
@@ -97,7 +96,7 @@ bool Driver::see_one_end() {
   const auto count_jobs = [&] { return scheduler_.ended(); };
   if (!has_news()) {
     const Waiting waiting(scheduler_);
-    while (!spin_until(has_news, count_jobs)) scheduler_.driver_sleep.wait(Depth::asleep, has_news);
+    while (!spin_until(yielder_, has_news, count_jobs)) scheduler_.driver_sleep.wait(Depth::asleep, has_news);
   }
   do {
     next_worker_ = (next_worker_ + 1) % seen_.size();

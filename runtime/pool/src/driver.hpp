@@ -65,6 +65,7 @@ class alignas(apart) Driver {
   std::atomic<std::uint64_t> pending_ = 0;     // Added, and its end not yet seen.
   std::uint64_t added_ = 0;
   std::vector<Seen> seen_;
+  Yielder yielder_;
   std::size_t next_worker_ = 0;
   bool is_in_callback_ = false;
   bool runs_callbacks_ = true;

@@ -57,8 +57,9 @@ void PromiseBase::wait() {
     }
   }
   static constinit thread_local std::uint64_t awaited_jobs = 0;
+  static constinit thread_local Yielder yielder;
   ++awaited_jobs;
-  if (spin_until([&] { return ready(); }, [] { return awaited_jobs; })) return;
+  if (spin_until(yielder, [&] { return ready(); }, [] { return awaited_jobs; })) return;
   for (auto seen = progress_.fetch_or(awaited) | awaited; (seen & ended) == 0;) {
     progress_.wait(seen);
     seen = progress_.load();

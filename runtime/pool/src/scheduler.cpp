@@ -6,7 +6,6 @@
 #include <hodcart/detail/describe.hpp>
 
 #include "job_context.hpp"
-#include "spin.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -179,6 +178,8 @@ bool Scheduler::all_submitted_ended() const {
   return ended == submitted_count_.load();
 }
 
+// Calls were a quarter of a small job's time. So this, `add_task` and `see_ends` are each compiled
+// as one function, and their rare paths are marked noinline.
 [[gnu::flatten]] void Scheduler::work(int index) {
   WorkerState& worker = *workers[index];
   name_thread(index, worker.trace);
@@ -238,7 +239,7 @@ void Scheduler::let_driver_get_ahead(std::uint64_t streak) const {
     if (std::exchange(latest, now) == Instant()) worker.idle.start(now);
   };
   const auto count_jobs = [&] { return ended(); };
-  while (!spin_until([&] { return take(worker, task) || is_stopping(); }, count_jobs, hear_time)) {
+  while (!spin_until(worker.yielder, [&] { return take(worker, task) || is_stopping(); }, count_jobs, hear_time)) {
     driver_sleep.end_doze();
     if (worker.trace) worker.trace->flush();
     sleep_.sleep(index,

@@ -6,6 +6,7 @@
 #include "failures.hpp"
 #include "queues.hpp"
 #include "sleep.hpp"
+#include "spin.hpp"
 #include "trace.hpp"
 
 namespace hodcart::detail {
@@ -32,6 +33,7 @@ struct alignas(apart) WorkerState {
   bool submitted_first = false;
   std::uint32_t era = 0;  // Of the job that is running.
   std::atomic<std::uint64_t> dropped = 0;
+  Yielder yielder;
   IdleMeter idle;
   ByteMeter bytes;
   std::optional<TraceBuffer> trace;

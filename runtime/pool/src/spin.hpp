@@ -24,7 +24,8 @@ class Yielder {
  public:
   [[nodiscard]] bool is_core_crowded(Clock::time_point now) const { return now < crowded_until_; }
 
-  /// `count_jobs` tells a slice that went on the pool's own small jobs from one that was lost.
+  /// `count_jobs` tells a slice that went on the pool's own small jobs from one that was lost. It
+  /// counts the same thing in every call.
   template <class CountJobs>
   void yield(Clock::time_point now, CountJobs count_jobs) {
     constexpr auto long_absence = std::chrono::microseconds(1400);  // Just under a time slice.
@@ -46,12 +47,10 @@ class Yielder {
   std::uint64_t last_jobs_ = 0;
 };
 
-inline constinit thread_local Yielder this_threads_yielder;
-
 /// Polls for about as long as sleeping and being woken would take. Returns whether `ready` held.
 /// `hear_time` gets each reading of the clock, about one a microsecond.
 template <class Ready, class CountJobs, class HearTime>
-bool spin_until(Ready ready, CountJobs count_jobs, HearTime hear_time) {
+bool spin_until(Yielder& yielder, Ready ready, CountJobs count_jobs, HearTime hear_time) {
   constexpr auto longest = std::chrono::microseconds(30);
   constexpr int polls_between_yields = 24;
   std::chrono::steady_clock::time_point deadline;
@@ -63,14 +62,14 @@ bool spin_until(Ready ready, CountJobs count_jobs, HearTime hear_time) {
     const auto now = std::chrono::steady_clock::now();
     hear_time(now);
     if (round == 0) deadline = now + longest;
-    if (now > deadline || this_threads_yielder.is_core_crowded(now)) return false;
-    this_threads_yielder.yield(now, count_jobs);
+    if (now > deadline || yielder.is_core_crowded(now)) return false;
+    yielder.yield(now, count_jobs);
   }
 }
 
 template <class Ready, class CountJobs>
-bool spin_until(Ready ready, CountJobs count_jobs) {
-  return spin_until(ready, count_jobs, [](auto /*now*/) {});
+bool spin_until(Yielder& yielder, Ready ready, CountJobs count_jobs) {
+  return spin_until(yielder, ready, count_jobs, [](auto /*now*/) {});
 }
 
 }  // namespace hodcart::detail

@@ -11,8 +11,6 @@ namespace hodcart {
 namespace detail {
 namespace {
 
-using namespace std::string_view_literals;
-
 // What people have by accident in place of a checkpoint.
 [[noreturn]] void refuse_unknown(std::string_view start) {
   const std::string text =
@@ -39,23 +37,13 @@ Contents read_any(Input& input, const LoadOptions& options, bool is_outline) {
   const c10::InferenceMode ordinary_tensors(false);
   Loading loading(input, options, is_outline);
   const std::string start(input.peek(512));
-  const std::string_view head = start;
-  if (head.starts_with("PK\3\4") && head.find("\0\0\0\0{"sv) != 4) return read_archive(loading);
-  // The upper half of the header's length is 0, where a .t7 file has an index or a length, or else
-  // the bytes of a lone number or short string.
-  if (head.find("\0\0\0\0{"sv) == 4 && !head.starts_with("\1\0\0\0"sv) &&
-      !(head.starts_with("2\n") && head[3] == '\n')) {
-    return {read_safetensors(loading), Format::safetensors};
-  }
-  if (head.size() >= 4 && head[0] >= 0 && head[0] <= 8 && head.substr(1, 3) == "\0\0\0"sv) {
-    return {read_t7(loading, Format::t7), Format::t7};
-  }
-  if (head.size() >= 2 && head[0] >= '0' && head[0] <= '8' &&
-      (head[1] == '\n' || head[1] == '\r')) {
-    return {read_t7(loading, Format::t7_ascii), Format::t7_ascii};
-  }
-  if (is_legacy(head)) return {read_legacy(loading), Format::torch_legacy};
-  refuse_unknown(head);
+  // Safetensors begins with a bare length, which can be any bytes. Only a .t7 file can imitate the
+  // rest of its signature.
+  if (const auto t7 = t7_encoding(start)) return {read_t7(loading, *t7), *t7};
+  if (is_safetensors(start)) return {read_safetensors(loading), Format::safetensors};
+  if (is_archive(start)) return read_archive(loading);
+  if (is_legacy(start)) return {read_legacy(loading), Format::torch_legacy};
+  refuse_unknown(start);
 }
 
 void write_any(Output& out, const Value& value, Format format, const SaveOptions& options) {

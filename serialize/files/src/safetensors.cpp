@@ -198,6 +198,11 @@ std::string header_for(const std::vector<Entry>& entries,
 
 }  // namespace
 
+// The upper half of the header's length, and the header's first byte.
+bool is_safetensors(std::string_view start) {
+  return start.size() > 8 && start.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
+}
+
 Value read_safetensors(Loading& loading) {
   Input& input = loading.input;
   const auto length = input.number<std::uint64_t>();

@@ -48,6 +48,7 @@ class Unfinished {
   /// Keeps what `root` leads to.
   void keep(const Value& root);
   void keep(const Identities& reached);
+  void keep_all() { made_.clear(); }
 
  private:
   std::deque<Value> made_;

@@ -1,3 +1,4 @@
+#include <c10/core/Event.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 
@@ -9,9 +10,24 @@
 namespace hodcart::detail {
 namespace {
 
+// A clone is only queued, on the writer's stream, and its reader is a thread on the default one.
+at::Tensor clone_for_another_thread(const at::Tensor& source) {
+  at::Tensor clone = source.clone();
+  if (!clone.is_cuda() || !clone.has_storage()) return clone;
+  const c10::impl::VirtualGuardImpl backend(at::kCUDA);
+  const c10::Stream writers = backend.getStream(clone.device());
+  const c10::Stream readers = backend.getDefaultStream(clone.device());
+  if (writers == readers) return clone;
+  c10::Event cloned(at::kCUDA);
+  cloned.record(writers);
+  cloned.block(readers);
+  backend.recordDataPtrOnStream(clone.storage().data_ptr(), readers);
+  return clone;
+}
+
 c10::Storage clone_storage(const c10::Storage& source) {
   if (source.device_type() != c10::DeviceType::CPU) {
-    return flat_view_of(source, at::kByte).clone().storage();
+    return clone_for_another_thread(flat_view_of(source, at::kByte)).storage();
   }
   c10::Storage clone = allocate_storage(source.nbytes());
   // libtorch's copy uses the caller's intra-op threads, which pays only for large blocks.
@@ -68,7 +84,7 @@ at::Tensor Writer::copy_of(const at::Tensor& tensor) {
   } else if (tensor.has_storage() && !tensor.is_nested() && !tensor._is_zerotensor()) {
     copy = copy_strided(tensor);
   } else {
-    copy = tensor.clone();
+    copy = clone_for_another_thread(tensor);
   }
   if (tensor.requires_grad()) copy.set_requires_grad(true);
   written.try_emplace(address, tensor, copy);

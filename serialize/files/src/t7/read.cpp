@@ -149,7 +149,7 @@ class Reader {
            loading_.input.position());
     }
     if (cyclic_arrays_.size() > known) return std::nullopt;
-    made_.keep(root);
+    may_have_cycle_ ? made_.keep(root) : made_.keep_all();
     return root;
   }
 
@@ -186,13 +186,14 @@ class Reader {
     }
   }
 
-  Value refer_to(Known& known) const {
+  Value refer_to(Known& known) {
     const Kind kind = known.value.kind();
     const bool is_snapshotted = kind == Kind::list || kind == Kind::dict || kind == Kind::object;
     if (is_snapshotted && known.sequence < tds_entry_start_) {
       fail("a tds container refers to a table outside itself, which tds does not allow");
     }
     known.was_referred_to = true;
+    may_have_cycle_ = may_have_cycle_ || kind >= Kind::list;
     return known.value;
   }
 
@@ -301,6 +302,7 @@ class Reader {
   Scanner in_;
   TableIndices& cyclic_arrays_;
   Unfinished made_;
+  bool may_have_cycle_ = false;
   boost::unordered_flat_map<std::int32_t, Known> known_;
   std::size_t tds_entry_start_ = 0;
   int depth_ = 0;
@@ -314,6 +316,22 @@ Value read_as(Loading& loading, Encoding encoding) {
 }
 
 }  // namespace
+
+// A file begins with a tag. In binary that is too small for the length of a safetensors header,
+// unless it is 2 to 8 and no index or length follows. In ASCII a digit and a newline could be such a
+// length, but then the next line is no number.
+std::optional<Format> t7_encoding(std::string_view start) {
+  constexpr char last_tag = 8;
+  if (start.size() < 2) return std::nullopt;
+  if (start[0] >= 0 && start[0] <= last_tag && start.substr(1, 3) == std::string_view("\0\0\0", 3)) {
+    const bool is_number = start[0] == static_cast<char>(Tag::number);
+    if (is_number || !is_safetensors(start)) return Format::t7;
+  }
+  const bool has_tag_line =
+      start[0] >= '0' && start[0] <= '0' + last_tag && (start[1] == '\n' || start[1] == '\r');
+  if (has_tag_line && (start.size() < 4 || start[3] != '\0')) return Format::t7_ascii;
+  return std::nullopt;
+}
 
 // Nothing in a file says how long its writer's `long` was, but only one length fits to its end.
 Value read_t7(Loading& loading, Format format) {

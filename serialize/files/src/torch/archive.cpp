@@ -57,6 +57,8 @@ class ArchiveHooks final : public TensorHooks {
 
 }  // namespace
 
+bool is_archive(std::string_view start) { return start.starts_with("PK\3\4"); }
+
 Contents read_archive(Loading& loading) {
   ZipReader zip(loading);
   ArchiveHooks hooks(loading, zip);

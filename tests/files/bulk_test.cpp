@@ -1,0 +1,86 @@
+#include <ATen/Parallel.h>
+
+#include <hodcart/files.hpp>
+
+#include "support/folder.hpp"
+#include "support/testing.hpp"
+
+using namespace hodcart;
+
+namespace {
+
+constexpr std::int64_t mib = 1 << 20;
+
+at::Tensor counting(std::int64_t bytes) { return at::arange(bytes / 4, at::kInt); }
+
+/// Sets libtorch's threads, and so those of a load.
+class Threads {
+ public:
+  explicit Threads(int count) { at::set_num_threads(count); }
+  Threads(const Threads&) = delete;
+  Threads& operator=(const Threads&) = delete;
+  ~Threads() { at::set_num_threads(before_); }
+
+ private:
+  int before_ = at::get_num_threads();
+};
+
+}  // namespace
+
+TEST_CASE("a large tensor is read whole by any number of threads") {
+  const testing::Folder folder;
+  const Format format = GENERATE(Format::torch, Format::t7, Format::safetensors);
+  Dict saved;
+  for (const std::int64_t bytes : {mib / 2, mib / 2 + 4, 4 * mib - 4, 4 * mib, 9 * mib + 4}) {
+    saved.set(std::to_string(bytes), counting(bytes));
+  }
+  save(saved, folder / "file", {.format = format});
+  for (const int count : {1, 2, 5}) {
+    const Threads threads(count);
+    for (const Value& loaded :
+         {load(folder / "file"), deserialize(testing::bytes_of(folder / "file"))}) {
+      for (const auto& [name, tensor] : saved) {
+        CHECK(loaded[name].as<at::Tensor>().equal(tensor.as<at::Tensor>()));
+      }
+    }
+  }
+}
+
+TEST_CASE("a changed byte is found in whichever thread's piece it lies") {
+  std::string bytes = serialize(counting(9 * mib));
+  const Threads threads(4);
+  for (std::int64_t place = 4096; place < 9 * mib + 1; place += mib - 512) {
+    bytes[place] ^= 1;
+    CHECK_ERROR("CRC mismatch", deserialize(bytes));
+    bytes[place] ^= 1;
+  }
+}
+
+TEST_CASE("progress is heard on the caller's thread, which may stop the load") {
+  const testing::Folder folder;
+  const auto path = folder / "file";
+  save(counting(50 * mib), path);
+  const Threads threads(4);
+
+  std::vector<std::uint64_t> heard;
+  const auto listen = [&, caller = std::this_thread::get_id()](std::uint64_t done, std::uint64_t) {
+    CHECK(std::this_thread::get_id() == caller);
+    heard.push_back(done);
+  };
+  (void)load(path, {.progress = listen});
+  REQUIRE_FALSE(heard.empty());
+  CHECK(std::ranges::is_sorted(heard));
+  CHECK(heard.back() >= 48 * mib);
+  CHECK(heard.back() <= 50 * mib);
+
+  CHECK_ERROR("enough", load(path, {.progress = [](auto...) { throw Error("enough"); }}));
+}
+
+TEST_CASE("a file that shrinks between two large tensors is an error") {
+  const testing::Folder folder;
+  const auto path = folder / "file.safetensors";
+  save(Dict{{"a", counting(16 * mib)}, {"b", counting(16 * mib)}}, path);
+  const Threads threads(4);
+  const auto shrink = [&](auto...) { std::filesystem::resize_file(path, 20 * mib); };
+  CHECK_ERROR("cut short while it was being read", load(path, {.progress = shrink}));
+}
