@@ -42,7 +42,9 @@ def pool(arena: Arena) -> Iterator[Row]:
             "plain_jobs", pools, 15, workers=2, jobs=2 * 10**8 // steps, steps=steps
         )
         yield contest.row(f"jobs of {length}", "rate", "jobs/s", level)
-    contest = arena.contest("plain_jobs", pools, 15, workers=2, jobs=50_000, steps=1000, uneven=True)
+    contest = arena.contest(
+        "plain_jobs", pools, 15, workers=2, jobs=50_000, steps=1000, uneven=True
+    )
     yield contest.row("jobs of 1 µs, and 1 in 250 of 1 ms", "rate", "jobs/s", level)
     for workers in [16, 64]:
         contest = arena.contest("plain_jobs", pools, 15, workers=workers, jobs=40_000, steps=5000)

@@ -89,8 +89,8 @@ Tensors load_with(const std::string& contender, const std::string& path, std::in
   return tensors;
 }
 
-// A virtual machine gives idle pages back to its host, and the first to touch them again pays several
-// times the cost of a read. This keeps that out of every contender's time.
+// A virtual machine gives idle pages back to its host, and the first to touch them again pays
+// several times the cost of a read. This keeps that out of every contender's time.
 void warm_free_memory(std::size_t bytes) {
   std::memset(hodcart::detail::allocate_storage(bytes).mutable_data(), 1, bytes);
 }

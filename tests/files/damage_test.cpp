@@ -152,7 +152,7 @@ TEST_CASE("a lone string is not taken for the start of a safetensors file") {
 }
 
 TEST_CASE("no length of a safetensors header is taken for another format's signature") {
-  for (const std::size_t length : {2, 3, 8, 0x0a30, 0x0a32, 0x0d38, 0x0280, 0x300a32}) {
+  for (const std::size_t length : {2, 3, 8, 0x0a30, 0x0a32, 0x0d38, 0x0280, 0x300a32, 0x01000a30}) {
     CAPTURE(length);
     CHECK(deserialize(safetensors("{}" + std::string(length - 2, ' '), 0)).as<Dict>().empty());
   }
@@ -161,12 +161,21 @@ TEST_CASE("no length of a safetensors header is taken for another format's signa
 }
 
 TEST_CASE("a pickle's memo has every entry that is asked for, and no other") {
-  const std::string filler = repeated("N\x94" "0", 300);  // None, MEMOIZE, POP.
+  const std::string filler = repeated(
+      "N\x94"
+      "0",
+      300);  // None, MEMOIZE, POP.
   const auto last_and = [&](const std::string& rest) {
-    return unpickle("\x80\x04" + filler + "K\x07\x94" "0" + rest + ".", {});
+    return unpickle("\x80\x04" + filler +
+                        "K\x07\x94"
+                        "0" +
+                        rest + ".",
+                    {});
   };
   CHECK(last_and("j\x2c\x01\0\0"s).as<int>() == 7);
-  CHECK(last_and("K\x08r\x2c\x01\0\0" "0j\x2c\x01\0\0"s).as<int>() == 8);
+  CHECK(last_and("K\x08r\x2c\x01\0\0"
+                 "0j\x2c\x01\0\0"s)
+            .as<int>() == 8);
   CHECK(last_and("h\xff").is_none());
   CHECK_ERROR("no entry 301", last_and("j\x2d\x01\0\0"s));
   CHECK_ERROR("no entry 4294967295", last_and("j\xff\xff\xff\xff"));
@@ -176,7 +185,8 @@ TEST_CASE("a tuple or dict that a call has used is unchanged for whoever else ho
   // [f(t, d), (3, 4), OrderedDict(), t, d], where f is a call that returns its first argument.
   const std::string pickle =
       "\x80\x02(ctorch.jit._pickle\nrestore_type_tag\n(K\x01K\x02\x86q\x00}q\x01K\x05K\x06stR"
-      "K\x03K\x04\x86" "ccollections\nOrderedDict\n)Rh\x00h\x01l."s;
+      "K\x03K\x04\x86"
+      "ccollections\nOrderedDict\n)Rh\x00h\x01l."s;
   const Value list = unpickle(pickle, {});
   CHECK(list[0][1].as<int>() == 2);
   CHECK(list[1][1].as<int>() == 4);

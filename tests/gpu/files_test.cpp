@@ -58,8 +58,10 @@ TEST_CASE("sparse, narrow and lazy tensors on the device keep what they are") {
     CHECK(tensor.layout() == original.layout());
     CHECK(tensor.dtype() == original.dtype());
     CHECK(tensor.requires_grad() == original.requires_grad());
-    CHECK(tensor.cpu().to_dense().to(at::kComplexFloat).equal(
-        original.cpu().to_dense().to(at::kComplexFloat)));
+    CHECK(tensor.cpu()
+              .to_dense()
+              .to(at::kComplexFloat)
+              .equal(original.cpu().to_dense().to(at::kComplexFloat)));
   }
 }
 

@@ -35,9 +35,8 @@ TEST_CASE("a batch on the device is whole when it is read, and lasts while kerne
   c10::OptionalStreamGuard stream;
   if (has_own_stream) stream.reset_stream(new_stream(gpu));
 
-  const Loader loader(
-      large_examples(400),
-      {.batch_size = 8, .workers = workers, .device = gpu.type()});
+  const Loader loader(large_examples(400),
+                      {.batch_size = 8, .workers = workers, .device = gpu.type()});
   std::vector<at::Tensor> sums;
   for (const Batch& batch : loader.epoch(0)) {
     REQUIRE(batch["data"].device() == gpu);
@@ -49,9 +48,7 @@ TEST_CASE("a batch on the device is whole when it is read, and lasts while kerne
 
 TEST_CASE("a pinned batch is not reused while the user's copy of it is queued") {
   const c10::Device gpu = require_gpu();
-  const Loader loader(
-      large_examples(400),
-      {.batch_size = 8, .workers = 4, .pin_memory = true});
+  const Loader loader(large_examples(400), {.batch_size = 8, .workers = 4, .pin_memory = true});
   std::vector<at::Tensor> sums;
   for (const Batch& batch : loader.epoch(0)) {
     REQUIRE(batch["data"].is_pinned());
@@ -63,19 +60,19 @@ TEST_CASE("a pinned batch is not reused while the user's copy of it is queued") 
 
 TEST_CASE("every kind of field reaches the device as it is on the CPU") {
   const c10::Device gpu = require_gpu();
-  const auto dataset = make_dataset(
-      21,
-      {{.name = "picture", .shape = {3, 4, 5}, .channels_last = true},
-       {.name = "padded", .shape = {-1, 2}, .extent = Extent::padded, .padding = -1},
-       {.name = "ragged", .shape = {-1}, .extent = Extent::ragged}},
-      [](Row& row) {
-        if (row.index() == 7) throw std::runtime_error("a bad example");
-        row.resize(1, {row.index() % 4});
-        row.resize(2, {row.index() % 3});
-        for (const std::size_t field : {0, 1, 2}) {
-          for (float& x : row.span<float>(field)) x = row.random().uniform();
-        }
-      });
+  const auto dataset =
+      make_dataset(21,
+                   {{.name = "picture", .shape = {3, 4, 5}, .channels_last = true},
+                    {.name = "padded", .shape = {-1, 2}, .extent = Extent::padded, .padding = -1},
+                    {.name = "ragged", .shape = {-1}, .extent = Extent::ragged}},
+                   [](Row& row) {
+                     if (row.index() == 7) throw std::runtime_error("a bad example");
+                     row.resize(1, {row.index() % 4});
+                     row.resize(2, {row.index() % 3});
+                     for (const std::size_t field : {0, 1, 2}) {
+                       for (float& x : row.span<float>(field)) x = row.random().uniform();
+                     }
+                   });
   // The second rank's last batch is empty.
   LoaderOptions options{.batch_size = 5,
                         .workers = 2,
@@ -108,8 +105,7 @@ TEST_CASE("a batch outlives its loader, and an absent device is an error") {
   const c10::Device gpu = require_gpu();
   std::optional<Batch> kept;
   for (const Batch& batch :
-       Loader(large_examples(400), {.batch_size = 8, .device = gpu})
-           .epoch(0)) {
+       Loader(large_examples(400), {.batch_size = 8, .device = gpu}).epoch(0)) {
     kept = batch;
     break;
   }

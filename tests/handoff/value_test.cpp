@@ -47,8 +47,9 @@ TEST_CASE("a Dict keeps insertion order, and 1 is the key 1.0") {
 TEST_CASE("a Value of any kind replaces one of any other, and leaves none behind") {
   const at::Tensor tensor = at::ones({1});
   {
-    const List kinds{Value(), true, -7, 0.5, "short", std::string(99, 'x'), Bytes{"b"}, tensor,
-                     tensor.storage(), List{tensor}};
+    const List kinds{
+        Value(),          true,        -7, 0.5, "short", std::string(99, 'x'), Bytes{"b"}, tensor,
+        tensor.storage(), List{tensor}};
     for (const Value& first : kinds) {
       for (const Value& second : kinds) {
         Value target = first;

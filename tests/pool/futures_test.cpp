@@ -103,7 +103,9 @@ TEST_CASE("futures of any size outlive the threads that made them") {
     int number;
   };
   struct SubmitsAtExit {
-    ~SubmitsAtExit() { future = pool.submit([] { return -1; }); }
+    ~SubmitsAtExit() {
+      future = pool.submit([] { return -1; });
+    }
     Pool& pool;
     Future<int>& future;
   };

@@ -96,7 +96,8 @@ bool Driver::see_one_end() {
   const auto count_jobs = [&] { return scheduler_.ended(); };
   if (!has_news()) {
     const Waiting waiting(scheduler_);
-    while (!spin_until(yielder_, has_news, count_jobs)) scheduler_.driver_sleep.wait(Depth::asleep, has_news);
+    while (!spin_until(yielder_, has_news, count_jobs))
+      scheduler_.driver_sleep.wait(Depth::asleep, has_news);
   }
   do {
     next_worker_ = (next_worker_ + 1) % seen_.size();

@@ -31,7 +31,8 @@ class IdleMeter {
 };
 
 /// The most jobs that were added and had not ended. It reads the workers' counters only when the
-/// last reading leaves room for a new record, by more than 1 in 1,024 so that a flood does so rarely.
+/// last reading leaves room for a new record, by more than 1 in 1,024 so that a flood does so
+/// rarely.
 class HighWater {
  public:
   template <class CountEnded>

@@ -213,7 +213,8 @@ bool Scheduler::take(WorkerState& worker, Task& task) {
 }
 
 // Right behind the driver, a worker would pass each slot's cache line to and fro with it, which
-// halves the rate of small jobs. So one that has caught up with a streak of them looks away briefly.
+// halves the rate of small jobs. So one that has caught up with a streak of them looks away
+// briefly.
 void Scheduler::let_driver_get_ahead(std::uint64_t streak) const {
   constexpr auto for_each_job = std::chrono::nanoseconds(100);
   constexpr std::uint64_t most_jobs = 100;
@@ -239,7 +240,8 @@ void Scheduler::let_driver_get_ahead(std::uint64_t streak) const {
     if (std::exchange(latest, now) == Instant()) worker.idle.start(now);
   };
   const auto count_jobs = [&] { return ended(); };
-  while (!spin_until(worker.yielder, [&] { return take(worker, task) || is_stopping(); }, count_jobs, hear_time)) {
+  while (!spin_until(
+      worker.yielder, [&] { return take(worker, task) || is_stopping(); }, count_jobs, hear_time)) {
     driver_sleep.end_doze();
     if (worker.trace) worker.trace->flush();
     sleep_.sleep(index,

@@ -3,6 +3,10 @@
 #include <hodcart/detail/slab.hpp>
 #include <utility>
 
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace hodcart::detail {
 namespace {
 
@@ -89,7 +93,10 @@ constinit thread_local ThreadSlabs thread_slabs;
 
 void* take_slab_block(std::size_t bytes) { return thread_slabs.cut(bytes); }
 
-void return_slab_block(void* block) noexcept {
+void return_slab_block(void* block, [[maybe_unused]] std::size_t bytes) noexcept {
+#if defined(__SANITIZE_ADDRESS__)
+  ASAN_POISON_MEMORY_REGION(block, bytes);
+#endif
   thread_slabs.give_back(static_cast<Slab**>(block)[-1]);
 }
 

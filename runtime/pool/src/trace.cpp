@@ -89,7 +89,8 @@ void TraceFile::append(std::string_view events) noexcept {
                   thread_ids(), name);
 }
 
-[[gnu::noinline]] void TraceBuffer::add_job(std::source_location where, Instant start) noexcept try {
+[[gnu::noinline]] void TraceBuffer::add_job(std::source_location where, Instant start) noexcept
+    try {
   std::string& name = quoted_names_[{where.file_name(), where.line()}];
   if (name.empty())
     name = json_string(

@@ -1,7 +1,7 @@
 #pragma once
 
-// Each format's signature, reader and writer. `start` is a file's first 512 bytes, and a reader finds
-// its input at the start.
+// Each format's signature, reader and writer. `start` is a file's first 512 bytes, and a reader
+// finds its input at the start.
 
 #include "tensor_data.hpp"
 

@@ -168,7 +168,8 @@ class Pool {
     Future<detail::ResultOf<Work>> future;
     auto& promise = detail::PoolAccess::promise(future);
     promise = std::allocate_shared<detail::PromiseOf<detail::ClosureOf<Work>>>(
-        detail::SlabAllocator<std::byte>(), id_, task.origin, detail::make_closure(writer, std::forward<Work>(work)));
+        detail::SlabAllocator<std::byte>(), id_, task.origin,
+        detail::make_closure(writer, std::forward<Work>(work)));
     task.emplace<detail::Submitted>(promise);
     submit_task(worker, task, writer);
     return future;

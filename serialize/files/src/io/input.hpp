@@ -33,7 +33,7 @@ class Input {
   }
 
   /// The next bytes. Like every view from here, it lasts until the next call.
-  std::string_view take(std::uint64_t bytes) {
+  [[gnu::always_inline]] std::string_view take(std::uint64_t bytes) {
     std::uint64_t offset = position_ - window_start_;
     if (offset > window_.size() || bytes > window_.size() - offset) [[unlikely]] {
       fill(bytes);

@@ -24,10 +24,12 @@ class Output {
   /// In little-endian order.
   template <class... Numbers>
   void numbers(Numbers... values) {
-    std::array<char, (sizeof(Numbers) + ...)> bytes;
-    char* next = bytes.data();
+    std::array<char, (sizeof(Numbers) + ...)> aside;
+    const bool fits = aside.size() < buffer_.size() - used_;
+    char* next = fits ? buffer_.data() + used_ : aside.data();
     ((std::memcpy(next, &values, sizeof(values)), next += sizeof(values)), ...);
-    write({bytes.data(), bytes.size()});
+    if (!fits) return write_past_buffer({aside.data(), aside.size()});
+    used_ += aside.size();
   }
   /// Replaces bytes that were written in one call.
   void patch(std::uint64_t position, std::string_view bytes);

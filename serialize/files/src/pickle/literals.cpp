@@ -29,7 +29,8 @@ Value from_twos_complement(std::string_view bytes) {
                     bytes.find_first_not_of(is_negative ? '\xff' : '\0', sizeof(number)) ==
                         std::string_view::npos;
   if (fits) return number;
-  return make_object(ObjectNode::Form::big_integer, "builtins", "int", Tuple{Bytes{std::string(bytes)}});
+  return make_object(ObjectNode::Form::big_integer, "builtins", "int",
+                     Tuple{Bytes{std::string(bytes)}});
 }
 
 Value from_decimal(std::string_view text) {

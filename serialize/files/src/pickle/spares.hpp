@@ -6,17 +6,18 @@
 
 namespace hodcart::detail {
 
-/// Each tensor's arguments hold two tuples and an empty OrderedDict, which are dead once it is made.
-/// Using them again for the next tensor saves half of a load's allocations.
+/// Each tensor's arguments hold two tuples and an empty OrderedDict, which are dead once it is
+/// made. Using them again for the next tensor saves half of a load's allocations.
 class Spares {
  public:
-  /// Takes those of these values that it can use, and that nothing else holds.
+  /// Takes those of these values that it can use, and that nothing else holds. The unpickler
+  /// holds every dict that has been changed, so an empty one here is as new.
   void collect(std::span<Value> dead) {
     for (Value& value : dead) {
       if (value.kind() < Value::Kind::list || !Access::is_only_holder(value)) continue;
       if (value.kind() == Value::Kind::tuple && tuples_.size() < tuples_.capacity()) {
         tuples_.push_back(std::move(value));
-      } else if (value.kind() == Value::Kind::dict) {
+      } else if (value.kind() == Value::Kind::dict && value.as<Dict>().empty()) {
         dict_ = std::move(value);
       }
     }
@@ -34,12 +35,7 @@ class Spares {
     return tuple;
   }
 
-  Dict empty_dict() {
-    if (dict_.is_none()) return {};
-    auto dict = std::exchange(dict_, {}).as<Dict>();
-    dict.clear();
-    return dict;
-  }
+  Dict empty_dict() { return dict_.is_none() ? Dict() : std::exchange(dict_, {}).as<Dict>(); }
 
  private:
   boost::container::static_vector<Value, 2> tuples_;

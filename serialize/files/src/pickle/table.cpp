@@ -57,10 +57,9 @@ std::string pickle(const Value& value, std::vector<at::Tensor>& table) {
 }
 
 Value unpickle(std::string_view bytes, const std::vector<at::Tensor>& table) {
-  detail::Input input(bytes);
   detail::ExpansionBudget budget(bytes.size());
   TableHooks hooks(table);
-  return detail::read_pickle(input, budget, hooks);
+  return detail::read_pickle(bytes, budget, hooks);
 }
 
 }  // namespace hodcart

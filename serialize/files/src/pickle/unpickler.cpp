@@ -31,8 +31,8 @@ class DepthCheck {
 
 class Unpickler {
  public:
-  Unpickler(Input& input, ExpansionBudget& budget, UnpickleHooks& hooks)
-      : input_(input), budget_(budget), hooks_(hooks) {}
+  Unpickler(Input& input, ExpansionBudget& budget, UnpickleHooks& hooks, PickleMemo memo = {})
+      : input_(input), budget_(budget), hooks_(hooks), memo_(std::move(memo)) {}
 
   void run() {
     for (Op op = input_.number<Op>(); op != Op::stop; op = input_.number<Op>()) step(op);
@@ -48,7 +48,7 @@ class Unpickler {
   }
 
  private:
-  void step(Op op);
+  [[gnu::always_inline]] inline void step(Op op);  // A call costs more than most opcodes do.
 
   template <class T>
   void push(T&& value) {
@@ -77,6 +77,11 @@ class Unpickler {
                               std::make_move_iterator(stack_.end()));
     stack_.resize(place);
     return values;
+  }
+
+  void replace_from(std::size_t place, Value&& value) {
+    stack_.resize(place);
+    push(std::move(value));
   }
 
   template <class Length>
@@ -110,7 +115,7 @@ class Unpickler {
   Unfinished changed_;  // Only a change to a container can close a cycle.
   std::vector<Value> stack_;
   std::vector<std::size_t> marks_;
-  PickleMemo memo_{input_};
+  PickleMemo memo_;
   Spares spares_;
   const Value empty_tuple_ = Tuple();
 };
@@ -125,15 +130,11 @@ void Unpickler::end_tuple(std::size_t place) {
   std::optional<Value> result = global != nullptr     ? call_builtin(*global, elements)
                                 : op == Op::binpersid ? hooks_.persistent(elements)
                                                       : std::optional<Value>();
-  if (result) {
-    input_.skip(1);
-    spares_.collect(elements);
-    if (global != nullptr) --place;
-  } else {
-    result = elements.empty() ? empty_tuple_ : spares_.tuple(elements);
-  }
-  stack_.resize(place);
-  push(std::move(*result));
+  if (!result)
+    return replace_from(place, elements.empty() ? Value(empty_tuple_) : spares_.tuple(elements));
+  input_.skip(1);
+  spares_.collect(elements);
+  replace_from(global != nullptr ? place - 1 : place, std::move(*result));
 }
 
 void Unpickler::put(std::size_t index) {
@@ -402,6 +403,11 @@ const ObjectNode* as_global(const Value& value) {
 
 Value read_pickle(Input& input, ExpansionBudget& budget, UnpickleHooks& hooks) {
   return Unpickler(input, budget, hooks).result();
+}
+
+Value read_pickle(std::string_view bytes, ExpansionBudget& budget, UnpickleHooks& hooks) {
+  Input input(bytes);
+  return Unpickler(input, budget, hooks, PickleMemo(bytes)).result();
 }
 
 void discard_pickle(Input& input, ExpansionBudget& budget, UnpickleHooks& hooks) {

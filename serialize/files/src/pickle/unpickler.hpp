@@ -23,6 +23,8 @@ class UnpickleHooks {
 Value read_pickle(Input& input, ExpansionBudget& budget, UnpickleHooks& hooks);
 /// The same for the hooks' sake only. It frees the value, cycles and all.
 void discard_pickle(Input& input, ExpansionBudget& budget, UnpickleHooks& hooks);
+/// Faster, for a pickle that stands alone.
+Value read_pickle(std::string_view bytes, ExpansionBudget& budget, UnpickleHooks& hooks);
 
 /// The class or function that a value names. Null for any other value.
 const ObjectNode* as_global(const Value& value);

@@ -317,19 +317,21 @@ Value read_as(Loading& loading, Encoding encoding) {
 
 }  // namespace
 
-// A file begins with a tag. In binary that is too small for the length of a safetensors header,
-// unless it is 2 to 8 and no index or length follows. In ASCII a digit and a newline could be such a
-// length, but then the next line is no number.
+// A file begins with a tag. A lone number or short string can go on as a safetensors file does, but
+// their first bytes would be a header's length of 1 or of over 100 MB, which none has.
 std::optional<Format> t7_encoding(std::string_view start) {
-  constexpr char last_tag = 8;
+  const auto is_tag = [](int number) {
+    return number >= 0 && number <= static_cast<int>(Tag::function);
+  };
   if (start.size() < 2) return std::nullopt;
-  if (start[0] >= 0 && start[0] <= last_tag && start.substr(1, 3) == std::string_view("\0\0\0", 3)) {
-    const bool is_number = start[0] == static_cast<char>(Tag::number);
-    if (is_number || !is_safetensors(start)) return Format::t7;
+  if (is_tag(start[0]) && start.substr(1, 3) == std::string_view("\0\0\0", 3) &&
+      (!is_safetensors(start) || start[0] == static_cast<char>(Tag::number))) {
+    return Format::t7;
   }
-  const bool has_tag_line =
-      start[0] >= '0' && start[0] <= '0' + last_tag && (start[1] == '\n' || start[1] == '\r');
-  if (has_tag_line && (start.size() < 4 || start[3] != '\0')) return Format::t7_ascii;
+  if (is_tag(start[0] - '0') && (start[1] == '\n' || start[1] == '\r') &&
+      (!is_safetensors(start) || start[3] == '\n')) {
+    return Format::t7_ascii;
+  }
   return std::nullopt;
 }
 

@@ -63,8 +63,7 @@ Contents read_archive(Loading& loading) {
   ZipReader zip(loading);
   ArchiveHooks hooks(loading, zip);
   const std::string pickle = zip.text(zip.require("data.pkl"));
-  Input input{std::string_view(pickle)};
-  Value value = read_pickle(input, loading.budget, hooks);
+  Value value = read_pickle(pickle, loading.budget, hooks);
   if (zip.find("constants.pkl") == nullptr) return {std::move(value), Format::torch};
   Unfinished modules;
   Value state = script_state_dict(zip, modules.add_all(value));

@@ -114,8 +114,7 @@ Value read_legacy(Loading& loading) {
   }
 
   input.seek(start);
-  const std::string bytes(input.take(end - start));
-  Input pickle{std::string_view(bytes)};
+  const std::string pickle(input.take(end - start));
   LegacyHooks hooks(loading, std::move(survey.storages));
   return read_pickle(pickle, loading.budget, hooks);
 }

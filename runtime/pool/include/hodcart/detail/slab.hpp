@@ -12,7 +12,7 @@ namespace hodcart::detail {
 inline constexpr std::size_t largest_slab_block = 504;
 
 void* take_slab_block(std::size_t bytes);
-void return_slab_block(void* block) noexcept;
+void return_slab_block(void* block, std::size_t bytes) noexcept;
 
 /// For `std::allocate_shared`.
 template <class T>
@@ -29,7 +29,8 @@ struct SlabAllocator {
     return static_cast<T*>(take_slab_block(count * sizeof(T)));
   }
   void deallocate(T* block, std::size_t count) noexcept {
-    fits(count) ? return_slab_block(block) : std::allocator<T>().deallocate(block, count);
+    fits(count) ? return_slab_block(block, count * sizeof(T))
+                : std::allocator<T>().deallocate(block, count);
   }
 
  private:
