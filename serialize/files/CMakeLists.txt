@@ -1,5 +1,5 @@
 find_package(libdeflate CONFIG REQUIRED GLOBAL)
-find_package(ZLIB REQUIRED GLOBAL)  # libdeflate cannot join the CRCs of pieces.
+find_package(ZLIB REQUIRED GLOBAL)  # libdeflate cannot join the CRCs of chunks.
 
 hodcart_room(files
   SOURCES

@@ -46,7 +46,7 @@ TEST_CASE("a large tensor is read whole by any number of threads") {
   }
 }
 
-TEST_CASE("a changed byte is found in whichever thread's piece it lies") {
+TEST_CASE("a changed byte is found in whichever thread's chunk it lies") {
   std::string bytes = serialize(counting(9 * mib));
   const Threads threads(4);
   for (std::int64_t place = 4096; place < 9 * mib + 1; place += mib - 512) {

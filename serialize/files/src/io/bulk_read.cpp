@@ -9,10 +9,8 @@
 namespace hodcart::detail {
 namespace {
 
-// One huge page, so that no two threads have the kernel clear the same one.
-constexpr std::uint64_t piece_bytes = 2 << 20;
-
-/// A run of a file, whose pieces go to whichever thread is free.
+/// A run of a file, whose chunks go to whichever thread gets to them first. Threads start far
+/// apart, or they would have the kernel clear the same huge page.
 class SharedRead {
  public:
   SharedRead(const Input& input, char* into, std::uint64_t bytes, bool wants_crc)
@@ -20,18 +18,20 @@ class SharedRead {
         into_(into),
         bytes_(bytes),
         wants_crc_(wants_crc),
-        skew_(reinterpret_cast<std::uintptr_t>(into) % piece_bytes),
-        crcs_((skew_ + bytes + piece_bytes - 1) / piece_bytes) {}
+        chunks_((bytes + chunk_bytes - 1) / chunk_bytes) {}
 
-  /// If it throws, the other threads stop after their pieces.
-  void work(c10::function_ref<void()> after_piece) {
+  /// If it throws, the other threads stop after their chunks.
+  void work(std::size_t thread, std::size_t threads, c10::function_ref<void()> after_chunk) {
+    const std::size_t first = chunks_.size() * thread / threads;
     try {
-      for (std::size_t piece = next_++; piece < crcs_.size(); piece = next_++) {
-        crcs_[piece] = read_piece(start_of(piece), start_of(piece + 1));
-        after_piece();
+      for (std::size_t step = 0; step < chunks_.size() && !has_failed_; ++step) {
+        const std::size_t index = (first + step) % chunks_.size();
+        if (chunks_[index].is_taken.exchange(true)) continue;
+        read_chunk(index);
+        after_chunk();
       }
     } catch (...) {
-      next_ = crcs_.size();
+      has_failed_ = true;
       throw;
     }
   }
@@ -40,35 +40,35 @@ class SharedRead {
 
   [[nodiscard]] std::uint32_t crc() const {
     std::uint32_t whole = 0;
-    for (std::size_t piece = 0; wants_crc_ && piece < crcs_.size(); ++piece) {
-      whole = crc32_combine(whole, crcs_[piece], start_of(piece + 1) - start_of(piece));
+    for (std::size_t index = 0; wants_crc_ && index < chunks_.size(); ++index) {
+      whole = crc32_combine(whole, chunks_[index].crc, length_of(index));
     }
     return whole;
   }
 
  private:
-  [[nodiscard]] std::uint64_t start_of(std::size_t piece) const {
-    return piece == 0 ? 0 : std::min(piece * piece_bytes - skew_, bytes_);
+  struct Chunk {
+    std::atomic<bool> is_taken = false;
+    std::uint32_t crc = 0;
+  };
+
+  [[nodiscard]] std::size_t length_of(std::size_t index) const {
+    return std::min<std::uint64_t>(chunk_bytes, bytes_ - index * chunk_bytes);
   }
 
-  std::uint32_t read_piece(std::uint64_t start, std::uint64_t end) {
-    std::uint32_t crc = 0;
-    for (std::uint64_t offset = start; offset < end; offset += chunk_bytes) {
-      const std::size_t length = std::min<std::uint64_t>(chunk_bytes, end - offset);
-      input_.read_ahead(offset, into_ + offset, length);
-      if (wants_crc_) crc = libdeflate_crc32(crc, into_ + offset, length);
-    }
-    done_ += end - start;
-    return crc;
+  void read_chunk(std::size_t index) {
+    char* first = into_ + index * chunk_bytes;
+    input_.read_ahead(index * chunk_bytes, first, length_of(index));
+    if (wants_crc_) chunks_[index].crc = libdeflate_crc32(0, first, length_of(index));
+    done_ += length_of(index);
   }
 
   const Input& input_;
   char* into_;
   std::uint64_t bytes_;
   bool wants_crc_;
-  std::uint64_t skew_;
-  std::vector<std::uint32_t> crcs_;
-  std::atomic<std::size_t> next_ = 0;
+  std::vector<Chunk> chunks_;
+  std::atomic<bool> has_failed_ = false;
   std::atomic<std::uint64_t> done_ = 0;
 };
 
@@ -82,17 +82,18 @@ std::uint32_t read_bulk(Input& input, char* into, std::uint64_t bytes, bool want
     return wants_crc ? libdeflate_crc32(0, into, bytes) : 0;
   }
   input.require(bytes);
-  constexpr std::uint64_t most_threads = 8;
-  const std::uint64_t threads =
-      std::min({bytes / piece_bytes, most_threads, std::uint64_t(at::get_num_threads())});
+  constexpr std::uint64_t least_for_a_thread = 2 << 20;
+  constexpr int most_threads = 8;
+  const auto threads = std::clamp<std::uint64_t>(bytes / least_for_a_thread, 1,
+                                                 std::min(at::get_num_threads(), most_threads));
   SharedRead read(input, into, bytes, wants_crc);
   std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < threads) {
+  for (std::size_t thread = 1; thread < threads; ++thread) {
     // With no thread to be had it is deferred, and then finds nothing left to do.
-    helpers.push_back(
-        std::async(std::launch::async | std::launch::deferred, [&] { read.work([] {}); }));
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred,
+                                 [&, thread] { read.work(thread, threads, [] {}); }));
   }
-  read.work([&] { hear_done(read.take_done()); });
+  read.work(0, threads, [&] { hear_done(read.take_done()); });
   for (std::future<void>& helper : helpers) helper.get();
   hear_done(read.take_done());
   input.skip(bytes);
