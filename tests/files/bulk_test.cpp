@@ -1,6 +1,8 @@
 #include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
 
 #include <hodcart/files.hpp>
+#include <numeric>
 
 #include "support/folder.hpp"
 #include "support/testing.hpp"
@@ -11,7 +13,16 @@ namespace {
 
 constexpr std::int64_t mib = 1 << 20;
 
-at::Tensor counting(std::int64_t bytes) { return at::arange(bytes / 4, at::kInt); }
+// These two use no ATen kernel, because OpenMP leaks when its number of threads changes.
+at::Tensor counting(std::int64_t bytes) {
+  at::Tensor tensor = at::empty({bytes / 4}, at::kInt);
+  std::iota(tensor.data_ptr<int>(), tensor.data_ptr<int>() + tensor.numel(), 0);
+  return tensor;
+}
+
+bool are_equal(const at::Tensor& a, const at::Tensor& b) {
+  return a.sizes() == b.sizes() && std::memcmp(a.data_ptr(), b.data_ptr(), a.nbytes()) == 0;
+}
 
 /// Sets libtorch's threads, and so those of a load.
 class Threads {
@@ -40,7 +51,7 @@ TEST_CASE("a large tensor is read whole by any number of threads") {
     for (const Value& loaded :
          {load(folder / "file"), deserialize(testing::bytes_of(folder / "file"))}) {
       for (const auto& [name, tensor] : saved) {
-        CHECK(loaded[name].as<at::Tensor>().equal(tensor.as<at::Tensor>()));
+        CHECK(are_equal(loaded[name].as<at::Tensor>(), tensor.as<at::Tensor>()));
       }
     }
   }

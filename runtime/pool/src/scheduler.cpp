@@ -178,7 +178,7 @@ bool Scheduler::all_submitted_ended() const {
   return ended == submitted_count_.load();
 }
 
-// Calls were a quarter of a small job's time. So this, `add_task` and `see_ends` are each compiled
+// Calls would take much of a small job's time. So this, `add_task` and `see_ends` are each compiled
 // as one function, and their rare paths are marked noinline.
 [[gnu::flatten]] void Scheduler::work(int index) {
   WorkerState& worker = *workers[index];

@@ -41,9 +41,9 @@ class ThreadSlabs {
     std::byte* block = cutting_.slab->first_line() + lines_cut_ * line_bytes;
     lines_cut_ += lines;
     --cutting_.count;
-    Slab** home = ::new (block) Slab*(cutting_.slab);
+    ::new (block) Slab*(cutting_.slab);
     if (has_exited_) release(cutting_);
-    return home + 1;
+    return block + sizeof(Slab*);
   }
 
   // A slab's blocks mostly come back in a run, for which one atomic operation does.

@@ -11,7 +11,7 @@ struct PoolStats {
   struct Worker {
     /// A job that a nested wait ran counts for the worker that found it in the queue.
     std::int64_t jobs = 0;
-    /// An idle spell of under a microsecond counts as busy.
+    /// The first microsecond of an idle spell, or up to 10 after many small jobs, counts as busy.
     double busy_seconds = 0;
     double idle_seconds = 0;
   };

@@ -173,7 +173,7 @@ class Value {
   void expect(Kind kind) const { expect(kind, kind_ == kind); }
   [[noreturn]] void throw_expected(Kind kind) const;
 
-  // With a std::variant, its moves and destructors were a tenth of the time to read a pickle.
+  // The moves and destructors of a std::variant would take a tenth of the time to read a pickle.
   union Data {
     explicit Data(std::int64_t bits) : number(bits) {}
     ~Data() {}  // NOLINT(modernize-use-equals-default): that would delete it.
