@@ -39,15 +39,13 @@ def pool(arena: Arena) -> Iterator[Row]:
 
     for length, steps in [("1 µs", 10**3), ("10 µs", 10**4), ("100 µs", 10**5), ("1 ms", 10**6)]:
         contest = arena.contest(
-            "plain_jobs", pools, 15, workers=2, jobs=2 * 10**8 // steps, steps=steps
+            "plain_jobs", pools, 9, workers=2, jobs=2 * 10**8 // steps, steps=steps
         )
         yield contest.row(f"jobs of {length}", "rate", "jobs/s", level)
-    contest = arena.contest(
-        "plain_jobs", pools, 15, workers=2, jobs=50_000, steps=1000, uneven=True
-    )
+    contest = arena.contest("plain_jobs", pools, 9, workers=2, jobs=50_000, steps=1000, uneven=True)
     yield contest.row("jobs of 1 µs, and 1 in 250 of 1 ms", "rate", "jobs/s", level)
     for workers in [16, 64]:
-        contest = arena.contest("plain_jobs", pools, 15, workers=workers, jobs=40_000, steps=5000)
+        contest = arena.contest("plain_jobs", pools, 9, workers=workers, jobs=40_000, steps=5000)
         yield contest.row(f"jobs of 5 µs on {workers} workers", "rate", "jobs/s", level)
     arena.restart()
     contest = arena.contest("many_submitters", pools, 15, workers=2, jobs=200_000, steps=1000)
