@@ -38,3 +38,20 @@ def peer(tmp_path):
         return torch.load(paths[1])
 
     return ask
+
+
+@pytest.fixture
+def ask(peer):
+    return lambda *requests: peer("image_peer", list(requests))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def make(files):
+        for name, data in files.items():
+            path = tmp_path / "train" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        return str(tmp_path / "train")
+
+    return make

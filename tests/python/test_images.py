@@ -2,125 +2,22 @@
 
 import io
 import itertools
-import os
-import struct
-import tarfile
-import zlib
 
 import numpy as np
 import pytest
 import torch
-import torchvision
+from pictures import (
+    KINDS,
+    SHAPES,
+    encoded,
+    error,
+    levels_of,
+    picture,
+    png_of,
+    reference,
+)
 from PIL import Image, ImageOps
 from torchvision import transforms
-
-SHAPES = [(97, 61), (1, 1), (3, 400), (640, 2), (33, 33), (500, 375)]
-
-
-def picture(width=97, height=61, seed=0):
-    """Smooth colours with sharp noise on top, so that a shift of one pixel shows."""
-    random = np.random.default_rng(seed)
-    coarse = Image.fromarray(random.integers(0, 200, (5, 7, 3), dtype=np.uint8))
-    noise = random.integers(0, 56, (height, width, 3), dtype=np.uint8)
-    return Image.fromarray(
-        np.asarray(coarse.resize((width, height), Image.BICUBIC)).clip(0, 199) + noise
-    )
-
-
-def encoded(image, form="JPEG", **options):
-    buffer = io.BytesIO()
-    image.save(buffer, form, **options)
-    return buffer.getvalue()
-
-
-def with_alpha(image):
-    image = image.copy()
-    image.putalpha(picture(*image.size, seed=9).convert("L"))
-    return image
-
-
-def png_of(width, height, depth, interlace, rows):
-    def chunk(name, data):
-        return (
-            struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
-        )
-
-    header = struct.pack(">IIBBBBB", width, height, depth, 2, 0, 0, interlace)
-    data = zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows))
-    return (
-        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", data) + chunk(b"IEND", b"")
-    )
-
-
-def interlaced_png(image):
-    pixels = np.asarray(image)
-    passes = [
-        (0, 0, 8, 8),
-        (0, 4, 8, 8),
-        (4, 0, 8, 4),
-        (0, 2, 4, 4),
-        (2, 0, 4, 2),
-        (0, 1, 2, 2),
-        (1, 0, 2, 1),
-    ]
-    rows = [row for y, x, dy, dx in passes for row in pixels[y::dy, x::dx] if row.size]
-    return png_of(*image.size, 8, 1, rows)
-
-
-KINDS = {
-    "jpeg": encoded,
-    "jpeg444": lambda image: encoded(image, subsampling=0, quality=95),
-    "jpeg422": lambda image: encoded(image, subsampling=1, restart_marker_blocks=3),
-    "progressive": lambda image: encoded(image, progressive=True),
-    "grey": lambda image: encoded(image.convert("L")),
-    "cmyk": lambda image: encoded(Image.merge("CMYK", with_alpha(image).split())),
-    "png": lambda image: encoded(image, "PNG"),
-    "interlaced": interlaced_png,
-    "deep": lambda image: png_of(
-        *image.size, 16, 0, (np.asarray(image).astype("u2") * 257).astype(">u2")
-    ),
-    "palette": lambda image: encoded(image.quantize(16), "PNG", transparency=3),
-    "alpha": lambda image: encoded(with_alpha(image), "PNG"),
-    "grey_alpha": lambda image: encoded(with_alpha(image.convert("L")), "PNG"),
-    "one_bit": lambda image: encoded(image.convert("1"), "PNG"),
-    "webp": lambda image: encoded(image, "WEBP"),
-    "webp_alpha": lambda image: encoded(with_alpha(image), "WEBP", lossless=True),
-    "animated": lambda image: encoded(
-        image, "WEBP", save_all=True, append_images=[ImageOps.invert(image)]
-    ),
-}
-
-
-def reference(data, crop, size):
-    image = ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB")
-    if crop == "center":
-        image = transforms.CenterCrop(size)(transforms.Resize(round(size / 0.875))(image))
-    return levels_of(image.resize((size, size), Image.BILINEAR))
-
-
-def levels_of(image):
-    return transforms.functional.pil_to_tensor(image).float()
-
-
-def error(ours, levels):
-    return (ours * 255 - levels).abs().max().item()
-
-
-@pytest.fixture
-def ask(peer):
-    return lambda *requests: peer("image_peer", list(requests))
-
-
-@pytest.fixture
-def folder(tmp_path):
-    def make(files):
-        for name, data in files.items():
-            path = tmp_path / "train" / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
-        return str(tmp_path / "train")
-
-    return make
 
 
 def check_against_pillow(ask, folder, files):
@@ -335,96 +232,3 @@ def test_the_pixel_limit_is_checked_from_the_header(ask):
     bomb = {"encoded": png_of(900_000, 900_000, 8, 0, []), "count": 1}
     for reply in ask(bomb, *(request | {"max_pixels": 199} for request in requests)):
         assert "more than max_pixels" in reply["skipped"][0]
-
-
-def test_classes_and_order_are_torchvisions(ask, folder, tmp_path):
-    data = encoded(picture(4, 4))
-    names = [
-        "b/10.jpg",
-        "b/9.JPG",
-        "b/Z.png",
-        "b/x/1.jpg",
-        "b/x/y/1.jpg",
-        "b/x-1/1.webp",
-        "B/ü.jpeg",
-        "a b/1.jpg",
-    ]
-    root = folder(dict.fromkeys([*names, "b/notes.txt", "loose.jpg", "../elsewhere/1.jpg"], data))
-    os.symlink(tmp_path / "elsewhere", f"{root}/linked")
-    os.symlink(tmp_path / "elsewhere", f"{root}/b/linked")
-    theirs = torchvision.datasets.ImageFolder(root)
-    folder(dict.fromkeys([".ipynb_checkpoints/1.jpg", "b/._9.jpg", "b/.cache/1.jpg"], b""))
-    os.symlink(root, f"{root}/b/x/up")
-    [reply] = ask({"folder": root, "size": 2})
-    assert reply["classes"] == theirs.classes
-    assert list(zip(reply["paths"], reply["labels"].tolist(), strict=True)) == theirs.samples
-
-
-def test_a_bad_folder_or_option_says_what_to_do(ask, folder):
-    root = folder({"good/a/1.jpg": b"", "flat/1.jpg": b"", "bare/a/1.txt": b""})
-    good = {"folder": f"{root}/good"}
-    cases = {
-        "no such folder": {"folder": f"{root}/absent"},
-        "no classes": {"folder": f"{root}/flat"},
-        'class "a" has no pictures': {"folder": f"{root}/bare"},
-        "size is 1 to": good | {"size": 0},
-        "std above 0": good | {"std": [1, 0, 1]},
-        "cannot be normalised": good | {"bytes": True, "mean": [1, 1, 1]},
-        "low and then a high": good | {"scale": [1, 0.5]},
-    }
-    for expected, reply in zip(cases, ask(*cases.values()), strict=True):
-        assert expected in reply["error"]
-
-
-def tar_of(members, mode="w", form=tarfile.PAX_FORMAT):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode=mode, format=form) as tar:
-        for name, data in members.items():
-            header = tarfile.TarInfo(name)
-            if isinstance(data, str):
-                header.type, header.linkname, data = tarfile.LNKTYPE, data, b""
-            header.size = len(data)
-            tar.addfile(header, io.BytesIO(data))
-    return buffer.getvalue()
-
-
-def test_shards_are_an_ordinary_dataset(ask, folder):
-    pictures = [KINDS[kind](picture(seed=i)) for i, kind in enumerate(["jpeg", "png", "webp"])]
-    long = "./v1.0/" + "ü" * 150
-    first = {
-        "b.cls": b"7\n",
-        "b.jpg": pictures[0],
-        "._b.jpg": b"",
-        "a.left.PNG": pictures[1],
-        "a.json": b"{}",
-        "a.cls": b"2",
-    }
-    second = {
-        f"{long}.webp": pictures[2],
-        f"{long}.cls": b"0",
-        "c.webp": f"{long}.webp",
-        "c.cls": b"1",
-    }
-    root = folder({"1.tar": tar_of(first, form=tarfile.GNU_FORMAT), "2.tar": tar_of(second)})
-    [reply] = ask({"shards": [f"{root}/1.tar", f"{root}/2.tar"], "size": 16})
-    assert reply["labels"].tolist() == [7, 2, 0, 1]
-    assert reply["paths"][2] == f"{root}/2.tar/{long}.webp"
-    for ours, data in zip(reply["images"], [*pictures, pictures[2]], strict=True):
-        assert error(ours, reference(data, "none", 16)) <= 2
-
-
-def test_a_bad_shard_says_what_is_wrong(ask, folder):
-    members = {"a.jpg": bytes(range(256)) * 4, "a.cls": b"1", "b.jpg": b"x" * 900, "b.cls": b"2"}
-    cases = [
-        ("cut short", tar_of(members)[:1000]),
-        ("cut short", tar_of(members)[:2560]),
-        ("cut short", tar_of(members)[:2600]),
-        ("decompress it", tar_of(members, "w:gz")),
-        ("not a tar", b"<html>" * 200),
-        ("no pictures", tar_of({"a.txt": b""})),
-        ("has no .cls", tar_of(members | {"c.jpg": b""})),
-        ("whole number", tar_of(members | {"a.cls": b"cat"})),
-    ]
-    root = folder({f"{i}.tar": data for i, (_, data) in enumerate(cases)})
-    for i, reply in enumerate(ask(*({"shards": [f"{root}/{i}.tar"]} for i in range(len(cases))))):
-        assert f"{i}.tar: " in reply["error"] and cases[i][0] in reply["error"]

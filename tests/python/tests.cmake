@@ -18,6 +18,7 @@ endfunction()
 if(TARGET hodcart::vision AND NOT HODCART_SANITIZE STREQUAL "thread")  # There it takes minutes.
   hodcart_program(image_peer SOURCES python/image_peer.cpp USES hodcart::vision hodcart::files)
   hodcart_python_test(images image_peer)
+  hodcart_python_test(image_sets image_peer)
 endif()
 if(TARGET hodcart_command)
   hodcart_program(torch_peer SOURCES python/torch_peer.cpp USES hodcart::files)
