@@ -1,5 +1,6 @@
 #include <array>
 #include <atomic>
+#include <boost/align/align_up.hpp>
 #include <hodcart/detail/slab.hpp>
 #include <utility>
 
@@ -20,7 +21,7 @@ struct Slab {
     if (unreleased.fetch_sub(count, std::memory_order_acq_rel) == count) delete this;
   }
   std::byte* first_line() {
-    return bytes.data() + -reinterpret_cast<std::uintptr_t>(bytes.data()) % line_bytes;
+    return static_cast<std::byte*>(boost::alignment::align_up(bytes.data(), line_bytes));
   }
 
   // It starts above any count of blocks, so that cutting one takes no atomic operation.

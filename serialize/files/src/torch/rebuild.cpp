@@ -77,7 +77,7 @@ void set_lazy_bits(const at::Tensor& tensor, const Value& bits) {
 }  // namespace
 
 std::optional<StorageId> StorageId::parse(Arguments parts) {
-  if (Access::text(nth(parts, 0)) == "module" && parts.size() > 1) return std::nullopt;
+  if (nth(parts, 0).as<std::string>() == "module" && parts.size() > 1) return std::nullopt;
   const std::optional<at::ScalarType> dtype = dtype_of_storage_class(global_name(nth(parts, 1)));
   if (!dtype) fail("hodcart does not know the storage class ", quote(global_name(parts[1])));
   constexpr std::size_t longest_name = 255;
