@@ -118,9 +118,8 @@ def handoff(arena: Arena) -> Iterator[Row]:
     )
 
     readers = {"Hash": 2, "Hash, 1 thread": 1, "shared_mutex": 2}
-    contest = arena.contest(
-        "look_up", [Contender(name, arguments={"threads": n}) for name, n in readers.items()], 9
-    )
+    tables = [Contender(name, arguments={"threads": n}) for name, n in readers.items()]
+    contest = arena.contest("look_up", tables, 9, reads_per_write=0)
     yield contest.row(
         "look-ups in a million entries from 2 threads",
         "rate",
@@ -128,6 +127,8 @@ def handoff(arena: Arena) -> Iterator[Row]:
         Target(1.7, ["Hash, 1 thread"], "Hash"),
         Target(1, ["shared_mutex"], "Hash"),
     )
+    contest = arena.contest("look_up", tables, 3, reads_per_write=10)
+    yield contest.row("the same, with a write after every ten", "rate", "look-ups/s")
 
 
 def study(arena: Arena) -> Iterator[Row]:

@@ -124,21 +124,31 @@ struct LockedMap {
     const auto found = map.find(key);
     return found == map.end() ? std::nullopt : std::optional(found->second);
   }
-  std::unordered_map<std::int64_t, Value> map;
+  void set(std::int64_t key, Value value) const {
+    const std::lock_guard lock(mutex);
+    map[key] = std::move(value);
+  }
+  mutable std::unordered_map<std::int64_t, Value> map;
   mutable std::shared_mutex mutex;
 };
 
 Measurements look_up(const Request& request) {
   constexpr std::int64_t each = 1'500'000;
   const std::int64_t threads = request.number("threads");
+  const std::int64_t reads_per_write = request.number("reads_per_write");
   const auto measure = [&](const auto& table) -> Measurements {
     std::atomic<std::int64_t> found = 0;
     const auto read = [&](std::uint64_t state) {
       std::int64_t own = 0;
-      for (std::int64_t i = 0; i < each; ++i) {
+      const auto any_key = [&] {
         state = state * 6364136223846793005 + 1442695040888963407;
-        own += table.get(static_cast<std::int64_t>((state >> 33) % hash_entries))->kind() ==
-               Value::Kind::string;
+        return static_cast<std::int64_t>((state >> 33) % hash_entries);
+      };
+      for (std::int64_t i = 1, next_write = reads_per_write; i <= each; ++i) {
+        own += table.get(any_key())->kind() == Value::Kind::string;
+        if (i != next_write) continue;
+        table.set(any_key(), "written over");
+        next_write += reads_per_write;
       }
       found += own;
     };

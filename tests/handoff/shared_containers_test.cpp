@@ -95,3 +95,57 @@ TEST_CASE("an update that throws or writes changes nothing and does not hang") {
   CHECK(hash.size() == 1);
   CHECK(hash.update("a", plus_one).as<int>() == 2);
 }
+
+TEST_CASE("readers of a Hash see whole values, whether writes are rare or constant") {
+  const int reads_per_write = GENERATE(1, 300);
+  const Hash hash;
+  hash.set("kept", std::string(100, 'a'));
+  std::atomic<int> torn = 0;
+  on_threads(4, [&](int thread) {
+    for (int i = 0; i < 10'000; ++i) {
+      const auto text = hash["kept"].as<std::string>();
+      torn += text == std::string(100, text[0]) ? 0 : 1;
+      if (i % reads_per_write != 0) continue;
+      hash.set("kept", std::string(100, static_cast<char>('a' + thread)));
+      hash.set(Tuple{thread, i}, i);  // The table grows, and moves its entries.
+      if (i % 2 == 0) hash.erase(Tuple{thread, i - reads_per_write});
+    }
+  });
+  CHECK(torn == 0);
+  CHECK(hash.size() == hash.items().size());
+}
+
+TEST_CASE("the items and the copy of a Hash are those of one moment") {
+  constexpr int keys = 40;
+  const Hash hash;
+  // It fills the keys in order, so at any moment those that are there are the first few.
+  const std::jthread writer([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); hash.clear()) {
+      for (int key = 0; key < keys; ++key) hash.set(key, key);
+    }
+  });
+  int gaps = 0;
+  for (int look = 0; look < 500; ++look) {
+    const auto items =
+        look % 2 == 0 ? hash.items() : std::get<0>(unpack<Hash>(pack(Handoff::copy, hash))).items();
+    for (const auto& [key, value] : items) gaps += key.as<std::size_t>() < items.size() ? 0 : 1;
+  }
+  CHECK(gaps == 0);
+}
+
+TEST_CASE("a value's destructor may use the Hash that let go of it") {
+  const Hash hash;
+  float element = 0;
+  const auto note_release = [&](void* /*data*/) { hash.update("released", plus_one); };
+  const auto fill = [&] { hash.set("x", at::from_blob(&element, {1}, note_release)); };
+  fill();
+  hash.set("x", 1);
+  fill();
+  hash.update("x", [](const Value& /*old*/) { return 1; });
+  fill();
+  hash.erase("x");
+  CHECK(hash["released"].as<int>() == 3);
+  fill();
+  hash.clear();
+  CHECK(hash["released"].as<int>() == 1);
+}

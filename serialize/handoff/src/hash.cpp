@@ -1,64 +1,117 @@
-#include <boost/unordered/concurrent_flat_map.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <deque>
 #include <hodcart/detail/nodes.hpp>
 #include <mutex>
 
 #include "keys.hpp"
 #include "memo.hpp"
+#include "read_biased_lock.hpp"
 #include "shared_support.hpp"
 
 namespace hodcart {
 namespace detail {
 
+// It is not Boost's concurrent map, because each look-up there writes to a lock that all share.
 struct HashNode {
+  /// A key with its hash, which serves both to choose the shard and to look in it.
+  struct Probe {
+    explicit Probe(const Value& wanted) : key(wanted), hash(hash_key(wanted)) {}
+    const Value& key;
+    std::size_t hash;
+  };
   struct KeyHash {
+    using is_transparent = void;
     std::size_t operator()(const Value& key) const { return hash_key(key); }
+    std::size_t operator()(const Probe& probe) const { return probe.hash; }
   };
   struct KeyEqual {
+    using is_transparent = void;
     bool operator()(const Value& a, const Value& b) const { return same_key(a, b); }
+    bool operator()(const Probe& a, const Value& b) const { return same_key(a.key, b); }
   };
-  static constexpr std::size_t stripe_count = 16;
-  using Lock = std::unique_lock<std::mutex>;
+  using Map = boost::unordered_flat_map<Value, Value, KeyHash, KeyEqual>;
+  using Turn = std::unique_lock<std::mutex>;
 
-  // A writer holds its key's stripe. That makes `update` atomic without running a user's function
-  // under the map's spin locks, where it would stall readers.
-  Lock lock(const Value& key) {
+  // A writer holds `writers` throughout, and `lock` only to change the map. So `update` is atomic,
+  // and its function stalls no reader.
+  struct alignas(128) Shard {
+    std::mutex writers;
+    ReadBiasedLock lock;
+    alignas(64) Map map;
+  };
+  static constexpr std::size_t shard_count = 32;
+
+  // It mixes the hash in another way than the map does, or a shard's keys would crowd together.
+  Shard& shard_of(const Probe& probe) {
+    std::size_t mixed = 0;
+    boost::hash_combine(mixed, probe.hash);
+    return shards[mixed % shard_count];
+  }
+
+  Turn take_turn(Shard& shard) const {
     UserCodeScope::refuse_write_to(this);
-    return Lock(stripes[hash_key(key) % stripe_count]);
+    return Turn(shard.writers);
   }
 
-  std::array<Lock, stripe_count> lock_all() {
-    UserCodeScope::refuse_write_to(this);
-    std::array<Lock, stripe_count> locks;
-    for (std::size_t i = 0; i < stripe_count; ++i) locks[i] = Lock(stripes[i]);
-    return locks;
+  /// Gives `use` the key's value, or null.
+  template <class Use>
+  auto look_up(const Value& key, Use use) {
+    const Probe probe(key);
+    Shard& shard = shard_of(probe);
+    const ReadBiasedLock::Reading reading(shard.lock, seats);
+    const auto found = shard.map.find(probe);
+    return use(found == shard.map.end() ? nullptr : &found->second);
   }
 
-  // Leaves the old value in `value`, so that it is destroyed outside the locks.
-  void exchange(Value key, Value& value) {
-    map.try_emplace_or_visit(std::move(key), std::move(value),
-                             // NOLINTNEXTLINE(bugprone-use-after-move): a visit moves nothing.
-                             [&](auto& entry) { std::swap(entry.second, value); });
+  /// In a turn. It leaves the old value in `value`, so that it is destroyed outside the locks.
+  void exchange(Shard& shard, const Probe& probe, Value& value) {
+    const auto found = shard.map.find(probe);
+    const ReadBiasedLock::Writing writing(shard.lock, seats);
+    if (found != shard.map.end()) return std::swap(found->second, value);
+    shard.map.emplace(probe.key, std::move(value));
+    size.fetch_add(1);
   }
 
-  boost::concurrent_flat_map<Value, Value, KeyHash, KeyEqual> map;
-  std::array<std::mutex, stripe_count> stripes;
+  /// Holds one kind of lock on every shard, so that what is done meanwhile is done at one moment.
+  template <class Guard>
+  std::deque<Guard> lock_all() {
+    std::deque<Guard> guards;
+    for (Shard& shard : shards) guards.emplace_back(shard.lock, seats);
+    return guards;
+  }
+
+  std::array<Shard, shard_count> shards;
+  ReadBiasedLock::Seats seats;
+  std::atomic<std::size_t> size = 0;
 };
 
 std::vector<std::pair<Value, Value>> copy_plain_entries(const Hash& from, const Hash& to) {
+  HashNode& source = Access::node(from);
+  HashNode& copy = Access::node(to);
+  {
+    const auto readings = source.lock_all<ReadBiasedLock::Reading>();
+    for (std::size_t i = 0; i < HashNode::shard_count; ++i) {
+      copy.shards[i].map = HashNode::Map(source.shards[i].map);  // Faster than an assignment.
+    }
+  }
   std::vector<std::pair<Value, Value>> others;
-  auto copy = Access::node(from).map;
-  copy.erase_if([&](const auto& entry) {
-    if (std::max(entry.first.kind(), entry.second.kind()) < Value::Kind::tensor) return false;
-    others.emplace_back(entry);
-    return true;
-  });
-  Access::node(to).map.swap(copy);
+  for (HashNode::Shard& shard : copy.shards) {
+    erase_if(shard.map, [&](const auto& entry) {
+      if (std::max(entry.first.kind(), entry.second.kind()) < Value::Kind::tensor) return false;
+      others.emplace_back(entry);
+      return true;
+    });
+    copy.size += shard.map.size();
+  }
   return others;
 }
 
 }  // namespace detail
 
 namespace {
+
+using detail::HashNode;
+using detail::ReadBiasedLock;
 
 void check_key(const Value& key) {
   using Kind = Value::Kind;
@@ -74,14 +127,18 @@ void check_key(const Value& key) {
 
 }  // namespace
 
-Hash::Hash() : Handle(std::make_shared<detail::HashNode>()) {}
+Hash::Hash() : Handle(std::make_shared<HashNode>()) {}
 
-std::size_t Hash::size() const { return node().map.size(); }
-bool Hash::contains(const Value& key) const { return node().map.contains(key); }
+std::size_t Hash::size() const { return node().size.load(); }
+
+bool Hash::contains(const Value& key) const {
+  return node().look_up(key, [](const Value* value) { return value != nullptr; });
+}
 
 std::optional<Value> Hash::get(const Value& key) const {
-  std::optional<Value> found;
-  node().map.cvisit(key, [&](const auto& entry) { found.emplace(entry.second); });
+  std::optional<Value> found = node().look_up(key, [](const Value* value) {
+    return value == nullptr ? std::nullopt : std::optional<Value>(*value);
+  });
   if (found && found->kind() >= Value::Kind::list) found = detail::snapshot(std::move(*found));
   return found;
 }
@@ -91,45 +148,61 @@ Value Hash::operator[](const Value& key) const {
   detail::fail("the Hash has no key ", detail::describe(key));
 }
 
-void Hash::set(Value key, Value value) const {
+void Hash::set(const Value& key, Value value) const {
   check_key(key);
   value = detail::snapshot(std::move(value));
-  const auto lock = node().lock(key);
-  node().exchange(std::move(key), value);
+  const HashNode::Probe probe(key);
+  HashNode::Shard& shard = node().shard_of(probe);
+  const auto turn = node().take_turn(shard);
+  node().exchange(shard, probe, value);
 }
 
 bool Hash::erase(const Value& key) const {
   Value old;
-  const auto lock = node().lock(key);
-  return node().map.erase_if(key, [&](auto& entry) {
-    old = std::move(entry.second);
-    return true;
-  }) != 0;
+  const HashNode::Probe probe(key);
+  HashNode::Shard& shard = node().shard_of(probe);
+  const auto turn = node().take_turn(shard);
+  const auto found = shard.map.find(probe);
+  if (found == shard.map.end()) return false;
+  const ReadBiasedLock::Writing writing(shard.lock, node().seats);
+  old = std::move(found->second);
+  shard.map.erase(found);
+  node().size.fetch_sub(1);
+  return true;
 }
 
 void Hash::clear() const {
-  const auto locks = node().lock_all();
-  node().map.clear();
+  auto& shards = node().shards;
+  std::array<HashNode::Map, HashNode::shard_count> old;
+  std::array<HashNode::Turn, HashNode::shard_count> turns;
+  for (std::size_t i = 0; i < shards.size(); ++i) turns[i] = node().take_turn(shards[i]);
+  const auto writings = node().lock_all<ReadBiasedLock::Writing>();
+  for (std::size_t i = 0; i < shards.size(); ++i) old[i].swap(shards[i].map);
+  node().size.store(0);
 }
 
 Value Hash::update(const Value& key, const std::function<Value(Value)>& fn) const {
   check_key(key);
   Value stored;
-  const auto lock = node().lock(key);
+  const HashNode::Probe probe(key);
+  HashNode::Shard& shard = node().shard_of(probe);
+  const auto turn = node().take_turn(shard);
   const detail::UserCodeScope scope(&node());
   Value next = fn(get(key).value_or(Value()));
   stored = detail::snapshot(next);
-  node().exchange(key, stored);
+  node().exchange(shard, probe, stored);
   return next;
 }
 
 std::vector<std::pair<Value, Value>> Hash::items() const {
   std::vector<std::pair<Value, Value>> entries;
-  // Copying the map is its one operation that sees all of it at a single moment.
-  auto frozen = node().map;
-  entries.reserve(frozen.size());
-  frozen.visit_all(
-      [&](auto& entry) { entries.emplace_back(entry.first, std::move(entry.second)); });
+  {
+    const auto readings = node().lock_all<ReadBiasedLock::Reading>();
+    entries.reserve(size());
+    for (const HashNode::Shard& shard : node().shards) {
+      for (const auto& entry : shard.map) entries.emplace_back(entry);
+    }
+  }
   for (auto& entry : entries) entry.second = detail::snapshot(std::move(entry.second));
   return entries;
 }

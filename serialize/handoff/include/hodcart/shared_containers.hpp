@@ -29,7 +29,7 @@ class Hash : public detail::Handle<detail::HashNode> {
   [[nodiscard]] std::optional<Value> get(const Value& key) const;
   /// Throws Error if the key is missing.
   [[nodiscard]] Value operator[](const Value& key) const;
-  void set(Value key, Value value) const;
+  void set(const Value& key, Value value) const;
   /// Returns whether the key was there.
   bool erase(const Value& key) const;
   void clear() const;
