@@ -156,6 +156,26 @@ void Scheduler::submit(int worker, Task& task, bool is_inside) {
     throw;
   }
   sleep_.notify_any();
+  if (submitted_.is_overflowing() && !is_inside) offer_core_to_workers();
+}
+
+// A submitter that is far ahead may be on a core that a worker needs. Yielding it keeps the backlog
+// small, which spares each job a cache miss and its share of a page fault. That is nothing to longer
+// jobs, so a yield in which few of them end is followed by ten times as long without one.
+void Scheduler::offer_core_to_workers() const {
+  constexpr unsigned submits_per_yield = 32;
+  constexpr auto small_job = std::chrono::microseconds(4);
+  static constinit thread_local unsigned submits = 0;
+  static constinit thread_local Instant rest_until;
+  if (++submits % submits_per_yield != 0) return;
+  const Instant start = std::chrono::steady_clock::now();
+  if (start < rest_until) return;
+  const std::uint64_t ended_before = submitted_ended();
+  std::this_thread::yield();
+  const Instant back = std::chrono::steady_clock::now();
+  if (std::cmp_less(submitted_ended() - ended_before, (back - start) / small_job)) {
+    rest_until = back + 10 * (back - start);
+  }
 }
 
 std::uint64_t Scheduler::added_ended() const {

@@ -94,6 +94,7 @@ class Scheduler {
   void bind(int worker, Task& task);
   template <class Tasks>
   void drop_before(std::uint32_t era, Tasks& queue);
+  void offer_core_to_workers() const;
   void work(int index);
   bool take(WorkerState& worker, Task& task);
   void let_driver_get_ahead(std::uint64_t streak) const;
