@@ -49,7 +49,7 @@ void Driver::Turn::refuse_in_callback() const {
 }
 
 Driver::Driver(Scheduler& scheduler, std::size_t capacity)
-    : scheduler_(scheduler), capacity_(capacity), seen_(scheduler.workers.size()) {}
+    : scheduler_(scheduler), capacity_(capacity), quiet_ends_seen_(scheduler.workers.size()) {}
 
 bool Driver::is_calling_thread() const {
   return thread_.load(std::memory_order_relaxed) == this_thread();
@@ -67,13 +67,16 @@ void Driver::add(int worker, Task& task) {
 
 [[gnu::noinline]] void Driver::make_room() {
   while (is_full()) {
-    wait_for_ends([&] { return running() <= capacity_ / 2; });
+    wait_for_ends([&] { return running() <= capacity_ / 2 && find_unseen_end(); });
     see_all_ends();
   }
 }
 
 void Driver::drain() {
-  const auto all_ended = [&] { return running() == 0 && scheduler_.all_submitted_ended(); };
+  const auto all_ended = [&] {
+    return running() == 0 && scheduler_.all_submitted_ended() &&
+           (pending() == 0 || find_unseen_end());
+  };
   do {
     wait_for_ends(all_ended);
     see_all_ends();
@@ -86,47 +89,53 @@ void Driver::wait_for_ends(Check enough) {
   const Waiting waiting(scheduler_);
   if (spin_until(yielder_, enough, [&] { return scheduler_.ended(); })) return;
   scheduler_.driver_sleep.wait(Depth::dozing, enough);
-  const auto has_news = [&] { return enough() || has_unseen_end(); };
+  const auto has_news = [&] { return enough() || find_unseen_end(); };
   if (!has_news()) scheduler_.driver_sleep.wait(Depth::asleep, has_news);
+}
+
+// It starts after the worker that it found last, so that no worker's ends starve.
+bool Driver::find_unseen_end() {
+  const std::size_t count = quiet_ends_seen_.size();
+  for (std::size_t left = count, worker = found_worker_; left > 0; --left) {
+    if (++worker == count) worker = 0;
+    WorkerState& state = *scheduler_.workers[worker];
+    if (state.ends.has_task() ||
+        state.quietly_ended.load(std::memory_order_relaxed) != quiet_ends_seen_[worker]) {
+      found_worker_ = worker;
+      return true;
+    }
+  }
+  return false;
 }
 
 bool Driver::see_one_end() {
   if (pending() == 0) return false;
-  const auto has_news = [&] { return has_unseen_end(); };
+  const auto has_news = [&] { return find_unseen_end(); };
   const auto count_jobs = [&] { return scheduler_.ended(); };
   if (!has_news()) {
     const Waiting waiting(scheduler_);
     while (!spin_until(yielder_, has_news, count_jobs))
       scheduler_.driver_sleep.wait(Depth::asleep, has_news);
   }
-  do {
-    next_worker_ = (next_worker_ + 1) % seen_.size();
-  } while (see_ends(next_worker_, 1) == 0);
+  see_ends(found_worker_, 1);
   return true;
 }
 
 void Driver::see_all_ends() {
-  for (std::size_t worker = 0; worker < seen_.size(); ++worker) see_ends(worker, pending());
+  for (std::size_t worker = 0; worker < quiet_ends_seen_.size(); ++worker) see_ends(worker, pending());
 }
 
-[[gnu::flatten]] std::uint64_t Driver::see_ends(std::size_t worker, std::uint64_t most) {
+[[gnu::flatten]] void Driver::see_ends(std::size_t worker, std::uint64_t most) {
   WorkerState& state = *scheduler_.workers[worker];
-  Seen& seen = seen_[worker];
-  // Each end counted here is already in the queue or in the quiet count.
-  const std::uint64_t ends =
-      std::min(most, state.added_ended.load(std::memory_order_acquire) - seen.ends);
-  const std::uint64_t quiet =
-      std::min(ends, state.quietly_ended.load(std::memory_order_acquire) - seen.quiet_ends);
-  seen.ends += quiet;
-  seen.quiet_ends += quiet;
+  const std::uint64_t quiet = std::min(
+      most, state.quietly_ended.load(std::memory_order_acquire) - quiet_ends_seen_[worker]);
+  quiet_ends_seen_[worker] += quiet;
   bump(pending_, -quiet);
   const auto see = [&](Task& end) {
-    ++seen.ends;  // One by one: a callback that calls `exit` may have the pool drained under it.
-    bump(pending_, -1);
+    bump(pending_, -1);  // One by one: a callback that calls `exit` may have the pool drained under it.
     finish(end);
   };
-  for (std::uint64_t i = quiet; i < ends && state.ends.consume(see); ++i) continue;
-  return ends;
+  for (std::uint64_t i = quiet; i < most && state.ends.consume(see); ++i) continue;
 }
 
 void Driver::finish(Task& end) noexcept {

@@ -49,24 +49,19 @@ class alignas(apart) Driver {
   template <class Check>
   void wait_for_ends(Check enough);
   [[nodiscard]] std::uint64_t running() const { return added_ - scheduler_.added_ended(); }
-  [[nodiscard]] bool has_unseen_end() const { return running() < pending(); }
-  std::uint64_t see_ends(std::size_t worker, std::uint64_t most);
+  bool find_unseen_end();
+  void see_ends(std::size_t worker, std::uint64_t most);
   void see_all_ends();
   void finish(Task& end) noexcept;
-
-  struct Seen {
-    std::uint64_t ends = 0;
-    std::uint64_t quiet_ends = 0;
-  };
 
   Scheduler& scheduler_;
   const std::size_t capacity_;
   std::atomic<const void*> thread_ = nullptr;  // The thread that is inside a driver call.
   std::atomic<std::uint64_t> pending_ = 0;     // Added, and its end not yet seen.
   std::uint64_t added_ = 0;
-  std::vector<Seen> seen_;
+  std::vector<std::uint64_t> quiet_ends_seen_;
   Yielder yielder_;
-  std::size_t next_worker_ = 0;
+  std::size_t found_worker_ = 0;
   bool is_in_callback_ = false;
   bool runs_callbacks_ = true;
 };

@@ -308,9 +308,9 @@ void Scheduler::count_end(WorkerState& worker, const Task& task, Task& end) noex
   if (task.kind == Task::Kind::submitted) {
     bump(worker.submitted_ended);
   } else {
+    bump(worker.added_ended);
     end.origin.where = task.origin.where;
     publish_end(worker, end);
-    bump(worker.added_ended);
   }
   if (driver_sleep.notify_end() == DriverSleep::Depth::dozing &&
       ++worker.ended_in_doze >= ends_per_doze_) {

@@ -26,8 +26,9 @@ struct alignas(apart) WorkerState {
 
   // The worker alone writes these, after it has released the job's captures.
   alignas(apart) std::atomic<std::uint64_t> added_ended = 0;
-  std::atomic<std::uint64_t> quietly_ended = 0;  // Those of added_ended that left nothing in ends.
   std::atomic<std::uint64_t> submitted_ended = 0;
+  // Each of added_ended then goes into `ends` or is counted here. The driver polls those two.
+  alignas(apart) std::atomic<std::uint64_t> quietly_ended = 0;
 
   alignas(apart) std::size_t ended_in_doze = 0;
   bool submitted_first = false;
