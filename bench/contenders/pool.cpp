@@ -74,25 +74,28 @@ Measurements jobs_with_callbacks(const Request& request) {
   });
 }
 
-// No pool: two threads that do nothing but answer each other, through a cache line each.
+// No pool: two threads that do nothing but take turns to raise a number in one cache line.
 double seconds_of_bare_trips(int trips) {
   struct alignas(128) Line {
-    std::atomic<int> trip = -1;
+    std::atomic<int> number = -1;
     void await(int wanted) const {
-      for (int polls = 1; trip.load(std::memory_order_acquire) != wanted; ++polls) {
-        if (polls % 4096 == 0) std::this_thread::yield();
+      for (int polls = 1; number.load(std::memory_order_acquire) != wanted; ++polls) {
+#if defined(__x86_64__)
+        __builtin_ia32_pause();  // It halves their time. The peers' drivers are faster without.
+#endif
+        if (polls % 128 == 0) std::this_thread::yield();
       }
     }
-  } there, back;
+  } line;
   const std::jthread echo([&] {
     for (int i = 0; i <= trips; ++i) {
-      there.await(i);
-      back.trip.store(i, std::memory_order_release);
+      line.await(2 * i);
+      line.number.store(2 * i + 1, std::memory_order_release);
     }
   });
   const auto make_trip = [&](int i) {
-    there.trip.store(i, std::memory_order_release);
-    back.await(i);
+    line.number.store(2 * i, std::memory_order_release);
+    line.await(2 * i + 1);
   };
   make_trip(0);
   return seconds_of([&] {

@@ -108,7 +108,7 @@ bool Driver::find_unseen_end() {
   return false;
 }
 
-bool Driver::see_one_end() {
+[[gnu::flatten]] bool Driver::see_one_end() {
   if (pending() == 0) return false;
   const auto has_news = [&] { return find_unseen_end(); };
   const auto count_jobs = [&] { return scheduler_.ended(); };

@@ -45,8 +45,7 @@ namespace detail {
   }
 }
 
-void FailureLog::throw_if_any() {
-  if (!any()) return;
+[[gnu::noinline]] void FailureLog::throw_added() {
   std::vector<JobFailure> reported;  // Freed after the lock: an exception may hold a future.
   const std::lock_guard lock(mutex_);
   if (failures_.empty()) {

@@ -15,11 +15,15 @@ class FailureLog {
   void add(JobFailure failure) noexcept;
   [[nodiscard]] bool any() const { return unreported_.load() != 0; }
 
-  void throw_if_any();
+  void throw_if_any() {
+    if (any()) throw_added();
+  }
   /// Prints the failures to stderr, now and as they come.
   void close() noexcept;
 
  private:
+  void throw_added();
+
   std::atomic<std::size_t> unreported_ = 0;
   std::mutex mutex_;
   std::vector<JobFailure> failures_;  // Guarded by mutex_, as are the rest.

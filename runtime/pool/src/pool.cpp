@@ -145,7 +145,7 @@ void Pool::run_on_each(const std::function<detail::PromiseBase*(int)>& start) {
   if (!failures.empty()) throw JobError(std::move(failures));
 }
 
-bool Pool::dojob() {
+[[gnu::flatten]] bool Pool::dojob() {
   const Driver::Turn turn(state().driver, "dojob");
   turn.refuse_in_callback();
   const bool ended = state_->driver.see_one_end();

@@ -198,8 +198,8 @@ bool Scheduler::all_submitted_ended() const {
   return ended == submitted_count_.load();
 }
 
-// Calls would take much of a small job's time. So this, `add_task` and `see_ends` are each compiled
-// as one function, and their rare paths are marked noinline.
+// Calls would take much of a small job's time. So the functions that each job passes through are
+// flattened, and their rare paths are marked noinline.
 [[gnu::flatten]] void Scheduler::work(int index) {
   WorkerState& worker = *workers[index];
   name_thread(index, worker.trace);
@@ -229,7 +229,8 @@ bool Scheduler::all_submitted_ended() const {
 bool Scheduler::take(WorkerState& worker, Task& task) {
   worker.submitted_first = !worker.submitted_first;
   if (worker.submitted_first && submitted_.pop(task)) return true;
-  return worker.bound.pop(task) || added_.pop(task) || submitted_.pop(task);
+  if (worker.bound.pop(task) || added_.pop(task)) return true;
+  return !worker.submitted_first && submitted_.pop(task);
 }
 
 // Right behind the driver, a worker would pass each slot's cache line to and fro with it, which
