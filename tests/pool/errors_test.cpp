@@ -94,13 +94,16 @@ TEST_CASE("bad options and a failing init name the cause and leak no thread") {
 TEST_CASE("a thread that cannot be started is an error, and the others are joined") {
   if (testing::under_sanitizer) SKIP("sanitizers cannot live under a limit on address space");
   CHECK(testing::holds_in_child([] {
+    Pool(1)
+        .terminate();  // In a child, the first worker may make libtorch start threads of its own.
+    const std::ptrdiff_t threads = testing::thread_count();
     rlim_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages;
     const rlim_t bytes = pages * getpagesize() + (200 << 20);
     const rlimit limit{bytes, bytes};
     setrlimit(RLIMIT_AS, &limit);
     return message_of([] { Pool({.workers = 2000, .capacity = 2}); }).starts_with("cannot start") &&
-           eventually([] { return testing::thread_count() == 1; });
+           eventually([&] { return testing::thread_count() <= threads; });
   }));
 }
 

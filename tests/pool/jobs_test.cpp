@@ -169,3 +169,27 @@ TEST_CASE("init, broadcast and local reach each worker") {
   CHECK_ERROR("at(worker)", *counts);
   CHECK_ERROR("the pool that made it", Pool(1).submit([counts] { ++*counts; }).get());
 }
+
+TEST_CASE("each dojob sees one end, with or without a callback, and the stats have counted it") {
+  Pool pool({.workers = GENERATE(0, 1, 3), .capacity = GENERATE(1, 8)});
+  int callbacks = 0;
+  int miscounts = 0;
+  for (int job = 1; job <= 4000; ++job) {
+    job % 2 == 0 ? pool.addjob([] {}, [&] { ++callbacks; }) : pool.addjob([] {});
+    const bool is_right = pool.dojob() && !pool.hasjob() && pool.stats().jobs == job;
+    miscounts += is_right && callbacks == job / 2 ? 0 : 1;
+  }
+  CHECK(miscounts == 0);
+}
+
+TEST_CASE("dojob takes the workers' ends in turn") {
+  Pool pool(2);
+  std::vector<int> order;
+  for (const int worker : {0, 0, 0, 1, 1, 1}) {
+    pool.worker(worker).addjob(this_worker, [&](int index) { order.push_back(index); });
+  }
+  pool.broadcast([] {});  // It comes after those jobs, and runs no callbacks.
+  while (pool.dojob()) continue;
+  CHECK(order.size() == 6);
+  CHECK(std::ranges::adjacent_find(order) == order.end());
+}

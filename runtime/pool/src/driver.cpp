@@ -122,7 +122,8 @@ bool Driver::find_unseen_end() {
 }
 
 void Driver::see_all_ends() {
-  for (std::size_t worker = 0; worker < quiet_ends_seen_.size(); ++worker) see_ends(worker, pending());
+  for (std::size_t worker = 0; worker < quiet_ends_seen_.size(); ++worker)
+    see_ends(worker, pending());
 }
 
 [[gnu::flatten]] void Driver::see_ends(std::size_t worker, std::uint64_t most) {
@@ -132,7 +133,8 @@ void Driver::see_all_ends() {
   quiet_ends_seen_[worker] += quiet;
   bump(pending_, -quiet);
   const auto see = [&](Task& end) {
-    bump(pending_, -1);  // One by one: a callback that calls `exit` may have the pool drained under it.
+    bump(pending_,
+         -1);  // One by one: a callback that calls `exit` may have the pool drained under it.
     finish(end);
   };
   for (std::uint64_t i = quiet; i < most && state.ends.consume(see); ++i) continue;

@@ -160,8 +160,8 @@ void Scheduler::submit(int worker, Task& task, bool is_inside) {
 }
 
 // A submitter that is far ahead may be on a core that a worker needs. Yielding it keeps the backlog
-// small, which spares each job a cache miss and its share of a page fault. That is nothing to longer
-// jobs, so a yield in which few of them end is followed by ten times as long without one.
+// small, which spares each job a cache miss and its share of a page fault. That is nothing to
+// longer jobs, so a yield in which few of them end is followed by ten times as long without one.
 void Scheduler::offer_core_to_workers() const {
   constexpr unsigned submits_per_yield = 32;
   constexpr auto small_job = std::chrono::microseconds(4);

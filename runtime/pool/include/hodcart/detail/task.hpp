@@ -35,11 +35,6 @@ class Task {
 
   Task() noexcept {}  // NOLINT(modernize-use-equals-default): `Task{}` must not zero the storage.
   Task(Task&& other) noexcept { take(other); }
-  Task& operator=(Task&& other) noexcept {
-    reset();
-    take(other);
-    return *this;
-  }
   ~Task() { reset(); }
 
   /// Builds a `Body` in an empty Task. A Body has `void operator()(Task& end)`.
