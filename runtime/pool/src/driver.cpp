@@ -133,8 +133,8 @@ void Driver::see_all_ends() {
   quiet_ends_seen_[worker] += quiet;
   bump(pending_, -quiet);
   const auto see = [&](Task& end) {
-    bump(pending_,
-         -1);  // One by one: a callback that calls `exit` may have the pool drained under it.
+    // One by one: a callback that calls `exit` may have the pool drained under it.
+    bump(pending_, -1);
     finish(end);
   };
   for (std::uint64_t i = quiet; i < most && state.ends.consume(see); ++i) continue;
