@@ -151,3 +151,17 @@ TEST_CASE("a save is whole and a load is whole or throws, whichever allocation f
         loaded = Value();
       });
 }
+
+TEST_CASE("a load of shared containers is whole or throws, whichever allocation fails") {
+  const testing::Folder folder;
+  const auto path = folder / "m.t7";
+  const Hash hash;
+  hash.set("vec", Vec{1, "two", at::ones({3})});
+  save(Dict{{"hash", hash}, {"after", at::ones({3})}}, path);
+  Value loaded;
+  at_each_allocation([&] { loaded = load(path); },
+                     [&](bool threw) {
+                       REQUIRE((threw || loaded["hash"].as<Hash>()["vec"].as<Vec>().size() == 3));
+                       loaded = Value();
+                     });
+}

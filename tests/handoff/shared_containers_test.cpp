@@ -96,6 +96,14 @@ TEST_CASE("an update that throws or writes changes nothing and does not hang") {
   CHECK(hash.update("a", plus_one).as<int>() == 2);
 }
 
+TEST_CASE("an update is of the key that it was given, even if its function changes that variable") {
+  const Hash hash;
+  Value key = 1;
+  hash.update(key, [&](const Value& /*old*/) { return key = 2; });
+  CHECK(hash[1].as<int>() == 2);
+  CHECK(hash.size() == 1);
+}
+
 TEST_CASE("readers of a Hash see whole values, whether writes are rare or constant") {
   const int reads_per_write = GENERATE(1, 300);
   const Hash hash;

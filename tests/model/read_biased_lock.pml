@@ -1,5 +1,5 @@
 // serialize/handoff/src/read_biased_lock.hpp: nobody reads during a write, and everybody finishes.
-// Two of the three readers share a seat, and one read opens the seats.
+// Two of the three readers share a seat, and any counted read may open the seats.
 
 #define READERS 3
 #define SEATS 2
@@ -27,7 +27,7 @@ active [READERS] proctype reader() {
     :: sits -> read(); seat[_pid % SEATS] = false
     :: else ->
       do
-      :: d_step { counted++; has_been_read = true; is_refused = writing };
+      :: atomic { counted++; is_refused = writing; if :: has_been_read = true :: skip fi };
         if
         :: is_refused -> counted--; !writing
         :: else -> break
@@ -43,7 +43,11 @@ active proctype writer() {
   bool had_open_seats;
   for (round : 1 .. ROUNDS) {
     d_step { had_open_seats = SEATS_OPEN; writing = true };
+#ifdef WITHOUT_WAIT_AT_CLOSED_SEATS
+    !had_open_seats || counted == 0;
+#else
     counted == 0;
+#endif
 #ifndef WITHOUT_SEATS_SCAN
     for (index : 0 .. SEATS - 1) { !had_open_seats || !seat[index] };
 #endif

@@ -149,6 +149,8 @@ void Scheduler::submit(int worker, Task& task, bool is_inside) {
     if (is_closed_.load() && !is_inside) throw_terminated();
     if (is_inline_) return run_inline(task);
     if (worker != any_worker) return bind(worker, task);
+    // Before the push: once the task has run, the pool's owner may destroy it.
+    if (submitted_.is_overflowing() && !is_inside) offer_core_to_workers();
     submitted_.push(task);
   } catch (...) {
     submitted_count_.fetch_sub(1);
@@ -156,7 +158,6 @@ void Scheduler::submit(int worker, Task& task, bool is_inside) {
     throw;
   }
   sleep_.notify_any();
-  if (submitted_.is_overflowing() && !is_inside) offer_core_to_workers();
 }
 
 // A submitter that is far ahead may be on a core that a worker needs. Yielding it keeps the backlog

@@ -1,5 +1,4 @@
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <deque>
 #include <hodcart/detail/nodes.hpp>
 #include <mutex>
 
@@ -39,7 +38,7 @@ struct HashNode {
     ReadBiasedLock lock;
     alignas(64) Map map;
   };
-  static constexpr std::size_t shard_count = 32;
+  static constexpr std::size_t shard_count = 16;  // Each that has a key takes over 2 KiB.
 
   // It mixes the hash in another way than the map does, or a shard's keys would crowd together.
   Shard& shard_of(const Probe& probe) {
@@ -73,11 +72,12 @@ struct HashNode {
   }
 
   /// Holds one kind of lock on every shard, so that what is done meanwhile is done at one moment.
-  template <class Guard>
-  std::deque<Guard> lock_all() {
-    std::deque<Guard> guards;
-    for (Shard& shard : shards) guards.emplace_back(shard.lock, seats);
-    return guards;
+  /// It allocates nothing, because destructors call `clear`.
+  template <class Guard, class Action>
+  void with_all_locked(Action action) {
+    std::array<std::optional<Guard>, shard_count> guards;
+    for (std::size_t i = 0; i < shard_count; ++i) guards[i].emplace(shards[i].lock, seats);
+    action();
   }
 
   std::array<Shard, shard_count> shards;
@@ -88,12 +88,11 @@ struct HashNode {
 std::vector<std::pair<Value, Value>> copy_plain_entries(const Hash& from, const Hash& to) {
   HashNode& source = Access::node(from);
   HashNode& copy = Access::node(to);
-  {
-    const auto readings = source.lock_all<ReadBiasedLock::Reading>();
+  source.with_all_locked<ReadBiasedLock::Reading>([&] {
     for (std::size_t i = 0; i < HashNode::shard_count; ++i) {
       copy.shards[i].map = HashNode::Map(source.shards[i].map);  // Faster than an assignment.
     }
-  }
+  });
   std::vector<std::pair<Value, Value>> others;
   for (HashNode::Shard& shard : copy.shards) {
     erase_if(shard.map, [&](const auto& entry) {
@@ -176,15 +175,18 @@ void Hash::clear() const {
   std::array<HashNode::Map, HashNode::shard_count> old;
   std::array<HashNode::Turn, HashNode::shard_count> turns;
   for (std::size_t i = 0; i < shards.size(); ++i) turns[i] = node().take_turn(shards[i]);
-  const auto writings = node().lock_all<ReadBiasedLock::Writing>();
-  for (std::size_t i = 0; i < shards.size(); ++i) old[i].swap(shards[i].map);
-  node().size.store(0);
+  node().with_all_locked<ReadBiasedLock::Writing>([&] {
+    for (std::size_t i = 0; i < shards.size(); ++i) old[i].swap(shards[i].map);
+    node().size.store(0);
+  });
 }
 
 Value Hash::update(const Value& key, const std::function<Value(Value)>& fn) const {
   check_key(key);
   Value stored;
-  const HashNode::Probe probe(key);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): `fn` may assign to `key`.
+  const Value own_key = key;
+  const HashNode::Probe probe(own_key);
   HashNode::Shard& shard = node().shard_of(probe);
   const auto turn = node().take_turn(shard);
   const detail::UserCodeScope scope(&node());
@@ -196,13 +198,12 @@ Value Hash::update(const Value& key, const std::function<Value(Value)>& fn) cons
 
 std::vector<std::pair<Value, Value>> Hash::items() const {
   std::vector<std::pair<Value, Value>> entries;
-  {
-    const auto readings = node().lock_all<ReadBiasedLock::Reading>();
+  node().with_all_locked<ReadBiasedLock::Reading>([&] {
     entries.reserve(size());
     for (const HashNode::Shard& shard : node().shards) {
       for (const auto& entry : shard.map) entries.emplace_back(entry);
     }
-  }
+  });
   for (auto& entry : entries) entry.second = detail::snapshot(std::move(entry.second));
   return entries;
 }
