@@ -22,17 +22,21 @@ class Yielder {
   using Clock = std::chrono::steady_clock;
 
  public:
-  [[nodiscard]] bool is_core_crowded(Clock::time_point now) const { return now < crowded_until_; }
+  bool should_sleep(Clock::time_point now) {
+    return std::exchange(wants_other_core_, false) || now < crowded_until_;
+  }
 
   /// `count_jobs` tells a slice that went on the pool's own small jobs from one that was lost. It
   /// counts the same thing in every call.
   template <class CountJobs>
   void yield(Clock::time_point now, CountJobs count_jobs) {
+    constexpr auto shortest_switch = std::chrono::microseconds(1);  // To another thread and back.
     constexpr auto long_absence = std::chrono::microseconds(1400);  // Just under a time slice.
     constexpr auto slow_job = std::chrono::microseconds(1);
     constexpr auto rest = std::chrono::milliseconds(50);
     std::this_thread::yield();
     const Clock::time_point back = Clock::now();
+    if (back - now > shortest_switch) count_switch(back);
     if (back - now < long_absence) return;
     const std::uint64_t jobs = count_jobs();
     const auto since_last = back - std::exchange(last_back_, back);
@@ -42,6 +46,21 @@ class Yielder {
   }
 
  private:
+  // Two threads that keep yielding to each other stay on one core for milliseconds, though another
+  // is idle. The kernel looks for an idle core when it wakes a thread, so one sleep parts them.
+  void count_switch(Clock::time_point now) {
+    constexpr int many_switches = 16;
+    constexpr auto short_time = std::chrono::microseconds(200);
+    constexpr auto stay = std::chrono::milliseconds(1);  // There may be no idle core.
+    if (now < counting_from_ || ++switches_ < many_switches) return;
+    wants_other_core_ = now - counting_from_ < short_time;
+    counting_from_ = wants_other_core_ ? now + stay : now;
+    switches_ = 0;
+  }
+
+  int switches_ = 0;
+  bool wants_other_core_ = false;
+  Clock::time_point counting_from_;
   Clock::time_point crowded_until_;
   Clock::time_point last_back_;  // From the last long absence.
   std::uint64_t last_jobs_ = 0;
@@ -62,7 +81,7 @@ bool spin_until(Yielder& yielder, Ready ready, CountJobs count_jobs, HearTime he
     const auto now = std::chrono::steady_clock::now();
     hear_time(now);
     if (round == 0) deadline = now + longest;
-    if (now > deadline || yielder.is_core_crowded(now)) return false;
+    if (now > deadline || yielder.should_sleep(now)) return false;
     yielder.yield(now, count_jobs);
   }
 }
