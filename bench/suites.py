@@ -34,7 +34,9 @@ def pool(arena: Arena) -> Iterator[Row]:
     contest = arena.contest("jobs_with_callbacks", pools, 21, workers=2, jobs=500_000, tensors=64)
     yield contest.row("jobs with a tensor and a callback", "rate", "jobs/s", Target(3, POOL_PEERS))
     yield contest.row("allocations by `new` for each such job", "allocations", "calls", Target(0))
-    contest = arena.contest("round_trips", pools + named("two bare threads"), 15, workers=2)
+    slow = [Contender(name, every=5) for name in POOL_PEERS if name != "oneTBB"]
+    fast = named("hodcart", "hodcart, 64 B captured", "two bare threads", "oneTBB")
+    contest = arena.contest("round_trips", fast + slow, 51, workers=2)
     yield contest.row("hot round trip", "microseconds", "µs", Target(5, POOL_PEERS))
 
     for length, steps in [("1 µs", 10**3), ("10 µs", 10**4), ("100 µs", 10**5), ("1 ms", 10**6)]:

@@ -19,7 +19,7 @@ function(hodcart_test name)
 endfunction()
 
 hodcart_test(handoff FILES message tensors value shared_containers USES hodcart::handoff)
-hodcart_test(pool FILES jobs futures errors libtorch cancel USES hodcart::pool)
+hodcart_test(pool FILES jobs lone_jobs futures errors libtorch cancel USES hodcart::pool)
 hodcart_test(loader FILES order epochs fields failures datasets device
   SUPPORT loader/fake_device.cpp USES hodcart::loader)
 if(HODCART_SANITIZE STREQUAL "thread")  # Only these start threads.

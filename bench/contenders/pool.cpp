@@ -1,4 +1,7 @@
 #include <ATen/ops/ones.h>
+#include <sched.h>
+
+#include <future>
 
 #include "pools.hpp"
 
@@ -74,6 +77,18 @@ Measurements jobs_with_callbacks(const Request& request) {
   });
 }
 
+// Keeps the calling thread on the first or the second of its cores, if it has that many.
+void stay_on_core(int wanted) {
+  cpu_set_t cores;
+  require(sched_getaffinity(0, sizeof(cores), &cores) == 0, "the cores are known");
+  for (int core = 0; core < CPU_SETSIZE; ++core) {
+    if (!CPU_ISSET(core, &cores) || wanted-- > 0) continue;
+    CPU_ZERO(&cores);
+    CPU_SET(core, &cores);
+    return require(sched_setaffinity(0, sizeof(cores), &cores) == 0, "a thread stays on its core");
+  }
+}
+
 // No pool: two threads that do nothing but take turns to raise a number in one cache line.
 double seconds_of_bare_trips(int trips) {
   struct alignas(128) Line {
@@ -88,6 +103,7 @@ double seconds_of_bare_trips(int trips) {
     }
   } line;
   const std::jthread echo([&] {
+    stay_on_core(1);
     for (int i = 0; i <= trips; ++i) {
       line.await(2 * i);
       line.number.store(2 * i + 1, std::memory_order_release);
@@ -97,10 +113,14 @@ double seconds_of_bare_trips(int trips) {
     line.number.store(2 * i, std::memory_order_release);
     line.await(2 * i + 1);
   };
-  make_trip(0);
-  return seconds_of([&] {
-    for (int i = 1; i <= trips; ++i) make_trip(i);
-  });
+  const auto time_trips = [&] {
+    stay_on_core(0);
+    make_trip(0);
+    return seconds_of([&] {
+      for (int i = 1; i <= trips; ++i) make_trip(i);
+    });
+  };
+  return std::async(std::launch::async, time_trips).get();
 }
 
 Measurements round_trips(const Request& request) {
@@ -111,9 +131,15 @@ Measurements round_trips(const Request& request) {
   return with_pool(request, [&](auto&& pool) -> Measurements {
     warm_up(pool);
     int ended = 0;
-    const double seconds = seconds_of([&] {
-      for (int i = 0; i < trips; ++i) pool.round_trip([&ended] { ++ended; });
-    });
+    const auto time_with = [&](auto callback) {
+      return seconds_of([&] {
+        for (int i = 0; i < trips; ++i) pool.round_trip(callback);
+      });
+    };
+    const double seconds =
+        request.contender() == "hodcart, 64 B captured"
+            ? time_with([&ended, load = std::array<int, 14>{1}] { ended += load.front(); })
+            : time_with([&ended] { ++ended; });
     require(ended == trips, "every callback runs");
     return {{"microseconds", 1e6 * seconds / trips}};
   });

@@ -9,14 +9,18 @@
 
 byte shared_tasks, buffered_shared;
 byte bound_tasks, buffered_bound;  // For worker 0.
-byte searching, sleeping;
+byte mail, buffered_mail;
+bool is_mail_out;
+byte searching, sleeping, watching;
 bool occupied[WORKERS];
 
 #define HAS_BOUND(w) (w == 0 && bound_tasks > 0)
+#define HAS_SHARED (shared_tasks + mail > 0)
 
 inline drain() {
   shared_tasks = shared_tasks + buffered_shared; buffered_shared = 0;
-  bound_tasks = bound_tasks + buffered_bound; buffered_bound = 0
+  bound_tasks = bound_tasks + buffered_bound; buffered_bound = 0;
+  mail = mail + buffered_mail; buffered_mail = 0
 }
 
 inline rouse(w) { searching++; sleeping--; occupied[w] = false }
@@ -40,23 +44,37 @@ inline wake_unless_searching() {
 
 inline take(w) {
   if
-  :: HAS_BOUND(w) -> bound_tasks--
-  :: else -> shared_tasks--
+  :: HAS_BOUND(w) -> bound_tasks--; has_mail = false
+  :: shared_tasks > 0 -> shared_tasks--; has_mail = false
+  :: mail > 0 -> mail--; has_mail = true
+  fi
+}
+
+inline set_watching(wanted) {
+  if
+  :: atomic { !is_watching && wanted -> is_watching = true; watching++ }
+  :: atomic { is_watching && !wanted -> is_watching = false; watching-- };
+#ifndef WITHOUT_WATCHERS_LOOK
+    if :: mail > 0 -> if :: sleeping != 0 -> wake_unless_searching() :: else fi :: else fi
+#endif
+  :: else
   fi
 }
 
 active [WORKERS] proctype worker() {
   byte me = _pid;
+  bool has_mail, is_watching;
 search:
   searching++;
   do
-  :: atomic { HAS_BOUND(me) || shared_tasks > 0 -> take(me) }; break
-  :: atomic { occupied[me] = true; sleeping++; searching-- };  // The spin may give up at any time.
+  :: atomic { HAS_BOUND(me) || HAS_SHARED -> take(me) }; break
+  :: set_watching(false);  // The spin may give up at any time.
+    atomic { occupied[me] = true; sleeping++; searching-- };
 #ifndef WITHOUT_HEAVY_FENCE
     d_step { drain() };
 #endif
 #ifndef WITHOUT_LAST_LOOK
-    if :: HAS_BOUND(me) || shared_tasks > 0 -> wake(me) :: else fi;
+    if :: HAS_BOUND(me) || HAS_SHARED -> wake(me) :: else fi;
 #endif
 end_asleep:
     !occupied[me]
@@ -66,15 +84,21 @@ end_asleep:
   atomic { was_last = searching == 1; searching-- };
 #ifndef WITHOUT_HANDOVER
   if
-  :: was_last && sleeping != 0 -> if :: shared_tasks > 0 -> wake_unless_searching() :: else fi
+  :: was_last && sleeping != 0 -> if :: HAS_SHARED -> wake_unless_searching() :: else fi
   :: else
   fi;
 #endif
 
   do  // The job ends and the worker takes another or searches; or it never ends.
-  :: atomic { HAS_BOUND(me) || shared_tasks > 0 -> take(me) }
-  :: goto search
-  :: break
+  :: set_watching(has_mail);
+    if
+    :: d_step { is_mail_out = is_mail_out && !has_mail; has_mail = false };
+      if
+      :: atomic { HAS_BOUND(me) || HAS_SHARED -> take(me) }
+      :: goto search
+      fi
+    :: break
+    fi
   od
 }
 
@@ -91,6 +115,11 @@ active proctype producer() {
         wake_unless_searching()
       :: else
       fi
+    :: d_step { !is_mail_out -> is_mail_out = true; buffered_mail++ };
+      if
+      :: sleeping != 0 -> d_step { drain() }; if :: watching == 0 -> wake_unless_searching() :: else fi
+      :: else
+      fi
     :: buffered_bound++;
       if :: occupied[0] -> d_step { drain() }; wake(0) :: else fi
     fi
@@ -99,11 +128,11 @@ active proctype producer() {
 
 active proctype store_buffer() {
 end:
-  do :: d_step { buffered_shared + buffered_bound > 0 -> drain() } od
+  do :: d_step { buffered_shared + buffered_bound + buffered_mail > 0 -> drain() } od
 }
 
 active proctype at_rest() {
   timeout;
-  assert(shared_tasks == 0 || sleeping == 0);
+  assert(!HAS_SHARED || sleeping == 0);
   assert(bound_tasks == 0 || !occupied[0])
 }

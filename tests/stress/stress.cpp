@@ -88,6 +88,8 @@ class Round {
       submit(random_, 0);
     } else if (choice < 88) {
       collecting([&] { pool_->dojob(); });
+    } else if (choice < 90) {
+      add_one_at_a_time();
     } else if (choice < 93) {
       collecting([&] { pool_->synchronize(); });
     } else if (choice < 96) {
@@ -98,6 +100,15 @@ class Round {
       read_part_of_an_epoch();
     } else {
       maybe_cancel();
+    }
+  }
+
+  void add_one_at_a_time() {
+    for (std::int64_t left = random_.integer(1, 100); left > 0; --left) {
+      while (pool_->hasjob()) collecting([&] { pool_->dojob(); });
+      if (random_.bernoulli(0.1)) submit(random_, 0);
+      add(2);
+      if (random_.bernoulli(0.02)) maybe_cancel();
     }
   }
 

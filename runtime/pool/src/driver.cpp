@@ -60,7 +60,8 @@ void Driver::add(int worker, Task& task) {
   if (std::cmp_greater_equal(pending(), high_water.get())) {
     high_water.note(added_ + 1, [&] { return scheduler_.added_ended(); });
   }
-  scheduler_.add(worker, task);
+  scheduler_.add(worker, task, pending() == 0);
+  is_last_mailed_ = task.kind == Task::Kind::mailed;
   ++added_;
   bump(pending_);
 }
@@ -95,6 +96,7 @@ void Driver::wait_for_ends(Check enough) {
 
 // It starts after the worker that it found last, so that no worker's ends starve.
 bool Driver::find_unseen_end() {
+  if (scheduler_.mailbox.has_answer()) return true;
   const std::size_t count = quiet_ends_seen_.size();
   for (std::size_t left = count, worker = found_worker_; left > 0; --left) {
     if (++worker == count) worker = 0;
@@ -110,6 +112,7 @@ bool Driver::find_unseen_end() {
 
 [[gnu::flatten]] bool Driver::see_one_end() {
   if (pending() == 0) return false;
+  if (is_last_mailed_ && poll_briefly([&] { return see_answer(); })) return true;
   const auto has_news = [&] { return find_unseen_end(); };
   const auto count_jobs = [&] { return scheduler_.ended(); };
   if (!has_news()) {
@@ -117,11 +120,21 @@ bool Driver::find_unseen_end() {
     while (!spin_until(yielder_, has_news, count_jobs))
       scheduler_.driver_sleep.wait(Depth::asleep, has_news);
   }
-  see_ends(found_worker_, 1);
+  if (!see_answer()) see_ends(found_worker_, 1);
+  return true;
+}
+
+bool Driver::see_answer() {
+  if (!scheduler_.mailbox.has_answer()) return false;
+  Task end;
+  scheduler_.mailbox.collect(end);
+  bump(pending_, -1);
+  if (end) finish(end);
   return true;
 }
 
 void Driver::see_all_ends() {
+  see_answer();
   for (std::size_t worker = 0; worker < quiet_ends_seen_.size(); ++worker)
     see_ends(worker, pending());
 }
@@ -137,7 +150,9 @@ void Driver::see_all_ends() {
     bump(pending_, -1);
     finish(end);
   };
-  for (std::uint64_t i = quiet; i < most && state.ends.consume(see); ++i) continue;
+  for (std::uint64_t i = quiet; i < most && state.ends.has_task(); ++i) {
+    if (!see_answer()) state.ends.consume(see);  // The answer may be this worker's, and earlier.
+  }
 }
 
 void Driver::finish(Task& end) noexcept {

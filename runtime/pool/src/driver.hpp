@@ -50,6 +50,7 @@ class alignas(apart) Driver {
   void wait_for_ends(Check enough);
   [[nodiscard]] std::uint64_t running() const { return added_ - scheduler_.added_ended(); }
   bool find_unseen_end();
+  bool see_answer();
   void see_ends(std::size_t worker, std::uint64_t most);
   void see_all_ends();
   void finish(Task& end) noexcept;
@@ -62,6 +63,7 @@ class alignas(apart) Driver {
   std::vector<std::uint64_t> quiet_ends_seen_;
   Yielder yielder_;
   std::size_t found_worker_ = 0;
+  bool is_last_mailed_ = false;
   bool is_in_callback_ = false;
   bool runs_callbacks_ = true;
 };

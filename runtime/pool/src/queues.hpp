@@ -143,7 +143,8 @@ class Queue {
   /// Only a hint.
   [[nodiscard]] bool is_overflowing() const { return overflowing_.load(std::memory_order_relaxed); }
 
-  /// For consumers only. Tasks move from the overflow to the ring, so it looks in that order.
+  /// For consumers, or a sole producer. Tasks move from the overflow to the ring, so it looks in
+  /// that order.
   bool has_task() { return overflowing_.load(std::memory_order_acquire) || ring_.has_task(); }
 
  private:

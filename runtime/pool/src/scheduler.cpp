@@ -81,6 +81,7 @@ void Scheduler::cancel() {
   old.request_stop();
 
   drop_before(era, submitted_);
+  drop_before(era, mailbox);
   drop_before(era, added_);
 }
 
@@ -211,11 +212,12 @@ bool Scheduler::all_submitted_ended() const {
   c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
   std::uint64_t streak = 0;  // Added tasks that were there as soon as the last had ended.
   for (Task task;;) {
-    if (take(worker, task)) {
+    if (take(worker, task) || await_mail(worker, task)) {
       streak = task.kind == Task::Kind::added ? streak + 1 : 0;
     } else if (!search(index, task, std::exchange(streak, 0))) {
       break;
     }
+    set_watching(worker, task.kind == Task::Kind::mailed);
     if (task.origin.inference_mode()) [[unlikely]] {
       const ModeScope modes(task.origin);
       run(worker, task);
@@ -230,8 +232,24 @@ bool Scheduler::all_submitted_ended() const {
 bool Scheduler::take(WorkerState& worker, Task& task) {
   worker.submitted_first = !worker.submitted_first;
   if (worker.submitted_first && submitted_.pop(task)) return true;
-  if (worker.bound.pop(task) || added_.pop(task)) return true;
+  if (worker.bound.pop(task)) return true;
+  // The mailbox's task is older than the queue's, so it shows once one of those does.
+  const bool has_added = added_.has_task();
+  if (mailbox.pop(task) || (has_added && added_.pop(task))) return true;
   return !worker.submitted_first && submitted_.pop(task);
+}
+
+// A driver that has sent one lone job is likely to send the next at once.
+bool Scheduler::await_mail(const WorkerState& worker, Task& task) {
+  return worker.is_watching && poll_briefly([&] { return mailbox.pop(task); });
+}
+
+void Scheduler::set_watching(WorkerState& worker, bool is_watching) {
+  if (is_watching == worker.is_watching) [[likely]] {
+    return;
+  }
+  worker.is_watching = is_watching;
+  is_watching ? sleep_.start_watching() : sleep_.stop_watching([&] { return mailbox.has_task(); });
 }
 
 // Right behind the driver, a worker would pass each slot's cache line to and fro with it, which
@@ -250,7 +268,9 @@ void Scheduler::let_driver_get_ahead(std::uint64_t streak) const {
 
 [[gnu::noinline]] bool Scheduler::search(int index, Task& task, std::uint64_t streak) {
   WorkerState& worker = *workers[index];
-  const auto has_shared_task = [&] { return added_.has_task() || submitted_.has_task(); };
+  const auto has_shared_task = [&] {
+    return mailbox.has_task() || added_.has_task() || submitted_.has_task();
+  };
   const auto is_stopping = [&] { return is_stopping_.load(std::memory_order_acquire); };
 
   if (streak > 0) let_driver_get_ahead(streak);
@@ -265,6 +285,7 @@ void Scheduler::let_driver_get_ahead(std::uint64_t streak) const {
   while (!spin_until(
       worker.yielder, [&] { return take(worker, task) || is_stopping(); }, count_jobs, hear_time)) {
     driver_sleep.end_doze();
+    set_watching(worker, false);
     if (worker.trace) worker.trace->flush();
     sleep_.sleep(index,
                  [&] { return worker.bound.has_task() || has_shared_task() || is_stopping(); });
@@ -312,7 +333,7 @@ void Scheduler::count_end(WorkerState& worker, const Task& task, Task& end) noex
   } else {
     bump(worker.added_ended);
     end.origin.where = task.origin.where;
-    publish_end(worker, end);
+    publish_end(worker, task.kind, end);
   }
   if (driver_sleep.notify_end() == DriverSleep::Depth::dozing &&
       ++worker.ended_in_doze >= ends_per_doze_) {
@@ -321,7 +342,9 @@ void Scheduler::count_end(WorkerState& worker, const Task& task, Task& end) noex
   }
 }
 
-void Scheduler::publish_end(WorkerState& worker, Task& end) {
+void Scheduler::publish_end(WorkerState& worker, Task::Kind kind, Task& end) {
+  // The driver looks in the mailbox first, so an end there would pass those that are queued.
+  if (kind == Task::Kind::mailed && !worker.ends.has_task()) return mailbox.answer(end);
   try {
     if (end) return worker.ends.push(end);
   } catch (const std::bad_alloc&) {

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "failures.hpp"
+#include "mailbox.hpp"
 #include "queues.hpp"
 #include "sleep.hpp"
 #include "spin.hpp"
@@ -27,11 +28,12 @@ struct alignas(apart) WorkerState {
   // The worker alone writes these, after it has released the job's captures.
   alignas(apart) std::atomic<std::uint64_t> added_ended = 0;
   std::atomic<std::uint64_t> submitted_ended = 0;
-  // Each of added_ended then goes into `ends` or is counted here. The driver polls those two.
+  // Each of added_ended then goes into `ends` or the mailbox, or is counted here.
   alignas(apart) std::atomic<std::uint64_t> quietly_ended = 0;
 
   alignas(apart) std::size_t ended_in_doze = 0;
   bool submitted_first = false;
+  bool is_watching = false;
   std::uint32_t era = 0;  // Of the job that is running.
   std::atomic<std::uint64_t> dropped = 0;
   Yielder yielder;
@@ -51,11 +53,17 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler() { join(); }
 
-  /// For the driver. If it throws, the task was not taken.
-  void add(int worker, Task& task) {
+  /// For the driver. If it throws, the task was not taken. `is_alone` says that it has seen the
+  /// end of every earlier one.
+  void add(int worker, Task& task, bool is_alone) {
     task.era = era_.load(std::memory_order_relaxed);
     if (is_inline_) return run_inline(task);
     if (worker != any_worker) return bind(worker, task);
+    if (is_alone) {
+      task.kind = Task::Kind::mailed;
+      mailbox.post(task);
+      return sleep_.notify_of_mail();
+    }
     added_.push(task);
     sleep_.notify_any();
   }
@@ -89,6 +97,7 @@ class Scheduler {
   const std::shared_ptr<FailureLog> failures = std::make_shared<FailureLog>();
   std::vector<std::unique_ptr<WorkerState>> workers;
   DriverSleep driver_sleep;
+  Mailbox mailbox;
   alignas(apart) std::atomic<bool> is_driver_waiting = false;  // Only a hint.
 
  private:
@@ -98,13 +107,15 @@ class Scheduler {
   void offer_core_to_workers() const;
   void work(int index);
   bool take(WorkerState& worker, Task& task);
+  bool await_mail(const WorkerState& worker, Task& task);
+  void set_watching(WorkerState& worker, bool is_watching);
   void let_driver_get_ahead(std::uint64_t streak) const;
   bool search(int index, Task& task, std::uint64_t streak);
   void run_inline(Task& task);
   void run(WorkerState& worker, Task& task) noexcept;
   void count_end(WorkerState& worker, const Task& task, Task& end) noexcept;
   [[nodiscard]] std::uint64_t submitted_ended() const;
-  void publish_end(WorkerState& worker, Task& end);
+  void publish_end(WorkerState& worker, Task::Kind kind, Task& end);
 
   alignas(apart) const bool is_inline_;
   const int intra_op_threads_;

@@ -18,6 +18,10 @@
 //    after the producer's look, and then reads the queues: on its way to sleep it sees the task as
 //    in 1, and on its way to another task it wakes a worker as in 2.
 // 4. A task for one worker wakes that worker, whoever is searching.
+// 5. A worker watches the mailbox from when it takes a task from there until it sleeps or takes one
+//    from elsewhere. In 2, the driver leaves a task in the mailbox to a watcher, if there is one. A
+//    watcher that stops looks there, and acts as the producer of what it finds. So a round trip
+//    need not change the count of searchers.
 //
 // tests/model holds both handshakes for the Spin model checker. Change them together.
 
@@ -62,6 +66,22 @@ class WorkerSleep {
     if (beds_[worker].occupied.load(std::memory_order_relaxed)) wake(worker);
   }
 
+  void notify_of_mail() {
+    fences_.light();
+    if (sleeping_.load(std::memory_order_relaxed) == 0) return;
+    Fences::full();
+    if (watching_.load() == 0) wake_unless_searching();
+  }
+
+  void start_watching() { watching_.fetch_add(1); }
+
+  template <class Check>
+  void stop_watching(Check has_mail) {
+    watching_.fetch_sub(1);
+    Fences::full();
+    if (has_mail()) notify_any();
+  }
+
   void start_searching() { searching_.fetch_add(1); }
 
   template <class Check>
@@ -98,6 +118,7 @@ class WorkerSleep {
   Fences fences_;
   std::vector<Bed> beds_;
   std::atomic<int> sleeping_ = 0;  // The size of sleepers_.
+  std::atomic<int> watching_ = 0;
   alignas(apart) std::atomic<int> searching_ = 0;
   alignas(apart) std::mutex mutex_;
   std::vector<int> sleepers_;  // Guarded by mutex_. The last has the warmest cache.

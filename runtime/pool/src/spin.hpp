@@ -66,18 +66,25 @@ class Yielder {
   std::uint64_t last_jobs_ = 0;
 };
 
+/// Polls for about a microsecond. Returns whether `ready` held.
+template <class Ready>
+bool poll_briefly(Ready ready) {
+  constexpr int polls = 24;
+  for (int poll = 0; poll < polls; ++poll) {
+    if (ready()) return true;
+    pause_processor();
+  }
+  return false;
+}
+
 /// Polls for about as long as sleeping and being woken would take. Returns whether `ready` held.
 /// `hear_time` gets each reading of the clock, about one a microsecond.
 template <class Ready, class CountJobs, class HearTime>
 bool spin_until(Yielder& yielder, Ready ready, CountJobs count_jobs, HearTime hear_time) {
   constexpr auto longest = std::chrono::microseconds(30);
-  constexpr int polls_between_yields = 24;
   std::chrono::steady_clock::time_point deadline;
   for (int round = 0;; ++round) {
-    for (int poll = 0; poll < polls_between_yields; ++poll) {
-      if (ready()) return true;
-      pause_processor();
-    }
+    if (poll_briefly(ready)) return true;
     const auto now = std::chrono::steady_clock::now();
     hear_time(now);
     if (round == 0) deadline = now + longest;

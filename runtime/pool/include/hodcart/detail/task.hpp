@@ -48,14 +48,20 @@ class Task {
     }
   }
 
-  /// Moves another into an empty Task. It goes field by field: a load that spans two recent stores
-  /// waits for every earlier store, those to a queue's slot among them.
+  /// Moves another into an empty Task.
   void take(Task& other) noexcept {
+    relocate(other);
+    other.ops_ = nullptr;
+  }
+
+  /// The same, but `other` is over: it must not be destroyed. It goes field by field: a load that
+  /// spans two recent stores waits for every earlier store, those to a queue's slot among them.
+  void relocate(Task& other) noexcept {
     origin.where = other.origin.where;
     origin.modes = other.origin.modes;
     kind = other.kind;
     era = other.era;
-    ops_ = std::exchange(other.ops_, nullptr);
+    ops_ = other.ops_;
     if (ops_ != nullptr) ops_->relocate(other.storage_, storage_);
   }
 
@@ -68,6 +74,7 @@ class Task {
 
   enum class Kind : std::uint8_t {
     added,      // The driver sees its end.
+    mailed,     // The same, and it came through the Mailbox.
     submitted,  // A future sees its end.
     failure,    // An end that rethrows what its job threw.
   };
