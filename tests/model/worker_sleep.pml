@@ -117,7 +117,11 @@ active proctype producer() {
       fi
     :: d_step { !is_mail_out -> is_mail_out = true; buffered_mail++ };
       if
-      :: sleeping != 0 -> d_step { drain() }; if :: watching == 0 -> wake_unless_searching() :: else fi
+      :: sleeping != 0 ->
+#ifndef WITHOUT_MAILS_FENCE
+        d_step { drain() };
+#endif
+        if :: watching == 0 -> d_step { drain() }; wake_unless_searching() :: else fi
       :: else
       fi
     :: buffered_bound++;

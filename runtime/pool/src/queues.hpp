@@ -29,6 +29,10 @@ inline void prefetch_to_write(const void* line) {
 
 enum class Threads { one, many };
 
+struct Always {
+  bool operator()() const { return true; }
+};
+
 /// A ring after Dmitry Vyukov's bounded queue. A position's lap is the position less its slot's
 /// index. The slot's turn is the lap while it is free, and one more while it holds a task.
 template <Threads Producers, Threads Consumers>
@@ -59,12 +63,13 @@ class Ring {
     }
   }
 
-  /// Gives the first task to `use` where it lies. Its slot stays taken meanwhile.
-  template <class Use>
-  bool consume(Use use) {
+  /// Gives the first task to `use` where it lies. Its slot stays taken meanwhile. It is a task
+  /// that was there already when `may_take` said yes.
+  template <class Use, class Check = Always>
+  bool consume(Use use, Check may_take = {}) {
     for (std::size_t position = head_.load(std::memory_order_relaxed);;) {
       const Place place = place_of(position);
-      if (place.turn.load(std::memory_order_acquire) <= place.lap) return false;
+      if (place.turn.load(std::memory_order_acquire) <= place.lap || !may_take()) return false;
       if (!claim<Consumers>(head_, position)) continue;
       prefetch_to_write(place.ahead);
       Task* task = std::launder(static_cast<Task*>(place.task));
@@ -132,13 +137,16 @@ class Queue {
   }
 
   /// Gives the first task to `use`, which must not throw. No lock is held meanwhile.
-  template <class Use>
-  bool consume(Use use) {
-    return ring_.consume(use) ||
-           (overflowing_.load(std::memory_order_acquire) && consume_overflow(use));
+  template <class Use, class Check = Always>
+  bool consume(Use use, Check may_take = {}) {
+    return ring_.consume(use, may_take) ||
+           (overflowing_.load(std::memory_order_acquire) && consume_overflow(use, may_take));
   }
   /// `task` must be empty.
-  bool pop(Task& task) { return consume(move_to(task)); }
+  template <class Check = Always>
+  bool pop(Task& task, Check may_take = {}) {
+    return consume(move_to(task), may_take);
+  }
 
   /// Only a hint.
   [[nodiscard]] bool is_overflowing() const { return overflowing_.load(std::memory_order_relaxed); }
@@ -158,17 +166,20 @@ class Queue {
     overflowing_.store(true, std::memory_order_release);
   }
 
-  template <class Use>
-  [[gnu::noinline]] bool consume_overflow(Use use) {
+  template <class Use, class Check>
+  [[gnu::noinline]] bool consume_overflow(Use use, Check may_take) {
     Task task;
-    if (!pop_overflow(task)) return false;
+    if (!pop_overflow(task, may_take)) return false;
     use(task);
     return true;
   }
 
-  bool pop_overflow(Task& task) {
+  template <class Check>
+  bool pop_overflow(Task& task, Check may_take) {
     const std::lock_guard lock(mutex_);
-    if (ring_.consume(move_to(task))) return true;  // It may have filled up since the first look.
+    if (!overflow_.empty() && !may_take()) return false;
+    // The ring may have filled up since the first look.
+    if (ring_.consume(move_to(task), may_take)) return true;
     if (overflow_.empty()) return false;
     task.take(overflow_.front());
     overflow_.pop_front();

@@ -233,9 +233,8 @@ bool Scheduler::take(WorkerState& worker, Task& task) {
   worker.submitted_first = !worker.submitted_first;
   if (worker.submitted_first && submitted_.pop(task)) return true;
   if (worker.bound.pop(task)) return true;
-  // The mailbox's task is older than the queue's, so it shows once one of those does.
-  const bool has_added = added_.has_task();
-  if (mailbox.pop(task) || (has_added && added_.pop(task))) return true;
+  // A task in the mailbox is older than any in the queue.
+  if (added_.pop(task, [&] { return !mailbox.has_task(); }) || mailbox.pop(task)) return true;
   return !worker.submitted_first && submitted_.pop(task);
 }
 
@@ -282,6 +281,7 @@ void Scheduler::let_driver_get_ahead(std::uint64_t streak) const {
     if (std::exchange(latest, now) == Instant()) worker.idle.start(now);
   };
   const auto count_jobs = [&] { return ended(); };
+  Instant::duration slept{};
   while (!spin_until(
       worker.yielder, [&] { return take(worker, task) || is_stopping(); }, count_jobs, hear_time)) {
     driver_sleep.end_doze();
@@ -289,8 +289,10 @@ void Scheduler::let_driver_get_ahead(std::uint64_t streak) const {
     if (worker.trace) worker.trace->flush();
     sleep_.sleep(index,
                  [&] { return worker.bound.has_task() || has_shared_task() || is_stopping(); });
-    latest = std::chrono::steady_clock::now();
+    const Instant woken = std::chrono::steady_clock::now();
+    slept += woken - std::exchange(latest, woken);
   }
+  worker.yielder.note_sleep(slept);
   if (latest != Instant()) worker.idle.stop(latest);
   sleep_.stop_searching(has_shared_task);
   return static_cast<bool>(task);

@@ -18,8 +18,8 @@
 //    after the producer's look, and then reads the queues: on its way to sleep it sees the task as
 //    in 1, and on its way to another task it wakes a worker as in 2.
 // 4. A task for one worker wakes that worker, whoever is searching.
-// 5. A worker watches the mailbox from when it takes a task from there until it sleeps or takes one
-//    from elsewhere. In 2, the driver leaves a task in the mailbox to a watcher, if there is one. A
+// 5. A worker watches the mailbox from when it takes a mailed task until it sleeps or takes one of
+//    another kind. In 2, the driver leaves a task in the mailbox to a watcher, if there is one. A
 //    watcher that stops looks there, and acts as the producer of what it finds. So a round trip
 //    need not change the count of searchers.
 //

@@ -23,7 +23,13 @@ class Yielder {
 
  public:
   bool should_sleep(Clock::time_point now) {
-    return std::exchange(wants_other_core_, false) || now < crowded_until_;
+    return std::exchange(wants_other_core_, false) || now < crowded_until_ || long_sleeps_ > 1;
+  }
+
+  /// How long a whole wait slept. After two long sleeps running, the next spin is likely in vain.
+  void note_sleep(Clock::duration slept) {
+    constexpr auto long_sleep = std::chrono::microseconds(300);
+    long_sleeps_ = slept < long_sleep ? 0 : std::min(long_sleeps_ + 1, 2);
   }
 
   /// `count_jobs` tells a slice that went on the pool's own small jobs from one that was lost. It
@@ -58,6 +64,7 @@ class Yielder {
     switches_ = 0;
   }
 
+  int long_sleeps_ = 0;
   int switches_ = 0;
   bool wants_other_core_ = false;
   Clock::time_point counting_from_;
