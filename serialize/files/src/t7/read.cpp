@@ -285,8 +285,8 @@ class Reader {
 
   Value read_hash(const Hash& hash) {
     for (std::int64_t left = in_.count<std::int64_t>(); left > 0; --left) {
-      Value key = read_tds_entry();
-      hash.set(std::move(key), read_tds_entry());
+      const Value key = read_tds_entry();
+      hash.set(key, read_tds_entry());
     }
     return hash;
   }
