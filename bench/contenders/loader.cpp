@@ -40,7 +40,7 @@ class IdiomaticFashion : public data::datasets::Dataset<IdiomaticFashion> {
   at::Tensor labels_;
 };
 
-/// The same function that hodcart's `fill` calls, inside libtorch's loader.
+/// The same functions that hodcart calls, in the same order, inside libtorch's loader.
 class RawLoopFashion : public data::datasets::BatchDataset<RawLoopFashion, data::Example<>> {
  public:
   explicit RawLoopFashion(const Fashion& source) : source_(&source) {}
@@ -53,7 +53,8 @@ class RawLoopFashion : public data::datasets::BatchDataset<RawLoopFashion, data:
     auto* image = batch.data.data_ptr<float>();
     auto* label = batch.target.data_ptr<std::int64_t>();
     hodcart::Random& random = thread_random();
-    for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t row = 0, expected = 0; row < rows; ++row) {
+      for (; expected < rows && expected <= row + 2; ++expected) source_->expect(indices[expected]);
       source_->write_image(indices[row], random.bernoulli(), image + row * Fashion::pixels);
       label[row] = source_->labels[indices[row]];
     }

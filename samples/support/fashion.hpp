@@ -27,6 +27,13 @@ class Fashion : public hodcart::Dataset {
     row.span<std::int64_t>(1)[0] = labels[row.index()];
   }
 
+  // Without this, over half of the time goes on waiting for memory.
+  void expect(std::int64_t index) const noexcept override {
+    const std::uint8_t* image = &images[index * pixels];
+    for (int i = 0; i < pixels; i += 64) __builtin_prefetch(image + i);
+    __builtin_prefetch(&labels[index]);
+  }
+
   void write_image(std::int64_t index, bool flipped, float* out) const;
 
   std::vector<std::uint8_t> images;

@@ -20,6 +20,7 @@ namespace {
 class Squares : public Dataset {
  public:
   std::int64_t size() const override { return 1000; }
+  void expect(std::int64_t /*index*/) const noexcept override {}
   std::vector<Field> fields() const override {
     return {{.name = "image",
              .dtype = at::kFloat,

@@ -32,6 +32,25 @@ class Scratchy : public torch::data::datasets::Dataset<Scratchy> {
 
 }  // namespace
 
+TEST_CASE("a dataset is told of each example before it fills it, also under a subset and a split") {
+  struct Forewarned : Dataset {
+    [[nodiscard]] std::int64_t size() const override { return 300; }
+    [[nodiscard]] std::vector<Field> fields() const override { return {{"told", at::kLong, {}}}; }
+    void expect(std::int64_t index) const noexcept override { ++times_told[index]; }
+    void fill(Row& row) const override { row.span<std::int64_t>(0)[0] = times_told[row.index()]; }
+    mutable std::array<std::atomic<int>, 300> times_told{};
+  };
+  const auto whole = std::make_shared<Forewarned>();
+  const auto part = split(subset(whole, {299, 7, 150, 0, 42, 43, 44, 45}), {0.25, 0.75}, 1)[1];
+  const Loader loader(GENERATE(false, true) ? part : whole, {.batch_size = 50,
+                                                             .order = Order::shuffled,
+                                                             .workers = GENERATE(0, 2),
+                                                             .prefetch_next_epoch = false});
+  const Indices told = gather(loader.epoch(0), "told");
+  CHECK(told == Indices(told.size(), 1));
+  CHECK(std::accumulate(whole->times_told.begin(), whole->times_told.end(), 0) == std::ssize(told));
+}
+
 TEST_CASE("a tensor_dataset copies rows of any strides") {
   const at::Tensor table = at::arange(24.0).view({4, 6});
   const Dict tensors{{"plain", table},

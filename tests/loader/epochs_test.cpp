@@ -128,6 +128,21 @@ TEST_CASE("a batch that is held, viewed or saved by autograd is never overwritte
   CHECK(weight.grad().allclose(noise_of(2).sum(0)));
 }
 
+TEST_CASE("a deep prefetch is at most one batch short of its depth") {
+  std::atomic<int> filled = 0;
+  const auto pool = std::make_shared<Pool>(2);
+  const Loader loader(make_dataset(40, {{"x", at::kLong, {}}},
+                                   [&](Row& row) { row.span<std::int64_t>(0)[0] = ++filled; }),
+                      {.pool = pool, .prefetch = 6, .prefetch_next_epoch = false});
+  int read = 0;
+  for ([[maybe_unused]] const Batch& batch : loader.epoch(0)) {
+    ++read;
+    pool->synchronize();
+    CHECK(filled >= std::min(read + 5, 40));
+    CHECK(filled <= read + 6);
+  }
+}
+
 TEST_CASE("prefetching has its depth, and runs on into the next epoch") {
   std::atomic<int> fills = 0;
   const auto pool = std::make_shared<Pool>(2);

@@ -18,6 +18,8 @@ using namespace std::chrono_literals;
 constexpr Clock::duration run_time = 20us;
 constexpr Clock::duration helper_time = 100us;
 constexpr std::int64_t longest_run = 256;
+// Small rows take less time than a cache miss.
+constexpr std::int64_t rows_expected_ahead = 2;
 
 // It moves only every few milliseconds, but costs a fifth of the precise clock.
 auto coarse_time() {
@@ -132,7 +134,10 @@ void BatchWork::fill_run(RowFiller& filler, std::int64_t first, std::int64_t cou
   order_.resolve(indices);
 
   auto tick = coarse_time();
-  for (std::int64_t row = first; row < first + count; ++row) {
+  for (std::int64_t row = first, expected = 0; row < first + count; ++row) {
+    for (; expected < count && first + expected <= row + rows_expected_ahead; ++expected) {
+      shop_.dataset->expect(indices[expected]);
+    }
     try {
       filler.fill(*shop_.dataset, row, order_.random_at(plan.place_of(step(), row)));
     } catch (...) {
@@ -166,7 +171,7 @@ ExampleError BatchWork::error_for(const SkippedExample& example, std::string_vie
 }
 
 Batch BatchWork::deliver(std::int64_t& skipped) {
-  const bool has_to_wait = helpers_.empty() || !helpers_.front().ready();
+  const bool has_to_wait = !is_ready();
   const Clock::time_point since = has_to_wait ? Clock::now() : Clock::time_point();
   wait();
   if (has_to_wait) PoolAccess::trace_loader_wait(*shop_.options.pool, since);

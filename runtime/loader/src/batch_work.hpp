@@ -19,6 +19,7 @@ class BatchWork {
   ~BatchWork();
 
   [[nodiscard]] const Step& step() const { return batch_->step; }
+  [[nodiscard]] bool is_ready() const { return !helpers_.empty() && helpers_.front().ready(); }
   /// Asks the helpers to stop after their current rows.
   void cancel() { is_cancelled_.store(true, std::memory_order_relaxed); }
 

@@ -16,18 +16,56 @@ using detail::RowFiller;
 
 class LambdaDataset final : public Dataset {
  public:
-  LambdaDataset(std::int64_t size, std::vector<Field> fields, std::function<void(Row&)> fill)
-      : size_(size), fields_(std::move(fields)), fill_(std::move(fill)) {}
+  LambdaDataset(std::int64_t size, std::vector<Field> fields, std::function<void(Row&)> fill,
+                std::function<void(std::int64_t)> expect = nullptr)
+      : size_(size),
+        fields_(std::move(fields)),
+        fill_(std::move(fill)),
+        expect_(std::move(expect)) {}
 
   std::int64_t size() const override { return size_; }
   std::vector<Field> fields() const override { return fields_; }
   void fill(Row& row) const override { fill_(row); }
+  void expect(std::int64_t index) const noexcept override {
+    if (expect_) expect_(index);
+  }
 
  private:
   std::int64_t size_;
   std::vector<Field> fields_;
   std::function<void(Row&)> fill_;
+  std::function<void(std::int64_t)> expect_;
 };
+
+/// Its example `i` is the other's example `source_of(i)`.
+template <class SourceOf>
+class Selection final : public Dataset {
+ public:
+  Selection(std::shared_ptr<const Dataset> dataset, std::int64_t size, SourceOf source_of)
+      : dataset_(std::move(dataset)),
+        size_(size),
+        fields_(dataset_->fields()),
+        source_of_(std::move(source_of)) {}
+
+  std::int64_t size() const override { return size_; }
+  std::vector<Field> fields() const override { return fields_; }
+  void fill(Row& row) const override {
+    RowFiller::forward(row, *dataset_, source_of_(row.index()));
+  }
+  void expect(std::int64_t index) const noexcept override { dataset_->expect(source_of_(index)); }
+
+ private:
+  std::shared_ptr<const Dataset> dataset_;
+  std::int64_t size_;
+  std::vector<Field> fields_;
+  SourceOf source_of_;
+};
+
+template <class SourceOf>
+std::shared_ptr<Dataset> selection(std::shared_ptr<const Dataset> dataset, std::int64_t size,
+                                   SourceOf source_of) {
+  return std::make_shared<Selection<SourceOf>>(std::move(dataset), size, std::move(source_of));
+}
 
 const Dataset& present(const std::shared_ptr<const Dataset>& dataset) {
   if (!dataset) fail("expected a dataset, but the pointer is null");
@@ -45,9 +83,23 @@ struct Column {
       row.tensor(field).copy_(tensor.select(0, row.index()));
       return;
     }
-    const auto* first = static_cast<const std::byte*>(tensor.const_data_ptr());
-    std::memcpy(RowFiller::memory(row, field, tensor.scalar_type()),
-                first + row.index() * tensor.stride(0) * tensor.element_size(), plain_row_bytes);
+    std::memcpy(RowFiller::memory(row, field, tensor.scalar_type()), start_of(row.index()),
+                plain_row_bytes);
+  }
+
+  void prefetch(std::int64_t index) const {
+    constexpr std::size_t line = 64;
+    constexpr std::size_t most = 1024;  // By then the processor follows on its own.
+    if (plain_row_bytes == 0) return;
+    const std::byte* start = start_of(index);
+    const std::size_t bytes = std::min(plain_row_bytes, most);
+    for (std::size_t at = 0; at < bytes; at += line) __builtin_prefetch(start + at);
+    __builtin_prefetch(start + bytes - 1);
+  }
+
+  [[nodiscard]] const std::byte* start_of(std::int64_t index) const {
+    return static_cast<const std::byte*>(tensor.const_data_ptr()) +
+           index * tensor.stride(0) * tensor.element_size();
   }
 
   at::Tensor tensor;
@@ -89,9 +141,14 @@ std::shared_ptr<Dataset> tensor_dataset(const Dict& tensors) {
            quote(fields.front().name), " has ", columns.front().tensor.size(0));
     }
   }
-  return make_dataset(columns.front().tensor.size(0), std::move(fields), [columns](Row& row) {
+  const auto fill = [columns](Row& row) {
     for (std::size_t field = 0; field < columns.size(); ++field) columns[field].copy_to(row, field);
-  });
+  };
+  const auto expect = [columns](std::int64_t index) {
+    for (const Column& column : columns) column.prefetch(index);
+  };
+  return std::make_shared<LambdaDataset>(columns.front().tensor.size(0), std::move(fields), fill,
+                                         expect);
 }
 
 std::shared_ptr<Dataset> subset(std::shared_ptr<const Dataset> dataset,
@@ -103,9 +160,8 @@ std::shared_ptr<Dataset> subset(std::shared_ptr<const Dataset> dataset,
     }
   }
   const std::int64_t size = std::ssize(indices);
-  return make_dataset(size, dataset->fields(), [dataset, indices = std::move(indices)](Row& row) {
-    RowFiller::forward(row, *dataset, indices[row.index()]);
-  });
+  return selection(std::move(dataset), size,
+                   [indices = std::move(indices)](std::int64_t i) { return indices[i]; });
 }
 
 std::vector<std::shared_ptr<Dataset>> split(std::shared_ptr<const Dataset> dataset,
@@ -125,9 +181,8 @@ std::vector<std::shared_ptr<Dataset>> split(std::shared_ptr<const Dataset> datas
     so_far += fraction;
     const std::int64_t rounded = std::llround(so_far * static_cast<double>(size));
     const std::int64_t end = &fraction == &fractions.back() ? size : std::min(rounded, size);
-    parts.push_back(make_dataset(end - start, dataset->fields(), [=](Row& row) {
-      RowFiller::forward(row, *dataset, order(start + row.index()));
-    }));
+    parts.push_back(
+        selection(dataset, end - start, [=](std::int64_t i) { return order(start + i); }));
     start = end;
   }
   return parts;

@@ -57,6 +57,10 @@ Pass::~Pass() {
 void Pass::top_up() {
   Workshop& shop = core_->shop;
   auto& queue = pipeline_.queue;
+  // A slow reader's main cost is waking a worker, so with plenty ready it asks for two at once.
+  constexpr int plenty = 4;
+  if (std::ssize(queue) >= std::max(*shop.options.prefetch, plenty) && queue.back()->is_ready())
+    return;
   const std::int64_t own_steps = shop.plan->steps_from(step_->start);
   while (std::ssize(queue) <= *shop.options.prefetch) {
     std::optional<Step> next = step_;

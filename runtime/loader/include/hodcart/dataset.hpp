@@ -107,6 +107,9 @@ class Dataset {
   /// Writes every element of every field of example `row.index()`, and draws only from
   /// `row.random()`. It runs on many workers at once, with grad mode off.
   virtual void fill(Row& row) const = 0;
+  /// A hint that this worker will soon fill that example, for `__builtin_prefetch`. `fill` must
+  /// not rely on it.
+  virtual void expect(std::int64_t /*index*/) const noexcept {}
 };
 
 }  // namespace hodcart
