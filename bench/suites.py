@@ -79,7 +79,7 @@ def pool(arena: Arena) -> Iterator[Row]:
 
     compiler = (sys.executable, "-B", str(ROOT / "bench/peer_compiler.py"))
     contest = arena.contest(
-        "compile_file", [Contender("hodcart", compiler), Contender("Tensor.h", compiler)], 3
+        "compile_file", [Contender("hodcart", compiler), Contender("Tensor.h", compiler)], 5
     )
     yield contest.row(
         "compiling a file that adds one job", "seconds", "s", Target(1 / 2, ["Tensor.h"])
@@ -121,7 +121,7 @@ def handoff(arena: Arena) -> Iterator[Row]:
 
     readers = {"Hash": 2, "Hash, 1 thread": 1, "shared_mutex": 2}
     tables = [Contender(name, arguments={"threads": n}) for name, n in readers.items()]
-    contest = arena.contest("look_up", tables, 9, reads_per_write=0)
+    contest = arena.contest("look_up", tables, 21, reads_per_write=0)
     yield contest.row(
         "look-ups in a million entries from 2 threads",
         "rate",

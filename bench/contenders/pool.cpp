@@ -125,6 +125,7 @@ double seconds_of_bare_trips(int trips) {
 
 Measurements round_trips(const Request& request) {
   constexpr int trips = 20'000;
+  std::this_thread::sleep_for(20ms);  // The last contender's workers may still be spinning.
   if (request.contender() == "two bare threads") {
     return {{"microseconds", 1e6 * seconds_of_bare_trips(trips) / trips}};
   }

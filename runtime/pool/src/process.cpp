@@ -13,14 +13,6 @@ namespace {
 
 constinit std::atomic<std::uint64_t> next_pool_id = 0;
 
-int cpus_in_affinity_mask() {
-  std::array<cpu_set_t, 8> masks{};  // One holds only 1,024 CPUs.
-  if (sched_getaffinity(0, sizeof(masks), masks.data()) != 0) {
-    return static_cast<int>(std::thread::hardware_concurrency());
-  }
-  return CPU_COUNT_S(sizeof(masks), masks.data());
-}
-
 // An unlimited quota is "max" in version 2 of control groups, and -1 in version 1.
 int within_quota(int cpus, std::istream& quota_from, std::istream& period_from) {
   std::int64_t quota = 0;
@@ -49,7 +41,15 @@ int within_control_groups(int cpus) {
 
 }  // namespace
 
-int available_cpus() { return std::max(within_control_groups(cpus_in_affinity_mask()), 1); }
+int detail::cpus_in_affinity_mask() {
+  std::array<cpu_set_t, 8> masks{};  // One holds only 1,024 CPUs.
+  if (sched_getaffinity(0, sizeof(masks), masks.data()) != 0) {
+    return static_cast<int>(std::thread::hardware_concurrency());
+  }
+  return CPU_COUNT_S(sizeof(masks), masks.data());
+}
+
+int available_cpus() { return std::max(within_control_groups(detail::cpus_in_affinity_mask()), 1); }
 
 detail::PoolId detail::new_pool_id() {
   [[maybe_unused]] static const int watching_forks =

@@ -18,4 +18,6 @@ inline bool is_inherited(PoolId pool) {
 }
 [[noreturn]] void throw_inherited();
 
+int cpus_in_affinity_mask();
+
 }  // namespace hodcart::detail

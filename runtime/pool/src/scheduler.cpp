@@ -6,6 +6,7 @@
 #include <hodcart/detail/describe.hpp>
 
 #include "job_context.hpp"
+#include "process.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -34,7 +35,9 @@ Scheduler::Scheduler(const PoolOptions& options, PoolId pool, std::size_t capaci
     : id(pool),
       is_inline_(options.workers == 0),
       intra_op_threads_(options.intra_op_threads),
-      ends_per_doze_(capacity / 2 / std::max(options.workers, 1)),
+      // Only as many workers run at once as there are cores.
+      ends_per_doze_(capacity / 2 /
+                     std::max(std::min(options.workers, cpus_in_affinity_mask()), 1)),
       added_(std::min(capacity, largest_ring)),
       submitted_(submit_ring),
       sleep_(options.workers) {

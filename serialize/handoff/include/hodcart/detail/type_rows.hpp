@@ -5,10 +5,9 @@
 #include <array>
 #include <bitset>
 #include <boost/pfr/core.hpp>
-#include <chrono>
 #include <complex>
 #include <deque>
-#include <filesystem>
+#include <filesystem>  // It declares durations too; <chrono> would add a second to each compile.
 #include <forward_list>
 #include <hodcart/mode.hpp>
 #include <hodcart/shared_containers.hpp>
