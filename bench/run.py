@@ -29,7 +29,12 @@ PACKAGES = [
 ]
 
 
-def machine() -> dict[str, str]:
+def stolen_seconds() -> float:
+    """How long, since boot, a virtual machine's CPUs have waited for their host."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
+def machine(stolen: float, seconds: float) -> dict[str, str]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = model[1] if model else platform.machine()
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
@@ -44,6 +49,7 @@ def machine() -> dict[str, str]:
     return {
         "Date": datetime.date.today().isoformat(),
         "Machine": f"{len(os.sched_getaffinity(0))} CPUs ({processor}), {memory:.0f} GiB, Linux",
+        "Run": f"{seconds:.0f} s, in which the host withheld {stolen:.0f} s of CPU time",
         "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
     }
 
@@ -84,7 +90,7 @@ def main() -> None:
     output = BUILD / "bench"
     output.mkdir(exist_ok=True)
     rows = []
-    start = monotonic()
+    start, stolen_before = monotonic(), stolen_seconds()
     for name in options.suites or SUITES:
         print(f"\n== {name}, at {monotonic() - start:.0f} s", flush=True)
         with arena_for(name, options.rounds) as arena:
@@ -92,10 +98,10 @@ def main() -> None:
                 print(terminal_lines(row), flush=True)
                 rows.append(row)
 
-    results = Results(machine(), rows)
+    results = Results(machine(stolen_seconds() - stolen_before, monotonic() - start), rows)
     results.write(output / "results.json")
     write_charts(results, output)
-    print(f"\nwrote build/bench/results.json and its charts, after {monotonic() - start:.0f} s")
+    print(f"\nwrote build/bench/results.json and its charts, after {results.machine['Run']}")
     if old:
         print("\n".join(changes(old, results)) or "nothing moved beyond the noise")
     if options.publish:

@@ -147,8 +147,10 @@ def study(arena: Arena) -> Iterator[Row]:
     cases["a Hash of a million strings"] = {"hash": True}
 
     for case, arguments in cases.items():
+        is_slow = "hash" in arguments or arguments["bytes"] >= 64 * MIB
+        rounds = 3 if is_slow else 11
         contest = arena.contest(
-            "hand_over", named(*WAYS), 3, **{"workers": 2, "tensors": 1} | arguments
+            "hand_over", named(*WAYS), rounds, **{"workers": 2, "tensors": 1} | arguments
         )
         yield contest.row(f"Round trip, median: {case}", "median", "µs")
         yield contest.row(f"Round trip, 99th percentile: {case}", "p99", "µs")
