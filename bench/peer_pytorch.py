@@ -34,6 +34,7 @@ def save_and_load(request: Request) -> Measurements:
     torch.set_num_threads(len(os.sched_getaffinity(0)))  # As in a program that sets nothing.
     tensors = {f"layer{i}.weight": torch.full((elements,), float(i)) for i in range(count)}
 
+    warm_free_memory(count * elements * 5)
     start = perf_counter()
     if is_torch:
         torch.save(tensors, path)

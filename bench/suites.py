@@ -198,8 +198,11 @@ def loader(arena: Arena) -> Iterator[Row]:
 def images(arena: Arena) -> Iterator[Row]:
     idiomatic = "idiomatic libtorch"
     contenders = named("hodcart", "hodcart, cached", idiomatic)
-    contenders += [Contender("DataLoader", PYTORCH, every=2), Contender("DALI", inputs.dali())]
-    contest = arena.contest("photo_epoch", contenders, 5, data=inputs.photo_crops(2000, 500, 375))
+    contenders += [
+        Contender("DataLoader", PYTORCH, every=4),
+        Contender("DALI", inputs.dali(), every=2),
+    ]
+    contest = arena.contest("photo_epoch", contenders, 9, data=inputs.photo_crops(2000, 500, 375))
     contest.require_agreement("mean_label", 0.1)
     contest.require_agreement("mean_value", 0.1)
     yield contest.row(

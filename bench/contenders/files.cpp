@@ -106,6 +106,7 @@ Measurements save_and_load(const Request& request) {
 
   Measurements measured;
   auto save = saver(request.contender(), tensors, path);
+  warm_free_memory(count * bytes * 5 / 4);  // For the page cache.
   measured["save_memory"] = peak_mib_of([&] { measured["save"] = 1e3 * seconds_of(save); });
   save = nullptr;
   tensors.clear();
