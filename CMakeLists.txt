@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hodcart VERSION 0.1.0 LANGUAGES CXX)
+project(hodcart VERSION 0.2.0 LANGUAGES CXX)
 
 option(HODCART_BUILD_COMMAND "Build the hodcart command" ${PROJECT_IS_TOP_LEVEL})
 option(HODCART_BUILD_TESTS "Build the tests, which need Catch2" OFF)
@@ -8,6 +8,7 @@ option(HODCART_BUILD_BENCH "Build the benchmarks, which need oneTBB and Taskflow
 set(HODCART_VISION AUTO CACHE STRING "Build hodcart::vision: ON, OFF, or AUTO if its libraries exist")
 option(HODCART_ASIO "Build hodcart::asio" ON)
 option(HODCART_WERROR "Treat warnings as errors" OFF)
+option(HODCART_PRECOMPILE "Precompile libtorch's headers for the tests and the samples" OFF)
 set(HODCART_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as thread")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -19,9 +20,12 @@ include(GNUInstallDirs)
 include(cmake/Rooms.cmake)
 
 find_package(Torch REQUIRED GLOBAL)
-find_package(Boost 1.86 CONFIG REQUIRED GLOBAL)
+find_package(Boost 1.81 CONFIG REQUIRED GLOBAL)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED GLOBAL)
+find_package(fmt 9 CONFIG REQUIRED GLOBAL)
 find_package(Threads REQUIRED GLOBAL)
+include(cmake/FileLibraries.cmake)
+include(cmake/Precompiled.cmake)
 
 add_subdirectory(serialize/handoff)
 add_subdirectory(serialize/files)

@@ -7,6 +7,8 @@ dependencies:
   # The library
   - libtorch=2.13.*=cpu*
   - libboost-devel=1.91
+  - fmt=12.1
+  - libarchive=3.8
   - libdeflate=1.25
   - zlib=1.3
   - nlohmann_json=3.12
@@ -15,12 +17,10 @@ dependencies:
   - libjpeg-turbo=3.2
   - libpng=1.6
   - libwebp-base=1.6
-  - libarchive=3.8
   # Building and linting
   - gxx_linux-64=15
   - cmake=4.4
   - ninja=1.13
-  - ccache=4.14
   - mold=2.40
   - pkg-config=0.29
   - clang=22.1

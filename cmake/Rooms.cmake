@@ -4,7 +4,9 @@ function(hodcart_compile_options target)
   # Most of a file's compile time goes on libtorch's headers, so a target's files compile as one.
   set_target_properties(${target} PROPERTIES
     CXX_EXTENSIONS OFF UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
+    # Position-independent code may otherwise not inline one of our functions into another.
+    -fno-semantic-interposition)
   if(HODCART_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
   endif()
@@ -12,6 +14,15 @@ function(hodcart_compile_options target)
     target_compile_options(${target} PRIVATE
       -fsanitize=${HODCART_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_link_options(${target} PUBLIC -fsanitize=${HODCART_SANITIZE})
+  endif()
+endfunction()
+
+# For a target whose time goes in libtorch and hodcart, and not in its own code.
+function(hodcart_build_quickly target)
+  target_compile_options(${target} PRIVATE -O0)
+  if(HODCART_PRECOMPILE)
+    target_compile_options(${target} PRIVATE -fPIC)
+    target_precompile_headers(${target} REUSE_FROM hodcart_precompiled)
   endif()
 endfunction()
 
@@ -30,10 +41,13 @@ function(hodcart_room name)
   target_include_directories(hodcart_${name} PUBLIC
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(hodcart_${name} PUBLIC ${room_USES} PRIVATE ${room_PRIVATE})
-  # Position-independent code may otherwise not inline one of our functions into another.
-  target_compile_options(hodcart_${name} PRIVATE -fno-semantic-interposition)
+  target_link_libraries(hodcart_${name} PUBLIC ${room_USES} PRIVATE ${room_PRIVATE}
+    # As headers alone, it cannot clash with the release of it that libtorch was built with.
+    $<BUILD_INTERFACE:fmt::fmt-header-only>)
   hodcart_compile_options(hodcart_${name})
+  if(HODCART_SANITIZE AND HODCART_PRECOMPILE)
+    hodcart_build_quickly(hodcart_${name})
+  endif()
   hodcart_export(${name})
   install(DIRECTORY include/ TYPE INCLUDE)
 endfunction()

@@ -12,8 +12,8 @@ endif()
 
 add_custom_target(hodcart_samples)
 function(hodcart_sample name)
-  hodcart_program(${name} SOURCES ${name}.cpp USES hodcart::hodcart CLI11::CLI11 ${ARGN})
-  target_compile_options(${name} PRIVATE -O0)  # Their time goes in libtorch and hodcart.
+  hodcart_program(${name} SOURCES ${name}.cpp USES hodcart::hodcart CLI11::CLI11 fmt::fmt-header-only ${ARGN})
+  hodcart_build_quickly(${name})
   add_dependencies(hodcart_samples ${name})
 endfunction()
 

@@ -91,12 +91,12 @@ int train(const Settings& settings) {
 
   if (!settings.report.empty()) {
     hodcart::save(hodcart::Dict{{"model", hodcart::state_dict(model)}, {"seen", seen}},
-                  std::format("{}{}.pt", settings.report, shard.rank));
+                  fmt::format("{}{}.pt", settings.report, shard.rank));
   }
   if (shard.rank == 0) {
     const hodcart::Loader test(std::make_shared<Fashion>(settings.data, Fashion::Part::test),
                                {.batch_size = 1000});
-    std::cout << std::format("test accuracy {:.1f}%\n", samples::percent_right(model, test));
+    std::cout << fmt::format("test accuracy {:.1f}%\n", samples::percent_right(model, test));
   }
   return 0;
 }

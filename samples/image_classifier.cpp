@@ -119,7 +119,7 @@ int main(int argc, char** argv) {
         hodcart::split(std::make_shared<hodcart::ImageFolder>(folder, images), fractions)[1];
     model.eval();
     if (held_out->size() > 0) {
-      std::cout << std::format("held-out accuracy {:.1f}%\n",
+      std::cout << fmt::format("held-out accuracy {:.1f}%\n",
                                samples::percent_right(model, hodcart::Loader(held_out, options)));
     }
     return 0;

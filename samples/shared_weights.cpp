@@ -84,7 +84,7 @@ int main(int argc, char** argv) {
     const hodcart::Loader test(std::make_shared<Fashion>(data, Fashion::Part::test),
                                {.batch_size = 1000, .pool = pool});
     std::cout << pool->stats()
-              << std::format("test accuracy {:.1f}%\n", samples::percent_right(model, test));
+              << fmt::format("test accuracy {:.1f}%\n", samples::percent_right(model, test));
     return 0;
   });
 }

@@ -5,4 +5,5 @@ hodcart_room(loader
     src/random.cpp src/row.cpp src/shard.cpp src/stats.cpp src/stack_rows.cpp src/workshop.cpp
   USES hodcart::pool)
 # A fused multiply-add rounds differently, and the random streams must be the same everywhere.
-set_source_files_properties(src/order.cpp src/random.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(src/order.cpp src/random.cpp PROPERTIES
+  COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)

@@ -5,4 +5,5 @@ hodcart_room(vision
   USES hodcart::loader
   PRIVATE PkgConfig::hodcart_image_libraries)
 # Without fused multiply-adds, every processor gives the same bytes.
-set_source_files_properties(src/crop.cpp src/resize.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(src/crop.cpp src/resize.cpp PROPERTIES
+  COMPILE_OPTIONS "-ffp-contract=off;$<$<BOOL:${HODCART_SANITIZE}>:-O1>" SKIP_PRECOMPILE_HEADERS ON)

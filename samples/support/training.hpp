@@ -2,13 +2,14 @@
 
 // What the trainers have in common.
 
+#include <fmt/format.h>
 #include <torch/nn/modules/linear.h>
 #include <torch/optim/optimizer.h>
+#include <torch/optim/schedulers/lr_scheduler.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
-#include <format>
 #include <hodcart/loader.hpp>
 #include <hodcart/params.hpp>
 #include <iostream>
@@ -17,8 +18,11 @@ namespace samples {
 
 /// 784-256-10.
 struct Perceptron : torch::nn::Module {
-  at::Tensor forward(const at::Tensor& images) { return output(hidden(images.flatten(1)).relu()); }
+  at::Tensor forward(const at::Tensor& images) {
+    return output(at::dropout(hidden(images.flatten(1)).relu(), dropout, is_training()));
+  }
 
+  double dropout = 0;
   torch::nn::Linear hidden = register_module("hidden", torch::nn::Linear(784, 256));
   torch::nn::Linear output = register_module("output", torch::nn::Linear(256, 10));
 };
@@ -26,24 +30,35 @@ struct Perceptron : torch::nn::Module {
 /// All that a run needs to go on. Its tensors are the live ones.
 inline hodcart::Dict checkpoint_of(const torch::nn::Module& model,
                                    const torch::optim::Optimizer& optimizer,
-                                   const hodcart::Value& position) {
-  return {{"model", hodcart::state_dict(model)},
-          {"optimizer", hodcart::state_dict(optimizer)},
-          {"position", position}};
+                                   const hodcart::Value& position,
+                                   const torch::optim::LRScheduler* schedule = nullptr) {
+  hodcart::Dict run{{"model", hodcart::state_dict(model)},
+                    {"optimizer", hodcart::state_dict(optimizer, model)},
+                    {"random", hodcart::state_dict(at::globalContext().defaultGenerator(at::kCPU))},
+                    {"position", position}};
+  if (schedule != nullptr) run.set("schedule", hodcart::state_dict(*schedule));
+  return run;
 }
 
 /// Returns the loader's position.
 inline hodcart::Value restore(const std::filesystem::path& path, torch::nn::Module& model,
-                              torch::optim::Optimizer& optimizer) {
-  const hodcart::Value checkpoint = hodcart::load(path);
-  hodcart::load_state_dict(model, checkpoint["model"]);
-  hodcart::load_state_dict(optimizer, checkpoint["optimizer"]);
-  return checkpoint["position"];
+                              torch::optim::Optimizer& optimizer,
+                              torch::optim::LRScheduler* schedule = nullptr) {
+  const auto run = hodcart::load(path).as<hodcart::Dict>();
+  hodcart::load_state_dict(model, run["model"]);
+  hodcart::load_state_dict(optimizer, run["optimizer"], model);
+  if (const auto random = run.get("random")) {
+    hodcart::load_state_dict(at::globalContext().defaultGenerator(at::kCPU), *random);
+  }
+  if (schedule != nullptr && run.contains("schedule"))
+    hodcart::load_state_dict(*schedule, run["schedule"]);
+  return run["position"];
 }
 
 template <class Model>
 double percent_right(Model& model, const hodcart::Loader& loader) {
   const at::NoGradGuard no_grad;
+  model.eval();
   double right = 0;
   double seen = 0;
   for (const hodcart::Batch& batch : loader.epoch(0)) {
@@ -74,7 +89,7 @@ class EpochProgress {
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - started_;
     const std::string bar =
         '[' + std::string(filled, '=') + std::string(parts - filled, ' ') + "] ";
-    std::cout << std::format("{}epoch {} {}{}/{}  loss {:.3f}  {:.0f} examples a second{}",
+    std::cout << fmt::format("{}epoch {} {}{}/{}  loss {:.3f}  {:.0f} examples a second{}",
                              is_terminal_ ? "\r" : "", epoch_ + 1, is_terminal_ ? bar : " ", done_,
                              steps_, loss_ / examples_, examples_ / time.count(),
                              is_terminal_ ? "\033[K" : "\n")
@@ -110,16 +125,17 @@ inline std::atomic<bool> was_interrupted = false;
 /// returns false.
 template <class Model>
 bool train(Model& model, torch::optim::Optimizer& optimizer, const hodcart::Loader& loader,
-           int epochs, const CheckpointOptions& checkpoints) {
+           int epochs, const CheckpointOptions& checkpoints,
+           torch::optim::LRScheduler* schedule = nullptr) {
   hodcart::Value position;
-  if (checkpoints.resume) position = restore(checkpoints.path, model, optimizer);
+  if (checkpoints.resume) position = restore(checkpoints.path, model, optimizer, schedule);
 
   // The job gets a copy, so training goes on while it writes. One worker keeps the saves in order.
   hodcart::Pool saver({.workers = 1, .capacity = 2});
   const auto save = [&] {
     saver.addjob(hodcart::job(
         [](const hodcart::Dict& state, const std::string& to) { hodcart::save(state, to); },
-        hodcart::copy(checkpoint_of(model, optimizer, position)), checkpoints.path));
+        hodcart::copy(checkpoint_of(model, optimizer, position, schedule)), checkpoints.path));
   };
   for (const int signal : {SIGINT, SIGTERM})
     std::signal(signal, [](int) { was_interrupted = true; });
@@ -136,6 +152,7 @@ bool train(Model& model, torch::optim::Optimizer& optimizer, const hodcart::Load
             at::cross_entropy_loss(model.forward(batch["image"]), batch["label"]);
         error.backward();
         optimizer.step();
+        if (schedule != nullptr) schedule->step();
         loss = error.item<double>();
       }
       position = batch.position();

@@ -121,7 +121,8 @@ TEST_CASE("a pool that ends completes each outstanding operation with an error")
     Pool pool(1);
     for (int i = 0; i < 3; ++i) {
       async_addjob(
-          pool, [] { testing::eventually(detail::is_in_dying_pool); }, recording(io, outcomes));
+          pool, [] { testing::eventually(hodcart::detail::is_in_dying_pool); },
+          recording(io, outcomes));
     }
   }
   Pool pool({.workers = 1, .handoff = Handoff::copy});

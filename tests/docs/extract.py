@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-DECLARATION = re.compile(r"^(int main|class|template|boost::asio::awaitable)", re.MULTILINE)
+DECLARATION = re.compile(r"^(int main|void|class|template|boost::asio::awaitable)", re.MULTILINE)
 
 out, *pages = map(Path, sys.argv[1:])
 parts = ['#include "docs/prelude.hpp"']

@@ -23,6 +23,7 @@ extern hodcart::Pool pool;
 extern std::shared_ptr<hodcart::Dataset> dataset;
 extern std::shared_ptr<torch::nn::Module> model;
 extern torch::optim::Optimizer& optimizer;
+extern torch::optim::LRScheduler& scheduler;
 
 void step(const at::Tensor& inputs, const at::Tensor& labels);
 void do_some_work();

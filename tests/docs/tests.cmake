@@ -7,6 +7,7 @@ target_include_directories(manual PRIVATE .)
 target_link_libraries(manual PRIVATE hodcart::hodcart hodcart::vision hodcart::asio)
 hodcart_compile_options(manual)
 set_target_properties(manual PROPERTIES UNITY_BUILD OFF)
-target_compile_options(manual PRIVATE -O0 -Wno-unused -Wno-unused-parameter
+hodcart_build_quickly(manual)
+target_compile_options(manual PRIVATE -Wno-unused -Wno-unused-parameter
   $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)  # GCC takes the pages for headers.
 add_dependencies(hodcart_tests manual)

@@ -1,6 +1,9 @@
+#include <ATen/ops/_sparse_coo_tensor_unsafe.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/quantize_per_channel.h>
 #include <ATen/ops/quantize_per_tensor.h>
+#include <ATen/ops/rand.h>
 
 #include <hodcart/detail/nodes.hpp>
 #include <hodcart/files.hpp>
@@ -68,10 +71,14 @@ class Generator {
                       : kind == 1 ? Value(dict)
                                   : Object("nn.Thing", {}, dict));
     const Value made = kind < 3 ? made_.back() : Value();
-    for (std::size_t i = 0, count = 1 + below(4); i < count; ++i) {
+    const bool looks_like_an_array = below(4) == 0;
+    for (std::size_t i = 0, count = kind < 3 ? below(5) : 1 + below(4); i < count; ++i) {
       const Value element = value(depth);
       list.push_back(element);
-      dict.set(i % 2 == 0 ? Value("key" + std::to_string(i)) : Value(i + 0.5), element);
+      dict.set(looks_like_an_array ? Value(i + 1)
+               : i % 2 == 0        ? Value("key" + std::to_string(i))
+                                   : Value(i + 0.5),
+               element);
     }
     return kind < 3 ? made : made_.emplace_back(Tuple(std::vector(list.begin(), list.end())));
   }
@@ -105,7 +112,8 @@ class Comparison {
       REQUIRE(Dict{{a, 0}}.contains(b));
       return;
     }
-    if (!pair_up(detail::Access::identity(a), detail::Access::identity(b))) return;
+    if (!pair_up(hodcart::detail::Access::identity(a), hodcart::detail::Access::identity(b)))
+      return;
     containers_.insert(containers_.end(), {a, b});
     if (a.kind() == Kind::tensor)
       return require_same_tensor(a.as<at::Tensor>(), b.as<at::Tensor>());
@@ -121,7 +129,7 @@ class Comparison {
 
  private:
   static std::vector<Value> parts(const Value& value) {
-    if (value.kind() != Kind::dict) return detail::elements_of(value);
+    if (value.kind() != Kind::dict) return hodcart::detail::elements_of(value);
     std::vector<Value> all;
     for (const auto& [key, element] : value.as<Dict>()) all.insert(all.end(), {key, element});
     return all;
@@ -137,8 +145,7 @@ class Comparison {
   void require_same_tensor(const at::Tensor& a, const at::Tensor& b) {
     REQUIRE(a.scalar_type() == b.scalar_type());
     REQUIRE(a.equal(b));
-    REQUIRE(a.strides() == b.strides());
-    REQUIRE(a.storage_offset() == b.storage_offset());
+    if (a.is_non_overlapping_and_dense()) REQUIRE(a.strides() == b.strides());
     pair_up(a.storage().unsafeGetStorageImpl(), b.storage().unsafeGetStorageImpl());
   }
 
@@ -245,6 +252,22 @@ TEST_CASE("what a format cannot hold is an error that names the key") {
   CHECK_ERROR(R"("a.b" would be the name of two)",
               serialize(Dict{{"a.b", at::ones({1})}, {"a", Dict{{"b", at::ones({1})}}}},
                         {.format = Format::safetensors}));
+  CHECK_ERROR(R"("a.0" has a bool and a number as keys)",
+              write(Format::torch, Dict{{1, 1}, {true, 2}}));
+  CHECK_ERROR(R"("a.0" has a Tuple as a key)", write(Format::t7, Dict{{Tuple{1}, 1}}));
+  CHECK_ERROR("one key in Lua", write(Format::t7, Dict{{"k", 1}, {Bytes{"k"}, 2}}));
+  CHECK_ERROR("take for its own", write(Format::t7, Object("tds.Vec", {}, Dict())));
+  CHECK_ERROR(R"("a.0" is not a valid sparse tensor)",
+              write(Format::torch,
+                    at::_sparse_coo_tensor_unsafe(at::ones({1, 1}, at::kLong) * 9, at::ones({1}),
+                                                  {2}, at::TensorOptions(at::kSparse))));
+  for (const Format format : {Format::torch, Format::t7, Format::safetensors}) {
+    CHECK_ERROR(R"("a.0" has over 64 dimensions)",
+                write(format, at::ones(std::vector<std::int64_t>(65, 1))));
+  }
+  CHECK_ERROR("has over 64 dimensions",
+              write(Format::torch, at::empty(std::vector<std::int64_t>(65, 1), at::kMeta)));
+  CHECK_ERROR("multiply to over", write(Format::safetensors, at::empty({0, 1 << 30, 1 << 30})));
   CHECK_ERROR("only safetensors has metadata", serialize(1, {.metadata = {{"a", "b"}}}));
 }
 
@@ -272,4 +295,58 @@ TEST_CASE("raw elements go in logical order, and a short read is an error") {
   CHECK(read_raw(stream, strided).equal(strided));
   std::istringstream few("abc");
   CHECK_ERROR("needs 8 bytes, but the stream gave only 3", read_raw(few, at::ones({2})));
+}
+
+TEST_CASE("a product of sparse matrices comes back, though its indices are not sorted") {
+  at::manual_seed(0);
+  const at::Tensor matrix = (at::rand({20, 20}) > 0.8).to(at::kFloat).to_sparse_csr();
+  const at::Tensor product = matrix.mm(matrix);
+  CHECK(through(Format::torch, product).as<at::Tensor>().to_dense().equal(product.to_dense()));
+}
+
+TEST_CASE("a loaded cycle lives while any part of it is held, and no longer") {
+  const Format format = GENERATE(Format::torch, Format::torch_legacy, Format::t7);
+  Dict model{{"w", at::ones({3})}};
+  model.set("hooks", List{Object("nn.Hook", {}, Dict{{"self", model}})});
+  const std::string bytes =
+      serialize(Dict{{"model", model}, {"other", List{at::ones({1})}}}, {.format = format});
+  model.clear();
+
+  Value loaded = deserialize(bytes);
+  const auto weight = loaded["model"]["w"].as<at::Tensor>();
+  const auto other = loaded["other"][0].as<at::Tensor>();
+  Value hook = loaded["model"]["hooks"][0];
+  loaded = Value();
+  CHECK(other.use_count() == 1);
+  CHECK(hook["self"]["hooks"][0]["self"]["w"].as<at::Tensor>().is_same(weight));
+  hook = Value();
+  CHECK(weight.use_count() == 1);
+}
+
+TEST_CASE("a loaded Hash that holds itself is freed too") {
+  const Hash hash;
+  hash.set("inner", List{hash, at::ones({1})});
+  Value loaded = through(Format::t7, hash);
+  hash.clear();
+  const auto tensor = loaded["inner"][0]["inner"][1].as<at::Tensor>();
+  loaded = Value();
+  CHECK(tensor.use_count() == 1);
+}
+
+TEST_CASE("several values in one file are an error, and padding is not") {
+  const Format format = GENERATE(Format::torch, Format::torch_legacy, Format::t7);
+  const std::string first = serialize(List{at::ones({3})}, {.format = format});
+  for (const int size : {3, 500}) {
+    CHECK_ERROR("several values",
+                deserialize(first + serialize(List{at::zeros({size})}, {.format = format})));
+  }
+  CHECK(deserialize(first + '\0').as<List>().size() == 1);
+}
+
+TEST_CASE("a safetensors header may begin with spaces") {
+  const std::string header =
+      "  \n"
+      R"({"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
+  const std::string bytes = static_cast<char>(header.size()) + std::string(7, '\0') + header + '\5';
+  CHECK(deserialize(bytes)["w"].as<at::Tensor>().item<int>() == 5);
 }

@@ -5,15 +5,14 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/eye.h>
 #include <ATen/ops/quantize_per_tensor.h>
-#include <sanitizer/lsan_interface.h>
 
 #include <fstream>
+#include <hodcart/detail/graph.hpp>
 #include <hodcart/files.hpp>
 #include <hodcart/pickle.hpp>
 #include <iostream>
 
 #include "picture.hpp"
-#include "unfinished.hpp"
 
 using namespace hodcart;
 using namespace std::string_literals;
@@ -31,13 +30,11 @@ constexpr std::array formats{Format::torch, Format::torch_legacy, Format::torchs
                              Format::t7,    Format::t7_ascii,     Format::safetensors};
 
 // A few bytes of strides may stand for any number of elements.
-bool has_huge_tensor(const Value& value, detail::Identities& seen) {
-  if (value.kind() == Kind::tensor) return value.as<at::Tensor>().numel() > 1 << 12;
-  if (value.kind() < Kind::list || !seen.insert(detail::Access::identity(value)).second)
-    return false;
+bool has_huge_tensor(const Value& root) {
   bool found = false;
-  detail::for_each_part(value,
-                        [&](const Value& part) { found = found || has_huge_tensor(part, seen); });
+  detail::for_each_reachable(root, [&](const Value& value) {
+    found = found || (value.kind() == Kind::tensor && value.as<at::Tensor>().numel() > 1 << 12);
+  });
   return found;
 }
 
@@ -52,12 +49,10 @@ auto unless_refused(Action action) -> std::optional<decltype(action())> {
 
 void write_and_read_back(const std::optional<Value>& loaded) {
   if (!loaded) return;
-  detail::Unfinished cycles;  // They are the caller's to break.
-  detail::Identities seen;
-  if (has_huge_tensor(cycles.add_all(*loaded), seen)) return;
+  if (has_huge_tensor(*loaded)) return;
   for (const Format format : formats) {
     const auto bytes = unless_refused([&] { return serialize(*loaded, {.format = format}); });
-    if (bytes) cycles.add_all(deserialize(*bytes));
+    if (bytes) std::ignore = deserialize(*bytes);
   }
 }
 
@@ -69,7 +64,9 @@ std::vector<Value> seed_values() {
   hash.set("key", bytes);
   const Vec vec;
   vec.push_back(3);
+  const at::Tensor table = at::arange(24, at::kFloat).view({4, 6});
   return {List{base, base.view({2, 3}).t()},
+          List{table.slice(1, 1, 3), table.select(1, 2), table.select(0, 3).slice(0, 4)},
           Dict{{"a.b", base.slice(0, 1, 5, 2)}, {"c", bytes}},
           Dict{{"one", shared}, {7, shared}, {"flag", true}},
           Tuple{Value(), std::int64_t{1} << 40, Bytes{"\xff\0"s}, base.storage()},
@@ -153,9 +150,6 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const Target& target = chosen_target();
   const std::string_view bytes(reinterpret_cast<const char*>(data), size);
-  // A Hash or Vec holds snapshots, and nobody can break a cycle inside one of those.
-  std::optional<__lsan::ScopedDisabler> known_leak;
-  if (bytes.find("tds") != std::string_view::npos) known_leak.emplace();
   target.run(bytes);
   return 0;
 }

@@ -183,3 +183,24 @@ TEST_CASE("nesting has a limit, and deep values are destroyed without recursion"
   CHECK_ERROR("nested more than 2000", pack(Handoff::share, nested(2001)));
   CHECK_ERROR("nested more than 2000", pack(Handoff::copy, nested(300'000)));
 }
+
+TEST_CASE("the cycles of a message die with it, and its values share them") {
+  const at::Tensor x = at::ones({1});
+  List inner{x};
+  Dict outer{{"inner", inner}};
+  inner.push_back(Tuple{outer});
+  inner.push_back(inner);
+  {
+    auto [first, second] =
+        unpack<Value, Value>(pack(Handoff::share, Value(inner), Value(List{outer})));
+    CHECK(first[1][0].as<Dict>().is(second[0].as<Dict>()));
+    first = Value();
+    CHECK(second[0]["inner"][2][0].as<at::Tensor>().is_same(x));
+
+    const Hash hash;
+    hash.set("cycle", outer);
+    CHECK(hash["cycle"]["inner"][1][0]["inner"][0].as<at::Tensor>().is_same(x));
+  }
+  CHECK(x.use_count() == 2);
+  inner.clear();
+}

@@ -5,7 +5,7 @@
 
 #include <hodcart/handoff.hpp>
 
-#include "support/testing.hpp"
+#include "support/views.hpp"
 
 using namespace hodcart;
 
@@ -15,9 +15,45 @@ at::Tensor through(Handoff mode, const at::Tensor& tensor) {
   return std::get<0>(unpack<at::Tensor>(pack(mode, tensor)));
 }
 
+struct Row {
+  at::Tensor elements;
+};
+
 }  // namespace
 
-TEST_CASE("a copy clones each storage once, whole, so views still alias") {
+template <>
+struct hodcart::Codec<Row> {
+  static at::Tensor encode(const Row& row) { return row.elements; }
+  static Row decode(const at::Tensor& elements) { return {elements.view({-1})}; }
+};
+
+TEST_CASE("a copy holds what random views reach, shared as it was, and nothing else") {
+  for (unsigned seed = 1000; seed < 1300; ++seed) {
+    CAPTURE(seed);
+    const std::vector<at::Tensor> views = testing::random_views(seed);
+    testing::require_just_what_is_reached(
+        views, std::get<0>(unpack<std::vector<at::Tensor>>(pack(Handoff::copy, views))));
+  }
+}
+
+TEST_CASE("a copy of a view takes only its elements, unless a later value needs more") {
+  const at::Tensor table = at::arange(10'000.0).view({100, 100});
+  CHECK(through(Handoff::copy, table[3]).storage().nbytes() == 400);
+  const auto [row, all] =
+      unpack<at::Tensor, Value>(pack(Handoff::copy, table[3], Value(List{table})));
+  CHECK(row.is_alias_of(all[0].as<at::Tensor>()));
+  CHECK(row.storage_offset() == 300);
+}
+
+TEST_CASE("a Codec inside a container never sees the writer's memory") {
+  const at::Tensor table = at::ones({4, 4});
+  const at::Tensor first = table[0];
+  const auto [plain, rows] = unpack<at::Tensor, std::vector<Row>>(
+      pack(Handoff::copy, first, std::vector<Row>{{first}, {table[1]}}));
+  for (const Row& row : rows) CHECK((row.elements.is_alias_of(plain) && !plain.is_alias_of(table)));
+}
+
+TEST_CASE("a copy clones each storage once, so views still alias") {
   const at::Tensor base = at::arange(12.0).view({3, 4});
   const auto [whole, column, storage] = unpack<at::Tensor, at::Tensor, c10::Storage>(
       pack(Handoff::copy, base, base.select(1, 2), base.storage()));

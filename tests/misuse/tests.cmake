@@ -1,6 +1,7 @@
 add_library(misuse OBJECT misuse/misuse.cpp)
 target_link_libraries(misuse PRIVATE hodcart::pool)
 hodcart_compile_options(misuse)
+hodcart_build_quickly(misuse)
 add_dependencies(hodcart_tests misuse)
 
 add_test(NAME misuse COMMAND_EXPAND_LISTS COMMAND ${CMAKE_CURRENT_LIST_DIR}/check

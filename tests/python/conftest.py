@@ -27,6 +27,15 @@ def command():
 
 
 @pytest.fixture
+def saved(tmp_path):
+    def save(value, name="in.pt", **options):
+        torch.save(value, tmp_path / name, **options)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.fixture
 def peer(tmp_path):
     """Sends a request to a C++ program. The reply has to pass torch.load's default checks."""
 

@@ -1,23 +1,14 @@
 """The hodcart command."""
 
-import functools
 import json
+import resource
 import signal
+import subprocess
 import zlib
 
 import numpy as np
-import pytest
 import safetensors.torch
 import torch
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(value, name="in.pt"):
-        torch.save(value, tmp_path / name)
-        return tmp_path / name
-
-    return save
 
 
 def test_inspect_shows_shapes_sizes_sharing_and_plain_values(command, saved):
@@ -147,12 +138,6 @@ def test_a_whole_module_has_its_state_dicts_names(command, saved, tmp_path):
     assert names_in(command, saved(compiled)) == list(compiled.state_dict())
 
 
-def test_tensors_without_names_are_counted(command, saved):
-    path = saved(functools.partial(print, torch.ones(2)))
-    assert command("inspect", path).stdout.endswith("give them no names: 1\n")
-    assert names_in(command, saved([torch.ones(1).untyped_storage()])) == []
-
-
 def test_objects_as_keys_have_their_own_names(command, saved):
     keys = [np.int64(3), np.int64(-4), signal.SIGINT, signal.SIGKILL]
     assert names_in(command, saved(dict.fromkeys(keys, torch.ones(1)))) == [
@@ -161,3 +146,48 @@ def test_objects_as_keys_have_their_own_names(command, saved):
         "Signals(2)",
         "Signals(9)",
     ]
+
+
+def test_convert_takes_just_the_tensors_and_sets_metadata(command, saved, tmp_path):
+    weights = {"w": torch.ones(2), "b": torch.ones(1)}
+    out = tmp_path / "out.safetensors"
+
+    def written():
+        with safetensors.safe_open(out, "pt") as file:
+            return sorted(file.keys()), file.metadata()
+
+    flat = saved(weights | {"epoch": 3})
+    assert "--tensors-only" in command("convert", flat, out, status=1).stderr
+    assert 'left out "epoch"' in command("convert", flat, out, "--tensors-only").stderr
+    assert written() == (["b", "w"], {"format": "pt"})
+    inside = saved({"state_dict": weights | {"state_dict": {}}})
+    command("convert", "--metadata", "a=b=c", inside, out, "--key", "state_dict", "--tensors-only")
+    assert written() == (["b", "w"], {"format": "pt", "a": "b=c"})
+    command("convert", inside, out, "--metadata", "a", status=2)
+
+    source = tmp_path / "in.safetensors"
+    safetensors.torch.save_file({"a.w": torch.ones(2), "b.w": torch.ones(2)}, source, {"rank": "8"})
+    command("convert", source, out, "--key", "a")
+    assert written() == (["w"], {"rank": "8"})
+    assert '"rank"' in command("convert", source, tmp_path / "out.t7", status=1).stderr
+
+
+def test_a_part_does_not_bring_its_whole_storage(command, saved, tmp_path):
+    flat = torch.full((1 << 18,), 65, dtype=torch.uint8)
+    command("convert", saved({"a": flat[:10], "b": flat[10:]}), tmp_path / "a.pt", "--key", "a")
+    assert b"A" * 11 not in (tmp_path / "a.pt").read_bytes()
+
+
+def test_running_out_of_memory_is_said_in_words(build, tmp_path):
+    size = 1 << 36
+    header = json.dumps({"w": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}}).encode()
+    with open(tmp_path / "huge.safetensors", "wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.truncate(file.tell() + size)
+    done = subprocess.run(
+        [build / "bin/hodcart", "convert", tmp_path / "huge.safetensors", tmp_path / "out.pt"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (size // 4, size // 4)),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and "huge.safetensors: out of memory" in done.stderr

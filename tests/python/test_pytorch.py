@@ -62,6 +62,7 @@ def test_torch_load_reads_what_cpp_made(peer):
     assert made["view"].stride() == (1, 4)
     assert torch.equal(made["bits"], made["base"].view(torch.int32))
     assert same_memory(made["base"], made["view"]) and same_memory(made["base"], made["bits"])
+    assert made["learned"].requires_grad and same_memory(made["learned"], made["as_ints"])
     assert made["plain"] == (None, True, -1, 255, 1 << 40, 0.5, "ü", b"\xff", b"")
     assert made["hash"] == {"k": [3]}
 
@@ -174,6 +175,8 @@ def test_nothing_in_a_file_is_executed(command, tmp_path):
         ("SGD", {"momentum": 0.8, "nesterov": True}),
         ("Adam", {"betas": (0.7, 0.9), "weight_decay": 0.1}),
         ("AdamW", {}),
+        ("RMSprop", {"momentum": 0.5}),
+        ("Adagrad", {"lr_decay": 0.1}),
     ],
 )
 def test_a_run_moves_between_the_languages(peer, name, options):
@@ -199,6 +202,113 @@ def test_a_run_moves_between_the_languages(peer, name, options):
     going_on = peer("torch_peer", from_cpp | {"optimizer_class": name, "input": inputs, "steps": 1})
     train(model, optimizer, inputs, 1)
     torch.testing.assert_close(going_on["model"], dict(model.state_dict()))
+
+
+def resume_in_cpp(peer, model, optimizer, name, **more):
+    request = {"optimizer_class": name, "input": torch.eye(4), "steps": 0}
+    return peer(
+        "torch_peer", request | {"model": model.state_dict(), "optimizer": optimizer} | more
+    )
+
+
+def test_a_schedule_and_a_generator_move_between_the_languages(peer):
+    def start():
+        model = network()
+        sgd = torch.optim.SGD(model.parameters(), 0.1, nesterov=1, momentum=0.5, fused=True)
+        return model, sgd, torch.optim.lr_scheduler.StepLR(sgd, 3, 0.5)
+
+    def rates(sgd, schedule, steps):
+        return [(sgd.step(), schedule.step(), sgd.param_groups[0]["lr"])[2] for _ in range(steps)]
+
+    model, sgd, schedule = start()
+    rates(sgd, schedule, 2)
+    state = {"schedule": schedule.state_dict(), "random": torch.get_rng_state()}
+    reply = resume_in_cpp(peer, model, sgd.state_dict(), "SGD", steps=2, **state)
+    assert torch.equal(reply["drawn"], torch.rand(2))
+    assert torch.equal(reply["random"], torch.get_rng_state())
+    group = reply["optimizer"]["param_groups"][0]
+    assert (group["lr"], group["initial_lr"], group["fused"]) == (
+        rates(sgd, schedule, 2)[1],
+        0.1,
+        True,
+    )
+
+    _, resumed, resumed_schedule = start()
+    resumed.load_state_dict(reply["optimizer"])
+    resumed_schedule.load_state_dict(reply["schedule"])
+    assert rates(resumed, resumed_schedule, 7) == rates(sgd, schedule, 7)
+
+
+@pytest.mark.parametrize(
+    "spelling", ["reversed", "text ids", "names as ids", "numpy", "transformers"]
+)
+def test_an_optimisers_state_loads_however_python_spelled_it(peer, spelling):
+    model = network()
+    named = list(model.named_parameters())
+    adamw = torch.optim.AdamW(named[::-1] if spelling == "reversed" else model.parameters(), 0.25)
+    train(model, adamw, torch.randn(5, 4), 1)
+    state = adamw.state_dict()
+    group = state["param_groups"][0]
+    if spelling == "text ids":
+        state["state"] = {str(key): value for key, value in state["state"].items()}
+    if spelling == "names as ids":
+        state["state"] = {named[key][0]: value for key, value in state["state"].items()}
+        group["params"] = [name for name, _ in named[::-1]]
+    if spelling == "numpy":
+        group |= {"lr": np.float64(0.25), "amsgrad": np.False_, "initial_lr": np.float32(1)}
+    if spelling == "transformers":
+        kept = "lr", "betas", "eps", "weight_decay", "params"
+        state["param_groups"] = [{key: group[key] for key in kept} | {"correct_bias": True}]
+    back = resume_in_cpp(peer, model, state, "AdamW")["optimizer"]
+    assert back["param_groups"][0]["lr"] == 0.25
+    for index, (_, parameter) in enumerate(named):
+        assert torch.equal(back["state"][index]["exp_avg"], adamw.state[parameter]["exp_avg"])
+
+
+@pytest.mark.parametrize("name", ["RAdam", "NAdam", "Adamax"])
+def test_the_state_of_adams_relatives_is_not_adams(peer, name):
+    model = network()
+    state = getattr(torch.optim, name)(model.parameters()).state_dict()
+    assert "not the state of Adam" in resume_in_cpp(peer, model, state, "Adam")
+
+
+def test_a_batch_counter_is_missed_only_where_python_misses_it(peer):
+    state = network().state_dict()
+    del state["2.num_batches_tracked"]
+    request = {"optimizer_class": "SGD", "input": torch.eye(4), "steps": 0}
+    assert "is missing" in peer("torch_peer", request | {"model": state})
+    assert "model" in peer("torch_peer", request | {"model": dict(state)})
+
+
+def test_pythons_own_containers_and_numbers_index_as_in_python(peer, tmp_path):
+    value = {
+        "counts": collections.Counter(a=2),
+        "size": torch.Size([4, 5]),
+        "max": torch.tensor([[1.0, 7.0]]).max(1),
+        "numbers": [np.float64(0.75), np.float16(-2), np.int8(-3), np.uint32(2**31)],
+    }
+    torch.save(value, tmp_path / "in.pt")
+    paths = [["counts", "a"], ["size", 0], ["size", 1], ["max", 0], ["max", 1]]
+    paths += [["numbers", index] for index in range(4)]
+    found = peer("torch_peer", {"file": str(tmp_path / "in.pt"), "paths": paths})
+    assert found == [value[first][second] for first, second in paths]
+
+
+@pytest.mark.parametrize("form", ["torch", "torch-legacy"])
+def test_python_loads_any_views_of_a_storage(command, tmp_path, form):
+    random = np.random.default_rng(0)
+    saved = []
+    for _ in range(200):
+        table = torch.randn(4, 6, 4)
+        for _ in range(random.integers(1, 4)):
+            cuts = [slice(*sorted(random.integers(0, 7, 2)), random.integers(1, 3)) for _ in "ab"]
+            view = table[tuple(cuts)].permute(*random.permutation(3))
+            saved.append(view.requires_grad_() if random.random() < 0.3 else view)
+    torch.save(saved, tmp_path / "in.pt")
+    command("convert", tmp_path / "in.pt", tmp_path / "out.pt", "--format", form)
+    for ours, theirs in zip(torch.load(tmp_path / "out.pt"), saved, strict=True):
+        assert torch.equal(ours, theirs) and ours.requires_grad == theirs.requires_grad
+    assert (tmp_path / "out.pt").stat().st_size < (tmp_path / "in.pt").stat().st_size
 
 
 def test_safetensors_reads_ours_and_we_read_its(command, tmp_path):
@@ -230,6 +340,7 @@ def test_torchscript_gives_its_state_dict(command, tmp_path):
     back = torch.load(tmp_path / "out.pt")
     assert list(back) == list(model.state_dict())
     torch.testing.assert_close(back, model.state_dict())
+    assert back.__torchscript__ == {"not_state": 1}
 
 
 def test_a_repacked_big_endian_file_opens(command, tmp_path):

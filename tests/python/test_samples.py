@@ -68,7 +68,8 @@ def test_workers_change_the_callers_tensor(sample):
 
 def test_a_killed_and_resumed_run_ends_with_the_same_bits(sample, data, tmp_path):
     def trainer(name, *args):
-        return sample("fashion_mnist", "--data", data, "--checkpoint", tmp_path / name, *args)
+        options = "--dropout", 0.3, "--halve-every", 17, "--checkpoint", tmp_path / name
+        return sample("fashion_mnist", "--data", data, *options, *args)
 
     # Checkpoints come every 3 of an epoch's 8 steps. A kill that leaves one at its end is repeated.
     position = {"next": EXAMPLES}

@@ -4,9 +4,7 @@
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/container/sequential.h>
 #include <torch/nn/modules/linear.h>
-#include <torch/optim/adam.h>
-#include <torch/optim/adamw.h>
-#include <torch/optim/sgd.h>
+#include <torch/optim.h>
 
 #include <hodcart/params.hpp>
 
@@ -22,6 +20,10 @@ std::unique_ptr<optim::Optimizer> optimizer_named(const std::string& name,
     return std::make_unique<optim::SGD>(model.parameters(), optim::SGDOptions(0.1).momentum(0.9));
   if (name == "Adam")
     return std::make_unique<optim::Adam>(model.parameters(), optim::AdamOptions(0.1).amsgrad(true));
+  if (name == "RMSprop")
+    return std::make_unique<optim::RMSprop>(model.parameters(),
+                                            optim::RMSpropOptions(0.01).centered(true));
+  if (name == "Adagrad") return std::make_unique<optim::Adagrad>(model.parameters(), 0.1);
   return std::make_unique<optim::AdamW>(model.parameters(), 0.1);
 }
 
@@ -29,33 +31,57 @@ Value train(const Dict& request) {
   nn::Sequential model(nn::Linear(4, 8), nn::Tanh(), nn::BatchNorm1d(8), nn::Linear(8, 2));
   const auto optimizer = optimizer_named(request["optimizer_class"].as<std::string>(), *model);
   if (request.contains("model")) load_state_dict(*model, request["model"]);
-  if (request.contains("optimizer")) load_state_dict(*optimizer, request["optimizer"]);
+  if (request.contains("optimizer")) load_state_dict(*optimizer, request["optimizer"], *model);
+  optim::StepLR schedule(*optimizer, 3, 0.5);
+  if (request.contains("schedule")) load_state_dict(schedule, request["schedule"]);
+  const at::Generator& generator = at::globalContext().defaultGenerator(at::kCPU);
+  if (request.contains("random")) load_state_dict(generator, request["random"]);
   const auto input = request["input"].as<at::Tensor>();
   for (int step = 0; step < request["steps"].as<int>(); ++step) {
     optimizer->zero_grad();
     model->forward(input).sub(input.slice(1, 2)).square().mean().backward();
     optimizer->step();
+    if (request.contains("schedule")) schedule.step();
   }
   model->eval();
-  return Dict{{"model", state_dict(*model)},
-              {"optimizer", state_dict(*optimizer)},
-              {"output", model->forward(input).detach()}};
+  return Dict{{"model", state_dict(*model)},      {"optimizer", state_dict(*optimizer, *model)},
+              {"schedule", state_dict(schedule)}, {"drawn", at::rand({2})},
+              {"random", state_dict(generator)},  {"output", model->forward(input).detach()}};
 }
 
 Value made_in_cpp() {
   const at::Tensor base = at::arange(12.0);
+  const at::Tensor learned = at::ones({2}).requires_grad_();
   const Hash hash;
   hash.set("k", Vec{AtomicCounter(3)});
   return Dict{{"base", base},
               {"view", base.view({3, 4}).t().slice(0, 1)},
               {"bits", base.view(at::kInt)},
+              {"as_ints", learned.detach().view(at::kInt)},
+              {"learned", learned},
               {"plain", Tuple{Value(), true, -1, 255, 1LL << 40, 0.5, "ü", Bytes{"\xff"}, Bytes()}},
               {"hash", hash}};
 }
 
+/// What C++ reads at each path of keys.
+Value look_up(const Dict& request) {
+  const Value loaded = load(request["file"].as<std::string>());
+  List found;
+  for (const Value& keys : request["paths"].as<List>()) {
+    Value value = loaded;
+    for (const Value& key : keys.as<List>()) value = value[key];
+    found.push_back(value.kind() == Value::Kind::object ? value.as<double>() : value);
+  }
+  return found;
+}
+
+Value answer(const Dict& request) try {
+  if (request.empty()) return made_in_cpp();
+  return request.contains("paths") ? look_up(request) : train(request);
+} catch (const Error& error) {
+  return error.what();
+}
+
 }  // namespace
 
-int main(int /*argc*/, char** argv) {
-  const auto request = load(argv[1]).as<Dict>();
-  save(request.empty() ? made_in_cpp() : train(request), argv[2]);
-}
+int main(int /*argc*/, char** argv) { save(answer(load(argv[1]).as<Dict>()), argv[2]); }

@@ -44,7 +44,7 @@ TEST_CASE("stats count jobs, time, the queue's depth and bytes") {
   CHECK(stats.jobs == 8);
   CHECK(stats.queue_high_water == 7);
   CHECK(stats.bytes_shared == 1024 + 4);
-  CHECK(stats.bytes_copied == 1024);
+  CHECK(stats.bytes_copied == 4);
   REQUIRE(stats.workers.size() == 2);
   CHECK(stats.workers[1].jobs == 7);
   CHECK(stats.workers[1].busy_seconds >= 0.02);

@@ -1,7 +1,7 @@
 #include "stats.hpp"
 
+#include <fmt/format.h>
 #include <algorithm>
-#include <format>
 #include <hodcart/loader_options.hpp>
 #include <ostream>
 
@@ -77,15 +77,15 @@ LoaderStats detail::StatsRecorder::report(int workers) const {
 }
 
 std::ostream& operator<<(std::ostream& out, const LoaderStats& stats) {
-  out << std::format("{} examples in {:.2f} s: {:.0f} a second", stats.examples, stats.seconds,
+  out << fmt::format("{} examples in {:.2f} s: {:.0f} a second", stats.examples, stats.seconds,
                      stats.examples_per_second);
-  if (stats.skipped > 0) out << std::format(", and {} skipped", stats.skipped);
-  out << std::format("\nthe loop waited {:.1f}% of the time; {} worker{} busy {:.1f}% of it\n",
+  if (stats.skipped > 0) out << fmt::format(", and {} skipped", stats.skipped);
+  out << fmt::format("\nthe loop waited {:.1f}% of the time; {} worker{} busy {:.1f}% of it\n",
                      100 * stats.waiting, stats.workers, stats.workers == 1 ? " was" : "s were",
                      100 * stats.busy);
   const char* before = "slowest examples: ";
   for (const auto [index, seconds] : stats.slowest) {
-    out << std::exchange(before, ", ") << std::format("{} ({:.3g} ms)", index, 1e3 * seconds);
+    out << std::exchange(before, ", ") << fmt::format("{} ({:.3g} ms)", index, 1e3 * seconds);
   }
   return out << (stats.slowest.empty() ? "" : "\n") << advice(stats) << '\n';
 }

@@ -7,8 +7,8 @@
 #include <atomic>
 #include <bit>
 #include <boost/align/align_up.hpp>
-#include <boost/container/deque.hpp>
 #include <cstdlib>
+#include <deque>
 #include <hodcart/detail/task.hpp>
 #include <mutex>
 
@@ -198,10 +198,7 @@ class Queue {
   Ring<Producers, Consumers> ring_;
   alignas(apart) std::atomic<bool> overflowing_ = false;
   alignas(apart) std::mutex mutex_;
-  // Guarded by mutex_. A std::deque would allocate for every four tasks.
-  boost::container::deque<Task, void,
-                          boost::container::deque_options_t<boost::container::block_size<256>>>
-      overflow_;
+  std::deque<Task> overflow_;  // Guarded by mutex_.
 };
 
 }  // namespace hodcart::detail

@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 #include <ostream>
 
 #include "scheduler.hpp"
@@ -26,13 +26,13 @@ PoolStats detail::Scheduler::stats() const {
 
 std::ostream& operator<<(std::ostream& out, const PoolStats& stats) {
   constexpr double mib = 1 << 20;
-  out << std::format(
+  out << fmt::format(
       "{} jobs, {} cancelled, at most {} at once; {:.1f} MiB shared, {:.1f} MiB copied\n",
       stats.jobs, stats.cancelled, stats.queue_high_water,
       static_cast<double>(stats.bytes_shared) / mib, static_cast<double>(stats.bytes_copied) / mib);
   for (std::size_t index = 0; index < stats.workers.size(); ++index) {
     const auto [jobs, busy, idle] = stats.workers[index];
-    out << std::format("worker {}: {} jobs, busy {:.3f} s, idle {:.3f} s\n", index, jobs, busy,
+    out << fmt::format("worker {}: {} jobs, busy {:.3f} s, idle {:.3f} s\n", index, jobs, busy,
                        idle);
   }
   return out;

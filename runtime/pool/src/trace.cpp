@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <fmt/format.h>
 #include <boost/algorithm/string/replace.hpp>
 #include <charconv>
-#include <format>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -19,7 +19,7 @@ std::string json_string(const std::string& text) {
 }
 
 const std::string& thread_ids() {
-  thread_local const std::string ids = std::format(R"("pid":{},"tid":{})", getpid(), gettid());
+  thread_local const std::string ids = fmt::format(R"("pid":{},"tid":{})", getpid(), gettid());
   return ids;
 }
 
@@ -32,6 +32,7 @@ void append_microseconds(std::string& text, std::chrono::nanoseconds time) {
 }  // namespace
 
 std::shared_ptr<TraceFile> TraceFile::open(const std::filesystem::path& option) {
+  if (option.native().find('\0') != std::string::npos) fail("the trace's name has a NUL character");
   const char* variable = std::getenv("HODCART_TRACE");
   const std::string pattern = !option.empty()       ? option.native()
                               : variable != nullptr ? variable
@@ -85,7 +86,7 @@ void TraceFile::append(std::string_view events) noexcept {
 
 [[gnu::noinline]] void TraceBuffer::name_thread(std::string_view name) {
   events_ +=
-      std::format(",\n{{\"ph\":\"M\",\"name\":\"thread_name\",{},\"args\":{{\"name\":\"{}\"}}}}",
+      fmt::format(",\n{{\"ph\":\"M\",\"name\":\"thread_name\",{},\"args\":{{\"name\":\"{}\"}}}}",
                   thread_ids(), name);
 }
 

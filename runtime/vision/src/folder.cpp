@@ -49,6 +49,7 @@ detail::ImageIndex index_folder(const fs::path& root) try {
   constexpr std::string_view expected =
       "a folder of pictures for each class, as in train/cat/1.jpg";
   const std::string shown = printable(root.native());
+  if (root.native().find('\0') != std::string::npos) fail(shown, ": its name has a NUL character");
   if (!fs::is_directory(root)) fail(shown, ": there is no such folder; it should hold ", expected);
   detail::ImageIndex index{.classes = list(root).folders};
   if (index.classes.empty()) fail(shown, ": it has no classes; it should hold ", expected);

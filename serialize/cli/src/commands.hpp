@@ -25,6 +25,8 @@ struct ConvertOptions {
   std::string out;
   std::optional<std::string> key;
   std::optional<Format> format;
+  bool tensors_only = false;
+  std::map<std::string, std::string> metadata;
 };
 void convert(const ConvertOptions& options);
 

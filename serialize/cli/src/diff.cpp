@@ -1,4 +1,6 @@
 #include <cmath>
+#include <hodcart/detail/numpy.hpp>
+#include <set>
 
 #include "commands.hpp"
 #include "reading.hpp"
@@ -23,11 +25,12 @@ struct Errors {
     if (is_same_dtype && first.view(at::kByte).equal(second.view(at::kByte))) return;
     const auto wide = first.is_complex() || second.is_complex() ? at::kComplexDouble : at::kDouble;
     // Large integers can be equal as doubles.
-    const bool is_exact = first.scalar_type() == at::kLong && is_same_dtype;
+    const bool is_exact =
+        (first.scalar_type() == at::kLong || first.scalar_type() == at::kUInt64) && is_same_dtype;
     const at::Tensor a = first.to(wide);
     const at::Tensor b = second.to(wide);
     const at::Tensor differs =
-        is_exact ? first.ne(second)
+        is_exact ? first.view(at::kLong).ne(second.view(at::kLong))
                  : a.ne(b).logical_and(a.isnan().logical_and(b.isnan()).logical_not());
     const at::Tensor errors = a.sub(b).abs().masked_select(differs);
     if (errors.numel() == 0) return;
@@ -62,7 +65,7 @@ Difference compare_tensors(const at::Tensor& first, const at::Tensor& second) {
       return "the bits differ";  // A dtype without arithmetic.
     }
     if (errors.count > 0) {
-      text += std::format("{}{} of {} elements differ, largest error {:.6g}",
+      text += fmt::format("{}{} of {} elements differ, largest error {:.6g}",
                           text.empty() ? "" : "; ", errors.count, a.numel(), errors.largest);
     }
   }
@@ -74,8 +77,13 @@ bool is_number(const Value& value) {
 }
 
 bool is_same_plain_value(const Value& a, const Value& b) {
-  if (a.kind() >= Kind::list && a.kind() <= Kind::vec)
-    return b.kind() >= Kind::list && b.kind() <= Kind::vec;
+  if (a.kind() >= Kind::list && a.kind() <= Kind::vec) {
+    if (b.kind() < Kind::list || b.kind() > Kind::vec) return false;
+    const detail::Named ours = *detail::children(a);
+    return std::ranges::equal(ours, *detail::children(b), [](const auto& x, const auto& y) {
+      return is_same_plain_value(x.second, y.second);
+    });
+  }
   if (is_number(a) && is_number(b)) return Dict{{a, true}}.contains(b);
   if (a.kind() != b.kind()) return false;
   const auto bytes = [](const Value& value) {
@@ -89,24 +97,59 @@ bool is_same_plain_value(const Value& a, const Value& b) {
 
 Difference compare(const Value& a, const Value& b) {
   if (has_elements(a) && has_elements(b)) return compare_tensors(tensor_in(a), tensor_in(b));
-  if (is_same_plain_value(a, b)) return std::nullopt;
-  return describe(a) == describe(b) ? "the contents differ"
-                                    : concat(describe(a), " against ", describe(b));
+  if (is_same_plain_value(detail::plain(a), detail::plain(b))) return std::nullopt;
+  const bool is_code = a.kind() == Kind::string && detail::Access::text(a).starts_with("  ") &&
+                       detail::Access::text(a).ends_with('\n');
+  return is_code || describe(a) == describe(b) ? "the contents differ"
+                                               : concat(describe(a), " against ", describe(b));
 }
 
-detail::Named read_leaves(const std::string& path) {
-  detail::Named leaves = leaves_of(read_file(path).value);
-  check_expansion(path, dense_bytes(leaves));
-  return leaves;
-}
+/// One file's side of a comparison.
+class Side {
+ public:
+  explicit Side(const std::string& path)
+      : path_(path), contents_(read_file(path)), details_(detail::details_in(contents_.value)) {
+    for (const detail::Detail& found : details_)
+      owners_.emplace(found.owner_name, found.owner.kind());
+  }
+
+  /// A model and its state_dict are equal, so settings and code count only where both sides can
+  /// have them. Every tensor counts.
+  [[nodiscard]] detail::Named leaves_against(const Side& other) const {
+    detail::Named leaves = leaves_of(contents_.value);
+    const Format format = contents_.format;
+    const bool is_like_for_like = format == other.contents_.format &&
+                                  (format == Format::safetensors || format == Format::torchscript);
+    for (const detail::Detail& found : details_) {
+      const bool is_of_root = found.owner_name.empty() && found.owner.kind() == Kind::dict;
+      const bool both_have_owner = other.owners_.contains({found.owner_name, found.owner.kind()});
+      if (has_elements(found.value) || found.owner.kind() == Kind::tensor || both_have_owner ||
+          (is_of_root && is_like_for_like)) {
+        leaves.emplace_back(found.name, found.value);
+      }
+    }
+    if (!other.contents_.script.empty())
+      leaves.insert(leaves.end(), contents_.script.begin(), contents_.script.end());
+    check_expansion(path_, dense_bytes(leaves));
+    return leaves;
+  }
+
+ private:
+  std::string path_;
+  detail::Contents contents_;
+  std::vector<detail::Detail> details_;
+  std::set<std::pair<std::string, Kind>> owners_;
+};
 
 }  // namespace
 
 bool diff(const std::string& first, const std::string& second) {
-  const detail::Named ours = read_leaves(first);
+  const Side first_side(first);
+  const Side second_side(second);
+  const detail::Named ours = first_side.leaves_against(second_side);
   // Two keys can have one name, as 1 and "1" do. They are paired in order.
   std::multimap<std::string, Value> theirs;
-  for (auto& leaf : read_leaves(second)) theirs.insert(std::move(leaf));
+  for (auto& leaf : second_side.leaves_against(first_side)) theirs.insert(std::move(leaf));
 
   std::ostringstream report;
   report.exceptions(std::ios::badbit);

@@ -1,8 +1,8 @@
 #include <libdeflate.h>
 
+#include <hodcart/detail/numpy.hpp>
 #include <hodcart/detail/writer.hpp>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "commands.hpp"
 #include "reading.hpp"
@@ -15,7 +15,8 @@ using detail::concat;
 using detail::Named;
 using detail::printable;
 using Kind = Value::Kind;
-using Checksums = std::map<const void*, std::string>;
+using Where = std::pair<const void*, std::string>;
+using Checksums = std::map<Where, std::string>;
 
 c10::Storage storage_of(const at::Tensor& tensor) {
   const bool is_sparse = detail::is_sparse_layout(tensor.layout());
@@ -27,25 +28,46 @@ std::string name_of(Format format) {
       ->first;
 }
 
-Named tensors_in(const detail::Contents& contents, bool enters_once) {
-  Named rows;
-  detail::for_each_leaf(contents.value, {first_index(contents.format), enters_once},
-                        [&](const std::string& name, const Value& leaf, detail::Met /*met*/) {
+struct Rows {
+  Named named;
+  Named others;
+
+  [[nodiscard]] Named all() const {
+    Named both = named;
+    both.insert(both.end(), others.begin(), others.end());
+    return both;
+  }
+};
+
+Rows tensors_in(const detail::Contents& contents, bool enters_once) {
+  const int first = first_index(contents.format);
+  Rows rows{{}, unnamed_tensors(contents.value, first)};
+  detail::for_each_leaf(contents.value, {first, enters_once, /*enters_nested_tensors=*/true},
+                        [&](const std::string& name, const Value& leaf, detail::Met met) {
+                          if (!has_elements(leaf) || met != detail::Met::leaf) return;
                           // Only to Lua is a bare storage much the same as a tensor.
-                          const bool is_row = first_index(contents.format) == 1
-                                                  ? has_elements(leaf)
-                                                  : leaf.kind() == Kind::tensor;
-                          if (is_row) rows.emplace_back(name, leaf);
+                          const bool is_named = first == 1 || leaf.kind() == Kind::tensor;
+                          (is_named ? rows.named : rows.others).emplace_back(name, leaf);
                         });
   return rows;
 }
 
+// The components of a nested tensor are new at each look, so they are told apart by where they lie.
+Where where(const Value& value) {
+  const at::Tensor tensor = tensor_in(value);
+  if (tensor.layout() != at::kStrided || tensor.is_quantized())
+    return {Access::identity(value), ""};
+  return {tensor.storage().unsafeGetStorageImpl(),
+          concat(tensor.dtype(), tensor.sizes(), tensor.strides(), tensor.storage_offset(), ' ',
+                 tensor.is_conj(), tensor.is_neg())};
+}
+
 Checksums checksums_of(const Named& rows, const std::string& path) {
-  std::map<const void*, at::Tensor> tensors;
+  std::map<Where, at::Tensor> tensors;
   double total = 0;
   for (const auto& [name, value] : rows) {
     const at::Tensor tensor = tensor_in(value);
-    if (!tensor.is_meta() && tensors.emplace(Access::identity(value), tensor).second) {
+    if (!tensor.is_meta() && tensors.emplace(where(value), tensor).second) {
       total += dense_bytes(tensor);
     }
   }
@@ -61,13 +83,13 @@ Checksums checksums_of(const Named& rows, const std::string& path) {
                              crc = libdeflate_crc32(crc, chunk.data(), chunk.size());
                              progress(done += chunk.size(), static_cast<std::uint64_t>(total));
                            });
-    checksums[identity] = std::format("{:08x}", crc);
+    checksums[identity] = fmt::format("{:08x}", crc);
   }
   return checksums;
 }
 
 void print_table(const detail::Contents& contents, const InspectOptions& options) {
-  Named rows;
+  Rows rows;
   bool has_every_path = true;
   try {
     rows = tensors_in(contents, /*enters_once=*/false);
@@ -75,50 +97,36 @@ void print_table(const detail::Contents& contents, const InspectOptions& options
     rows = tensors_in(contents, /*enters_once=*/true);
     has_every_path = false;
   }
-  const Checksums checksums = options.checksum ? checksums_of(rows, options.file) : Checksums();
+  const Checksums checksums =
+      options.checksum ? checksums_of(rows.all(), options.file) : Checksums();
   const auto text = [](const nlohmann::ordered_json& json) {
     return json.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
   };
 
   std::cout << R"({"format":)" << text(name_of(contents.format)) << R"(,"every_path":)"
             << text(has_every_path) << R"(,"metadata":)"
-            << nlohmann::json(metadata(contents.value)).dump(-1, ' ', true) << R"(,"tensors":[)";
+            << nlohmann::json(metadata(contents.value)).dump(-1, ' ', true);
   std::map<const void*, std::size_t> storages;
-  const char* separator = "\n";
-  for (const auto& [name, value] : rows) {
-    const at::Tensor tensor = tensor_in(value);
-    nlohmann::ordered_json row{{"name", name},
-                               {"dtype", detail::dtype_name(tensor.scalar_type())},
-                               {"shape", tensor.sizes().vec()}};
-    if (const auto crc = checksums.find(Access::identity(value)); crc != checksums.end()) {
-      row["crc32"] = crc->second;
+  const auto print_rows = [&](std::string_view key, const Named& table) {
+    std::cout << ",\"" << key << "\":[";
+    const char* separator = "\n";
+    for (const auto& [name, value] : table) {
+      const at::Tensor tensor = tensor_in(value);
+      nlohmann::ordered_json row{{"name", name},
+                                 {"dtype", detail::dtype_name(tensor.scalar_type())},
+                                 {"shape", tensor.sizes().vec()}};
+      if (const auto crc = checksums.find(where(value)); crc != checksums.end()) {
+        row["crc32"] = crc->second;
+      }
+      row["storage"] = storages.emplace(storage_of(tensor).unsafeGetStorageImpl(), storages.size())
+                           .first->second;
+      std::cout << std::exchange(separator, ",\n") << text(row);
     }
-    row["storage"] =
-        storages.emplace(storage_of(tensor).unsafeGetStorageImpl(), storages.size()).first->second;
-    std::cout << std::exchange(separator, ",\n") << text(row);
-  }
-  std::cout << "\n]}\n";
-}
-
-/// The storages of all tensors, also of those that have no name: in an Object's arguments, say.
-std::set<const void*> storages_in(const Value& root) {
-  std::set<const void*> storages;
-  std::set<const void*> seen;
-  for (std::vector<Value> left{root}; !left.empty();) {
-    const Value value = std::move(left.back());
-    left.pop_back();
-    if (value.kind() < Kind::tensor || !seen.insert(Access::identity(value)).second) continue;
-    if (has_elements(value)) {
-      storages.insert(storage_of(tensor_in(value)).unsafeGetStorageImpl());
-    } else if (value.kind() == Kind::object) {
-      for (const Value* part : Access::node<detail::ObjectNode>(value).parts())
-        left.push_back(*part);
-    } else {
-      for (const auto& [key, child] : detail::children(value).value_or(Named()))
-        left.push_back(child);
-    }
-  }
-  return storages;
+    std::cout << "\n]";
+  };
+  print_rows("tensors", rows.named);
+  if (!rows.others.empty()) print_rows("other_tensors", rows.others);
+  std::cout << "}\n";
 }
 
 /// Shows each container once, so that the time follows the file's size and not its paths.
@@ -129,16 +137,17 @@ class Tree {
 
   void print(const std::string& label, const std::string& name, const Value& value) {
     std::cout << std::string(2 * std::min(depth_, deepest_indent), ' ') << label << ": ";
-    if (has_elements(value)) return print_tensor(name, value);
-    if (value.kind() >= Kind::list) {
+    const bool is_nested = value.kind() == Kind::tensor && Access::tensor(value).is_nested();
+    if (has_elements(value) && !is_nested) return print_tensor(name, value);
+    if (value.kind() >= Kind::list || is_nested) {
       const auto [first, is_new] = containers_.try_emplace(Access::identity(value), name, value);
       if (!is_new && !is_small(value)) {
         std::cout << "the same as " << shown(first->second.first) << '\n';
         return;
       }
     }
-    const std::optional<Named> contents = detail::children(value, first_index_);
-    std::cout << summary(value, contents) << '\n';
+    const std::optional<Named> contents = detail::children_or_components(value, first_index_);
+    std::cout << summary(detail::plain(value), contents) << '\n';
     if (!contents || is_flat(value)) return;
     const detail::NestingGuard nesting(depth_);
     for (const auto& [key, child] : *contents) {
@@ -146,14 +155,18 @@ class Tree {
     }
   }
 
-  void print_totals(const Value& root) const {
+  void print_unnamed(const Named& tensors) {
+    if (!tensors.empty()) std::cout << "tensors that a state_dict does not name:\n";
+    for (const auto& [name, tensor] : tensors) {
+      std::cout << "  " << label_for(name.substr(0, longest_name)) << ": ";
+      print_tensor(name, tensor);
+    }
+  }
+
+  void print_totals() const {
     std::cout << tensors_ << (tensors_ == 1 ? " tensor in " : " tensors in ") << storages_.size()
               << (storages_.size() == 1 ? " storage of " : " storages of ") << size_text(bytes_)
               << '\n';
-    const auto is_hidden = [&](const void* storage) { return !storages_.contains(storage); };
-    if (const auto hidden = std::ranges::count_if(storages_in(root), is_hidden)) {
-      std::cout << "storages inside objects that give them no names: " << hidden << '\n';
-    }
   }
 
  private:
@@ -173,8 +186,9 @@ class Tree {
   }
   static bool is_flat(const Value& value) {
     return is_sequence(value) &&
-           std::ranges::all_of(detail::elements_of(value),
-                               [](const Value& element) { return element.kind() < Kind::tensor; });
+           std::ranges::all_of(detail::elements_of(value), [](const Value& element) {
+             return detail::plain(element).kind() < Kind::tensor;
+           });
   }
   static bool is_small(const Value& value) {
     return is_sequence(value) && detail::elements_of(value).size() <= most_in_line &&
@@ -203,6 +217,7 @@ class Tree {
              (contents || object.args().empty() ? "" : in_line(object.args()));
     }
     if (!contents) return detail::describe(value);
+    if (value.kind() == Kind::tensor) return concat("nested tensor of ", contents->size());
     return concat(detail::describe(value.kind()).substr(2), " of ", contents->size());
   }
 
@@ -222,7 +237,7 @@ class Tree {
       std::cout << ", " << tensor.layout() << " with " << tensor._nnz() << " entries";
     }
     if (tensor.requires_grad()) std::cout << ", requires grad";
-    if (const auto crc = checksums_.find(Access::identity(value)); crc != checksums_.end()) {
+    if (const auto crc = checksums_.find(where(value)); crc != checksums_.end()) {
       std::cout << ", crc32 " << crc->second;
     }
     if (!is_new) std::cout << ", shares memory with " << shown(first->second);
@@ -243,15 +258,16 @@ class Tree {
 void inspect(const InspectOptions& options) {
   const detail::Contents contents = read_file(options.file, /*is_outline=*/!options.checksum);
   if (options.json) return print_table(contents, options);
-  Tree tree(
-      first_index(contents.format),
-      options.checksum ? checksums_of(tensors_in(contents, true), options.file) : Checksums());
+  Tree tree(first_index(contents.format),
+            options.checksum ? checksums_of(tensors_in(contents, true).all(), options.file)
+                             : Checksums());
   tree.print(concat(printable(options.file), " (", name_of(contents.format), ')'), "",
              contents.value);
   for (const auto& [key, text] : metadata(contents.value)) {
     std::cout << "metadata " << detail::quote(key) << ": " << detail::quote(text) << '\n';
   }
-  tree.print_totals(contents.value);
+  tree.print_unnamed(unnamed_tensors(contents.value, first_index(contents.format)));
+  tree.print_totals();
 }
 
 }  // namespace hodcart::cli

@@ -21,6 +21,25 @@ void refuse_foreign_extension(const std::filesystem::path& out) {
   }
 }
 
+std::map<std::string, std::string> parsed_metadata(const std::vector<std::string>& entries) {
+  std::map<std::string, std::string> metadata;
+  for (const std::string& entry : entries) {
+    const std::size_t equals = entry.find('=');
+    if (equals == std::string::npos)
+      throw CLI::ValidationError("--metadata takes KEY=TEXT, not " + entry);
+    metadata[entry.substr(0, equals)] = entry.substr(equals + 1);
+  }
+  return metadata;
+}
+
+// libtorch's allocator has an error of its own, which readers pass on with their file's name.
+std::string cause_of(const std::exception_ptr& error) {
+  std::string cause = hodcart::detail::describe(error);
+  if (cause != std::bad_alloc().what() && cause.find("can't allocate memory") == std::string::npos)
+    return cause;
+  return "out of memory: all commands but a plain inspect hold their files in memory, whole";
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -53,6 +72,14 @@ int main(int argc, char** argv) {
                    "By default OUT's extension says: .t7, .safetensors, else torch")
       ->check(CLI::IsMember(cli::format_names));
 
+  convert->add_flag("--tensors-only", converting.tensors_only,
+                    "Write the tensors by their dotted names, and leave all else out");
+  std::vector<std::string> metadata;
+  convert
+      ->add_option("--metadata", metadata, "Set a key of safetensors' metadata; it may be repeated")
+      ->type_name("KEY=TEXT")
+      ->allow_extra_args(false);
+
   std::array<std::string, 2> compared;
   CLI::App* diff = app.add_subcommand("diff", "List the keys that differ; exit with 1 if any do");
   diff->add_option("A", compared[0])->required();
@@ -60,6 +87,7 @@ int main(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
+    converting.metadata = parsed_metadata(metadata);
     if (format.empty()) refuse_foreign_extension(converting.out);
   } catch (const CLI::Success& request) {
     return app.exit(request);
@@ -80,9 +108,17 @@ int main(int argc, char** argv) {
     return differ ? 1 : 0;
   } catch (...) {
     // What goes wrong after reading does not know the file's name.
-    const std::string cause = hodcart::detail::describe(std::current_exception());
-    const std::string file = hodcart::detail::printable(inspecting.file);
-    std::cerr << "hodcart: " << (cause.starts_with(file) ? "" : file + ": ") << cause << '\n';
+    const std::string cause = cause_of(std::current_exception());
+    const auto is_named = [&](const std::string& file) {
+      return !file.empty() && cause.starts_with(hodcart::detail::printable(file));
+    };
+    const std::string files =
+        *diff ? compared[0] + " and " + compared[1] : inspecting.file + converting.in;
+    const bool names_one = std::ranges::any_of(
+        std::array{inspecting.file, converting.in, converting.out, compared[0], compared[1]},
+        is_named);
+    std::cerr << "hodcart: " << (names_one ? "" : hodcart::detail::printable(files) + ": ") << cause
+              << '\n';
     return *diff ? diff_trouble : bad_file;
   }
 }

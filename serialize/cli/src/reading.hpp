@@ -2,10 +2,10 @@
 
 // What the commands have in common: reading a file in view of the user, and its tensors' elements.
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <chrono>
-#include <format>
 #include <hodcart/detail/contents.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/names.hpp>
@@ -19,7 +19,7 @@ inline std::string size_text(double bytes) {
   constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB"};
   std::size_t unit = 0;
   for (; bytes >= 1024 && unit + 1 < units.size(); ++unit) bytes /= 1024;
-  return std::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, units.at(unit));
+  return fmt::format("{:.{}f} {}", bytes, unit == 0 ? 0 : 1, units.at(unit));
 }
 
 /// Shows on stderr how long work is going: one changing line on a terminal, else a line now and
@@ -61,9 +61,7 @@ inline int first_index(Format format) {
   return format == Format::t7 || format == Format::t7_ascii ? 1 : 0;
 }
 
-inline bool has_elements(const Value& value) {
-  return value.kind() == Value::Kind::tensor || value.kind() == Value::Kind::storage;
-}
+using detail::has_elements;
 
 /// A storage counts as a tensor of one dimension.
 inline at::Tensor tensor_in(const Value& value) {
@@ -74,11 +72,24 @@ inline at::Tensor tensor_in(const Value& value) {
 
 inline detail::Named leaves_of(const Value& root) {
   detail::Named leaves;
-  detail::for_each_leaf(root, {}, [&](const std::string& name, const Value& leaf, detail::Met met) {
-    if (met == detail::Met::empty && leaf.kind() == Value::Kind::object) return;
-    leaves.emplace_back(name, met == detail::Met::repeated ? "(a cycle)" : leaf);
-  });
+  detail::for_each_leaf(root, {.enters_nested_tensors = true},
+                        [&](const std::string& name, const Value& leaf, detail::Met met) {
+                          if (met == detail::Met::empty && leaf.kind() == Value::Kind::object)
+                            return;
+                          leaves.emplace_back(name,
+                                              met == detail::Met::repeated ? "(a cycle)" : leaf);
+                        });
   return leaves;
+}
+
+/// The tensors and storages that have no name in a state_dict, by the way to them.
+inline detail::Named unnamed_tensors(const Value& root, int first_index = 0) {
+  detail::Named tensors;
+  for (detail::Detail& found : detail::details_in(root, first_index)) {
+    if (has_elements(found.value))
+      tensors.emplace_back(std::move(found.name), std::move(found.value));
+  }
+  return tensors;
 }
 
 inline double dense_bytes(const at::Tensor& tensor) {

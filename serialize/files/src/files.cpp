@@ -6,6 +6,7 @@
 #include "about.hpp"
 #include "formats.hpp"
 #include "io/replacement.hpp"
+#include "losses.hpp"
 
 namespace hodcart {
 namespace detail {
@@ -23,9 +24,6 @@ namespace {
     fail("it is an HTML page or XML, not a checkpoint; a download probably saved an error page");
   }
   if (start.starts_with("\x1f\x8b")) fail("it is compressed with gzip; unpack it first");
-  if (start.size() > 262 && start.substr(257).starts_with("ustar")) {
-    fail("it is a tar archive; unpack it or, if PyTorch 0.1 wrote it, save it again from Python");
-  }
   if (start.starts_with('\x80') && start.size() > 3 && start[2] != '\x8a') {
     fail("it is a plain pickle, not a file from torch.save; hodcart::unpickle reads those");
   }
@@ -41,32 +39,68 @@ Contents read_any(Input& input, const LoadOptions& options, bool is_outline) {
   // rest of its signature.
   if (const auto t7 = t7_encoding(start)) return {read_t7(loading, *t7), *t7};
   if (is_safetensors(start)) return {read_safetensors(loading), Format::safetensors};
+  if (is_tar(start)) return {read_tar(loading), Format::torch_legacy};
   if (is_archive(start)) return read_archive(loading);
   if (is_legacy(start)) return {read_legacy(loading), Format::torch_legacy};
   refuse_unknown(start);
 }
 
-void write_any(Output& out, const Value& value, Format format, const SaveOptions& options) {
+void check_options(Format format, const SaveOptions& options) {
   if (!options.metadata.empty() && format != Format::safetensors) {
     fail("only safetensors has metadata; put it in the value instead");
   }
+}
+
+void write_any(Saving& saving, const Value& value, Format format, const SaveOptions& options) {
+  check_options(format, options);
   switch (format) {
     case Format::torch:
-      return write_archive(out, value);
+      return write_archive(saving, value);
     case Format::torch_legacy:
-      return write_legacy(out, value);
+      return write_legacy(saving, value);
     case Format::torchscript:
-      return write_script(out, value);
+      return write_script(saving, value);
     case Format::t7:
     case Format::t7_ascii:
-      return write_t7(out, value, format);
+      return write_t7(saving, value, format);
     case Format::safetensors:
-      return write_safetensors(out, value, options);
+      return write_safetensors(saving, value, options);
   }
   fail(static_cast<int>(format), " is not a Format");
 }
 
+void replace_file(const std::filesystem::path& path, const Value& value, const SaveOptions& options,
+                  c10::function_ref<void(Saving&)> write) {
+  Replacement replacement(path);
+  Saving saving(value, replacement.file(), options.progress);
+  write(saving);
+  saving.finish();
+  replacement.commit();
+}
+
 }  // namespace
+
+void refuse_several_values(std::string_view where) {
+  fail("it is damaged, or holds several values that were saved one after another: ", where);
+}
+
+void refuse_more_values(Input& input) {
+  const std::uint64_t end = input.position();
+  while (input.left() > 0) {
+    const std::string_view rest = input.take(std::min<std::uint64_t>(input.left(), 64 << 10));
+    if (rest.find_first_not_of(std::string_view("\0\r\n", 3)) != std::string_view::npos) {
+      refuse_several_values(concat("the first ends at byte ", end));
+    }
+  }
+}
+
+void save_script(const ScriptModule& module, const Value& state, const std::filesystem::path& path,
+                 const SaveOptions& options) {
+  about(path, [&] {
+    check_options(Format::torchscript, options);
+    replace_file(path, state, options, [&](Saving& saving) { write_script(saving, module); });
+  });
+}
 
 Format format_for_name(const std::filesystem::path& path) {
   if (boost::iends_with(path.native(), ".t7")) return Format::t7;
@@ -89,19 +123,21 @@ Value load(const std::filesystem::path& path, const LoadOptions& options) {
 
 void save(const Value& value, const std::filesystem::path& path, const SaveOptions& options) {
   detail::about(path, [&] {
-    detail::Replacement replacement(path);
-    detail::Output out(replacement.file(), options.progress);
-    detail::write_any(out, value, options.format.value_or(detail::format_for_name(path)), options);
-    out.flush();
-    replacement.commit();
+    const Value saved = options.tensors_only ? detail::named_tensors(value) : value;
+    const Format format = options.format.value_or(detail::format_for_name(path));
+    detail::replace_file(path, saved, options, [&](detail::Saving& saving) {
+      detail::write_any(saving, saved, format, options);
+    });
   });
 }
 
 std::string serialize(const Value& value, const SaveOptions& options) {
   return detail::about("cannot serialize", [&] {
-    detail::Output out;
-    detail::write_any(out, value, options.format.value_or(Format::torch), options);
-    return out.release();
+    const Value saved = options.tensors_only ? detail::named_tensors(value) : value;
+    detail::Saving saving(saved, -1, options.progress);
+    detail::write_any(saving, saved, options.format.value_or(Format::torch), options);
+    saving.finish();
+    return saving.out.release();
   });
 }
 

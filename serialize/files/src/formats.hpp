@@ -3,6 +3,7 @@
 // Each format's signature, reader and writer. `start` is a file's first 512 bytes, and a reader
 // finds its input at the start.
 
+#include "saving.hpp"
 #include "tensor_data.hpp"
 
 namespace hodcart::detail {
@@ -10,19 +11,41 @@ namespace hodcart::detail {
 /// `torch.save`'s zip files, and TorchScript archives.
 bool is_archive(std::string_view start);
 Contents read_archive(Loading& loading);
-void write_archive(Output& out, const Value& value);
-void write_script(Output& out, const Value& value);
+void write_archive(Saving& saving, const Value& value);
+
+/// A module as `torch::save` writes it. A list of tensors is one whose parameters are numbered.
+struct ScriptModule {
+  std::string name{};
+  Named parameters{};
+  Named buffers{};
+  std::vector<ScriptModule> modules{};
+};
+void write_script(Saving& saving, const ScriptModule& module);
+void write_script(Saving& saving, const Value& list);
 
 bool is_legacy(std::string_view start);
 Value read_legacy(Loading& loading);
-void write_legacy(Output& out, const Value& value);
+void write_legacy(Saving& saving, const Value& value);
+
+/// `torch.save` in PyTorch's first releases.
+bool is_tar(std::string_view start);
+Value read_tar(Loading& loading);
 
 std::optional<Format> t7_encoding(std::string_view start);
 Value read_t7(Loading& loading, Format format);
-void write_t7(Output& out, const Value& value, Format format);
+void write_t7(Saving& saving, const Value& value, Format format);
 
 bool is_safetensors(std::string_view start);
 Value read_safetensors(Loading& loading);
-void write_safetensors(Output& out, const Value& value, const SaveOptions& options);
+void write_safetensors(Saving& saving, const Value& value, const SaveOptions& options);
+
+/// As `save`, for a module whose tensors are those of `state`.
+void save_script(const ScriptModule& module, const Value& state, const std::filesystem::path& path,
+                 const SaveOptions& options);
+
+/// Python would give one of them and ignore the others.
+[[noreturn]] void refuse_several_values(std::string_view where);
+/// Throws Error unless all that is left is padding.
+void refuse_more_values(Input& input);
 
 }  // namespace hodcart::detail

@@ -7,6 +7,7 @@
 #include <hodcart/pickle.hpp>
 
 #include "key_path.hpp"
+#include "unfinished.hpp"
 
 namespace hodcart {
 namespace detail {
@@ -112,6 +113,13 @@ class ToIValue {
 
 class FromIValue {
  public:
+  Value convert_root(const c10::IValue& value) {
+    Value root = convert(value);
+    made_.keep_with_cycles(root);
+    return root;
+  }
+
+ private:
   Value convert(const c10::IValue& value) {
     if (value.isNone()) return {};
     if (value.isBool()) return value.toBool();
@@ -133,11 +141,10 @@ class FromIValue {
     return found == done_.end() ? convert_container(value) : found->second;
   }
 
- private:
   Value convert_container(const c10::IValue& value) {
     const NestingGuard nesting(depth_);
     const auto remember = [&](const Value& result) {
-      return done_.try_emplace(value.internalToPointer(), result).first->second;
+      return done_.try_emplace(value.internalToPointer(), made_.add(result)).first->second;
     };
     if (value.isList()) {
       auto list = remember(List()).as<List>();
@@ -168,6 +175,7 @@ class FromIValue {
     return object;
   }
 
+  Unfinished made_;
   boost::unordered_flat_map<const void*, Value> done_;
   int depth_ = 0;
 };
@@ -176,6 +184,6 @@ class FromIValue {
 }  // namespace detail
 
 c10::IValue to_ivalue(const Value& value) { return detail::ToIValue().convert(value); }
-Value from_ivalue(const c10::IValue& value) { return detail::FromIValue().convert(value); }
+Value from_ivalue(const c10::IValue& value) { return detail::FromIValue().convert_root(value); }
 
 }  // namespace hodcart

@@ -8,6 +8,7 @@
 
 #include "formats.hpp"
 #include "key_path.hpp"
+#include "losses.hpp"
 #include "name_table.hpp"
 #include "text.hpp"
 
@@ -18,7 +19,6 @@ namespace {
 using Json = nlohmann::json;
 using Kind = Value::Kind;
 
-constexpr std::string_view metadata_key = "__metadata__";
 constexpr std::uint64_t largest_header = 100'000'000;  // The reference reader's limit.
 
 constexpr NameOf<at::ScalarType> dtypes[]{
@@ -154,6 +154,8 @@ std::vector<Entry> flattened(const Value& value) {
     }
     const auto tensor = leaf.as<at::Tensor>();
     if (const char* why_not = why_not_dense(tensor)) refuse_key(name, why_not, only);
+    if (const char* why_not = why_not_readable(tensor.sizes())) refuse_key(name, why_not);
+    if (!lies_inside(tensor)) refuse_key(name, "reaches past its storage");
     if (name_in(dtypes, tensor.scalar_type()).empty() ||
         (tensor.scalar_type() == paired && tensor.dim() == 0)) {
       refuse_key(name, "is ", dtype_name(tensor.scalar_type()), ", which safetensors cannot hold");
@@ -163,6 +165,7 @@ std::vector<Entry> flattened(const Value& value) {
     entries.push_back({name, tensor.scalar_type(), tensor.sizes().vec(), 0, 0, tensor});
     if (tensor.scalar_type() == paired) entries.back().shape.back() *= 2;
   });
+  refuse_losses(value, "safetensors");
   return entries;
 }
 
@@ -198,9 +201,11 @@ std::string header_for(const std::vector<Entry>& entries,
 
 }  // namespace
 
-// The upper half of the header's length, and the header's first byte.
+// The upper half of the header's length, and the header's first byte that is not white space.
 bool is_safetensors(std::string_view start) {
-  return start.size() > 8 && start.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
+  if (start.size() <= 8 || start.substr(4, 4) != std::string_view("\0\0\0\0", 4)) return false;
+  const std::size_t first = start.find_first_not_of(" \t\r\n", 8);
+  return first == std::string_view::npos ? start.size() > 64 : start[first] == '{';
 }
 
 Value read_safetensors(Loading& loading) {
@@ -219,7 +224,7 @@ Value read_safetensors(Loading& loading) {
       for (const auto& [key, text] : fields.as<Dict>()) {
         if (text.kind() != Kind::string) fail("its metadata ", describe(key), " is not a string");
       }
-      ordered_dict_parts(tensors).attributes = Dict{{metadata_key, fields}};
+      set_attribute(tensors, metadata_key, fields);
     }
   }
 
@@ -238,7 +243,7 @@ Value read_safetensors(Loading& loading) {
   return tensors;
 }
 
-void write_safetensors(Output& out, const Value& value, const SaveOptions& options) {
+void write_safetensors(Saving& saving, const Value& value, const SaveOptions& options) {
   std::vector<Entry> entries = flattened(value);
   // With the widest elements first, every tensor is aligned and can be mapped.
   const auto in_file = sorted_by(entries, [](Entry* e) { return -e->tensor.element_size(); });
@@ -246,30 +251,25 @@ void write_safetensors(Output& out, const Value& value, const SaveOptions& optio
   for (Entry* entry : in_file) {
     entry->begin = size;
     entry->end = size += entry->tensor.nbytes();
+    saving.add({.storage = entry->tensor.storage(), .elements = entry->tensor});
   }
   std::map<std::string, std::string> merged = options.metadata;
   merged.merge(metadata(value));
   const std::string header = header_for(entries, merged);
 
-  out.expect(header.size() + size);
-  out.numbers(std::uint64_t{header.size()});
-  out.write(header);
-  for (const Entry* entry : in_file) {
-    for_each_chunk(entry->tensor, [&](std::string_view chunk) { out.write(chunk); });
-  }
+  saving.out.expect(header.size() + size);
+  saving.out.numbers(std::uint64_t{header.size()});
+  saving.out.write(header);
+  for (std::size_t left = entries.size(); left > 0; --left) saving.write_next();
 }
 
 }  // namespace detail
 
 std::map<std::string, std::string> metadata(const Value& loaded) {
   std::map<std::string, std::string> found;
-  if (loaded.kind() != Value::Kind::dict) return found;
-  const Value attributes = detail::ordered_dict_parts(loaded.as<Dict>()).attributes;
-  if (attributes.kind() != Value::Kind::dict ||
-      !attributes.as<Dict>().contains(detail::metadata_key)) {
-    return found;
-  }
-  for (const auto& [key, text] : attributes[detail::metadata_key].as<Dict>()) {
+  const Value entries = detail::attribute_of(loaded, detail::metadata_key);
+  if (entries.is_none()) return found;
+  for (const auto& [key, text] : entries.as<Dict>()) {
     found.emplace(key.as<std::string>(), text.as<std::string>());
   }
   return found;

@@ -3,6 +3,7 @@
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/GradMode.h>
+#include <c10/util/accumulate.h>
 
 #include "io/bulk_read.hpp"
 
@@ -24,8 +25,7 @@ c10::Device device_if_present(std::string_view saved_on) {
   return is_present(device) ? device : at::kCPU;
 }
 
-void in_chunks(const void* data, std::size_t size,
-               const std::function<void(std::string_view)>& take) {
+void in_chunks(const void* data, std::size_t size, TakeChunk take) {
   const std::string_view bytes(static_cast<const char*>(data), size);
   for (std::size_t done = 0; done < size; done += chunk_bytes)
     take(bytes.substr(done, chunk_bytes));
@@ -37,7 +37,7 @@ at::Tensor as_integers(const at::Tensor& tensor) {
   return tensor.view(tensor.element_size() == 1 ? at::kByte : at::kShort);
 }
 
-void copy_in_chunks(const at::Tensor& tensor, const std::function<void(std::string_view)>& take) {
+void copy_in_chunks(const at::Tensor& tensor, TakeChunk take) {
   constexpr std::size_t largest_copy = 8 << 20;
   if (tensor.nbytes() <= largest_copy) {
     const at::Tensor packed = at::empty(tensor.sizes(), tensor.scalar_type()).copy_(tensor);
@@ -99,23 +99,28 @@ std::uint64_t byte_count(std::int64_t count, std::size_t size) {
 }
 
 // Sizes of 0 are left out of the test, because strides multiply the others.
-std::int64_t element_count(at::IntArrayRef sizes) {
-  if (sizes.size() > most_dimensions) fail("a tensor has over ", most_dimensions, " dimensions");
+const char* why_not_readable(at::IntArrayRef sizes) {
+  static_assert(most_dimensions == 64);
+  if (sizes.size() > most_dimensions) return "has over 64 dimensions";
   constexpr std::int64_t most_elements = std::int64_t{1} << 58;
   std::int64_t count = 1;
-  bool is_empty = false;
   for (const std::int64_t size : sizes) {
-    is_empty = is_empty || size == 0;
     if (size < 0 || __builtin_mul_overflow(count, std::max<std::int64_t>(size, 1), &count) ||
         count > most_elements) {
-      fail("it is damaged: a tensor has the shape ", sizes);
+      return "has sizes that multiply to over 2^58";
     }
   }
-  return is_empty ? 0 : count;
+  return nullptr;
 }
 
-bool lies_inside(const TypedStorage& storage, at::IntArrayRef sizes, at::IntArrayRef strides,
-                 std::int64_t offset) {
+std::int64_t element_count(at::IntArrayRef sizes) {
+  if (sizes.size() > most_dimensions) fail("a tensor has over ", most_dimensions, " dimensions");
+  if (why_not_readable(sizes) != nullptr) fail("it is damaged: a tensor has the shape ", sizes);
+  return c10::multiply_integers(sizes);
+}
+
+static bool lies_inside(const c10::Storage& storage, at::ScalarType dtype, at::IntArrayRef sizes,
+                        at::IntArrayRef strides, std::int64_t offset) {
   if (sizes.size() != strides.size() || sizes.size() > most_dimensions || offset < 0) return false;
   const bool is_empty = element_count(sizes) == 0;
   std::int64_t last = offset;
@@ -126,14 +131,18 @@ bool lies_inside(const TypedStorage& storage, at::IntArrayRef sizes, at::IntArra
       return false;
     }
   }
-  const int packed = storage.dtype == at::kQUInt4x2 ? 2 : storage.dtype == at::kQUInt2x4 ? 4 : 1;
-  return is_empty ||
-         std::cmp_less(last / packed, storage.storage.nbytes() / c10::elementSize(storage.dtype));
+  const int packed = dtype == at::kQUInt4x2 ? 2 : dtype == at::kQUInt2x4 ? 4 : 1;
+  return is_empty || std::cmp_less(last / packed, storage.nbytes() / c10::elementSize(dtype));
+}
+
+bool lies_inside(const at::Tensor& tensor) {
+  return lies_inside(tensor.storage(), tensor.scalar_type(), tensor.sizes(), tensor.strides(),
+                     tensor.storage_offset());
 }
 
 void check_view(const TypedStorage& storage, at::IntArrayRef sizes, at::IntArrayRef strides,
                 std::int64_t offset) {
-  if (lies_inside(storage, sizes, strides, offset)) return;
+  if (lies_inside(storage.storage, storage.dtype, sizes, strides, offset)) return;
   fail("a tensor of shape ", sizes, ", strides ", strides, " and offset ", offset,
        " reaches past its storage of ", storage.storage.nbytes() / c10::elementSize(storage.dtype),
        " elements");
@@ -143,6 +152,17 @@ at::Tensor checked_view(const TypedStorage& storage, at::IntArrayRef sizes, at::
                         std::int64_t offset) {
   check_view(storage, sizes, strides, offset);
   return view_of(storage.storage, storage.dtype, sizes, strides, offset);
+}
+
+// The two halves of a complex number are swapped apart.
+void swap_bytes(const c10::Storage& storage, at::ScalarType dtype) {
+  const std::size_t width = c10::elementSize(dtype) / (at::isComplexType(dtype) ? 2 : 1);
+  if (width == 1) return;
+  if (storage.device_type() != at::kCPU) fail("load this big-endian file to the CPU first");
+  auto* first = static_cast<char*>(storage.mutable_data());
+  for (std::size_t end = width; end <= storage.nbytes(); end += width) {
+    std::reverse(first + end - width, first + end);
+  }
 }
 
 const char* why_not_dense(const at::Tensor& tensor) {
@@ -155,7 +175,7 @@ const char* why_not_dense(const at::Tensor& tensor) {
   return nullptr;
 }
 
-void for_each_chunk(const at::Tensor& tensor, const std::function<void(std::string_view)>& take) {
+void for_each_chunk(const at::Tensor& tensor, TakeChunk take) {
   if (tensor.numel() == 0) return;
   if (tensor.is_cpu() && tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg()) {
     return in_chunks(tensor.const_data_ptr(), tensor.nbytes(), take);
@@ -164,8 +184,7 @@ void for_each_chunk(const at::Tensor& tensor, const std::function<void(std::stri
   copy_in_chunks(as_integers(tensor.detach()), take);
 }
 
-void for_each_chunk(const c10::Storage& storage,
-                    const std::function<void(std::string_view)>& take) {
+void for_each_chunk(const c10::Storage& storage, TakeChunk take) {
   if (storage.device_type() == at::kCPU) return in_chunks(storage.data(), storage.nbytes(), take);
   for_each_chunk(flat_view_of(storage, at::kByte), take);
 }

@@ -6,7 +6,6 @@
 #include <hodcart/detail/tensor_parts.hpp>
 
 #include "io/input.hpp"
-#include "io/output.hpp"
 
 namespace hodcart::detail {
 
@@ -53,17 +52,25 @@ class Loading {
 std::uint64_t byte_count(std::int64_t count, std::size_t size);
 std::int64_t element_count(at::IntArrayRef sizes);
 
-bool lies_inside(const TypedStorage& storage, at::IntArrayRef sizes, at::IntArrayRef strides,
-                 std::int64_t offset);
+/// Why no reader would accept this shape, as "has over 64 dimensions"; null if they would.
+const char* why_not_readable(at::IntArrayRef sizes);
+bool lies_inside(const at::Tensor& tensor);
 /// Both throw Error unless the view lies inside the storage.
 void check_view(const TypedStorage& storage, at::IntArrayRef sizes, at::IntArrayRef strides,
                 std::int64_t offset);
 at::Tensor checked_view(const TypedStorage& storage, at::IntArrayRef sizes, at::IntArrayRef strides,
                         std::int64_t offset);
 
+/// From big-endian order, in place.
+void swap_bytes(const c10::Storage& storage, at::ScalarType dtype);
+
 /// Why a tensor is not plain elements, as "is sparse"; null if it is.
 const char* why_not_dense(const at::Tensor& tensor);
 
-void for_each_chunk(const c10::Storage& storage, const std::function<void(std::string_view)>& take);
+/// Throws Error unless the indices of a sparse tensor stay inside it.
+void check_sparse(at::Layout layout, const std::vector<at::Tensor>& parts, at::IntArrayRef sizes,
+                  bool is_coalesced);
+
+void for_each_chunk(const c10::Storage& storage, TakeChunk take);
 
 }  // namespace hodcart::detail

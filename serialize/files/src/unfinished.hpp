@@ -2,36 +2,9 @@
 
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <deque>
-#include <hodcart/detail/nodes.hpp>
+#include <hodcart/detail/graph.hpp>
 
 namespace hodcart::detail {
-
-using Identities = boost::unordered_flat_set<const void*>;
-
-/// Calls `visit` on each value that a container holds directly. Those of a Hash or Vec are
-/// snapshots.
-template <class Visit>
-void for_each_part(const Value& container, Visit visit) {
-  using Kind = Value::Kind;
-  const auto visit_entries = [&](const auto& entries) {
-    for (const auto& [key, element] : entries) {
-      visit(key);
-      visit(element);
-    }
-  };
-  if (container.kind() == Kind::dict) {
-    visit_entries(container.as<Dict>());
-    visit(ordered_dict_parts(container.as<Dict>()).attributes);
-  } else if (container.kind() == Kind::hash) {
-    visit_entries(container.as<Hash>().items());
-  } else if (container.kind() == Kind::vec) {
-    for (const Value& element : container.as<Vec>().items()) visit(element);
-  } else if (container.kind() == Kind::object) {
-    for (const Value* part : Access::node<ObjectNode>(container).parts()) visit(*part);
-  } else if (container.kind() == Kind::list || container.kind() == Kind::tuple) {
-    for (const Value& element : elements_of(container)) visit(element);
-  }
-}
 
 /// The containers that a reader has made. Those that it does not keep are emptied, because cycles
 /// among them would leak.
@@ -40,14 +13,26 @@ class Unfinished {
   Unfinished() = default;
   Unfinished(const Unfinished&) = delete;
   Unfinished& operator=(const Unfinished&) = delete;
-  ~Unfinished();
+  ~Unfinished() {
+    for (const Value& container : made_) empty_container(container);
+  }
 
   Value add(Value container) { return made_.emplace_back(std::move(container)); }
-  /// Adds every container that `root` leads to.
-  Value add_all(Value root);
-  /// Keeps what `root` leads to.
-  void keep(const Value& root);
-  void keep(const Identities& reached);
+
+  /// Keeps what `root` leads to, whose cycles then die with it.
+  void keep_with_cycles(Value& root) {
+    boost::unordered_flat_set<const void*> reached;
+    std::deque<Value> held;  // So that no snapshot's address is used twice.
+    for_each_reachable(root, [&](const Value& value) {
+      if (value.kind() >= Value::Kind::list)
+        reached.insert(Access::identity(held.emplace_back(value)));
+    });
+    let_cycles_die({&root, 1});
+    keep_if([&](const void* identity) { return reached.contains(identity); });
+  }
+  void keep_if(c10::function_ref<bool(const void*)> is_kept) {
+    std::erase_if(made_, [&](const Value& made) { return is_kept(Access::identity(made)); });
+  }
   void keep_all() { made_.clear(); }
 
  private:

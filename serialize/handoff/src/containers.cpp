@@ -47,6 +47,22 @@ const std::vector<Value>& elements_of(const Value& sequence) {
   fail("expected a List or a Tuple, but the value is ", describe(sequence.kind()));
 }
 
+const Value* wrapped_container(const ObjectNode& object) {
+  if (object.args.kind() != Value::Kind::tuple) return nullptr;
+  const std::vector<Value>& args = elements_of(object.args);
+  // Protocol 1 passes the contents of any subclass of dict, list or tuple third.
+  const bool is_subclass = object.name == "_reconstructor" && args.size() == 3;
+  const bool is_wrapper =
+      object.module == "torch.return_types" ||
+      (object.module == "torch" && object.name == "Size") ||
+      (object.module == "collections" && (object.name == "Counter" || object.name == "deque"));
+  if (args.empty() || !(is_subclass || is_wrapper) || !object.elements.is_none()) return nullptr;
+  const Value& contents = args[is_subclass ? 2 : 0];
+  const bool is_plain =
+      contents.kind() >= Value::Kind::list && contents.kind() <= Value::Kind::dict;
+  return is_plain ? &contents : nullptr;
+}
+
 }  // namespace detail
 
 using detail::checked_index;

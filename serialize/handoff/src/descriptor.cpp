@@ -12,8 +12,13 @@ void fail_with_errno(std::string_view what) {
   fail(what, ": ", std::generic_category().message(error));
 }
 
+void check_path(const std::filesystem::path& path) {
+  if (path.native().find('\0') != std::string::npos) fail("its name has a NUL character");
+}
+
 // Without O_NONBLOCK, opening a pipe would wait for a writer.
 std::pair<Descriptor, std::uint64_t> open_for_reading(const std::filesystem::path& path) {
+  check_path(path);
   Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
   if (!file.is_open() || fstat(file.get(), &status) != 0) fail_with_errno("cannot open it");

@@ -1,10 +1,11 @@
 #include <c10/util/Type.h>
+#include <fmt/format.h>
 
 #include <boost/locale/utf.hpp>
 #include <charconv>
-#include <format>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/nodes.hpp>
+#include <hodcart/detail/numpy.hpp>
 #include <hodcart/message.hpp>
 
 namespace hodcart::detail {
@@ -43,6 +44,7 @@ std::string describe(const Value& value) {
     case Value::Kind::string:
       return quote(Access::text(value));
     case Value::Kind::object:
+      if (const Value number = plain(value); number.kind() != value.kind()) return describe(number);
       return "an Object of class " + quote(value.as<Object>().class_name());
     default:
       return std::string(describe(value.kind()));
@@ -77,10 +79,10 @@ std::string printable(std::string_view text) {
     const auto first = next;
     const utf::code_point point = utf::utf_traits<char>::decode(next, text.end());
     if (point == utf::illegal || point == utf::incomplete) {
-      out += std::format("\\x{:02x}", static_cast<unsigned char>(*first));
+      out += fmt::format("\\x{:02x}", static_cast<unsigned char>(*first));
       next = first + 1;
     } else if (is_unprintable(point)) {
-      out += std::format("\\u{:04x}", static_cast<unsigned>(point));
+      out += fmt::format("\\u{:04x}", static_cast<unsigned>(point));
     } else {
       out.append(first, next);
     }

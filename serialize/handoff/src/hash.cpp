@@ -105,6 +105,15 @@ std::vector<std::pair<Value, Value>> copy_plain_entries(const Hash& from, const 
   return others;
 }
 
+void for_each_stored(const Hash& hash, c10::function_ref<void(const Value&)> visit) {
+  for (const HashNode::Shard& shard : Access::node(hash).shards) {
+    for (const auto& [key, value] : shard.map) {
+      visit(key);
+      visit(value);
+    }
+  }
+}
+
 }  // namespace detail
 
 namespace {

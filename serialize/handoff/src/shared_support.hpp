@@ -2,6 +2,8 @@
 
 // What Hash and Vec have in common.
 
+#include <c10/util/FunctionRef.h>
+
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/writer.hpp>
 
@@ -12,6 +14,10 @@ inline Value snapshot(Value value) {
   if (value.kind() < Value::Kind::list) return value;
   return Writer(Handoff::share).write(value);
 }
+
+/// The values themselves, not snapshots, of a container that no other thread knows.
+void for_each_stored(const Hash& hash, c10::function_ref<void(const Value&)> visit);
+void for_each_stored(const Vec& vec, c10::function_ref<void(const Value&)> visit);
 
 /// Marks the time in which this thread runs a user's function with a container's writers locked
 /// out, so that a write from that function is an error instead of a deadlock.

@@ -76,4 +76,6 @@ at::Tensor sparse_from_parts(at::Layout layout, const std::vector<at::Tensor>& p
                                               options);
 }
 
+std::vector<at::Tensor> nested_parts(const at::Tensor& tensor) { return tensor.detach().unbind(); }
+
 }  // namespace hodcart::detail

@@ -1,5 +1,6 @@
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/nodes.hpp>
+#include <hodcart/detail/numpy.hpp>
 #include <hodcart/value.hpp>
 
 namespace hodcart {
@@ -39,6 +40,13 @@ void release(std::shared_ptr<void> node) noexcept {
   --depth;
 }
 
+Value number_in(const Value& object, Kind wanted) {
+  Value number = detail::plain(object);
+  if (number.kind() != Kind::object) return number;
+  detail::fail("expected ", detail::describe(wanted), ", but the value is ",
+               detail::describe(object));
+}
+
 const char* not_null(const char* text) {
   if (text == nullptr) detail::fail("a null pointer is not a string; write Value() for none");
   return text;
@@ -55,7 +63,7 @@ Value::Value(Bytes bytes) noexcept : kind_(Kind::bytes) {
   std::construct_at(&data_.text, std::move(bytes.data));
 }
 Value::Value(at::Tensor tensor) noexcept : kind_(Kind::tensor) {
-  std::construct_at(&data_.tensor, std::move(tensor));
+  new (&data_.held) HeldTensor{std::move(tensor)};
 }
 Value::Value(TypedStorage storage) noexcept : kind_(Kind::storage) {
   std::construct_at(&data_.storage, std::move(storage));
@@ -76,9 +84,9 @@ Value Value::list_of(std::vector<Value> elements) { return List(std::move(elemen
 template <class Use>
 void Value::with_member(Use use) const {
   if (kind_ < Kind::string) return use(&Data::number);
-  if (kind_ >= Kind::list) return use(&Data::node);
+  if (kind_ >= Kind::list) return use(&Data::link);
   if (kind_ < Kind::tensor) return use(&Data::text);
-  return kind_ == Kind::tensor ? use(&Data::tensor) : use(&Data::storage);
+  return kind_ == Kind::tensor ? use(&Data::held) : use(&Data::storage);
 }
 
 Value::Value(const Value& other) : kind_(other.kind_), is_parameter_(other.is_parameter_) {
@@ -105,7 +113,7 @@ Value& Value::operator=(Value other) & noexcept {
 }
 
 void Value::destroy() noexcept {
-  if (kind_ >= Kind::list) release(std::move(data_.node));
+  if (kind_ >= Kind::list) release(std::move(data_.link.node));
   with_member([&](auto member) { std::destroy_at(&(data_.*member)); });
 }
 
@@ -115,17 +123,20 @@ void Value::throw_expected(Kind kind) const {
 
 template <>
 bool Value::get() const {
+  if (kind_ == Kind::object) return number_in(*this, Kind::boolean).get<bool>();
   expect(Kind::boolean);
   return data_.number != 0;
 }
 
 template <>
 std::int64_t Value::get() const {
+  if (kind_ == Kind::object) return Access::integer(number_in(*this, Kind::integer));
   return Access::integer(*this);
 }
 
 template <>
 double Value::get() const {
+  if (kind_ == Kind::object) return number_in(*this, Kind::real).get<double>();
   if (kind_ == Kind::integer) return static_cast<double>(data_.number);
   expect(Kind::real);
   return std::bit_cast<double>(data_.number);
@@ -208,6 +219,13 @@ Value Value::operator[](const Value& key) const {
       return as<Hash>()[key];
     case Kind::object: {
       const auto& object = Access::node<detail::ObjectNode>(*this);
+      if (const Value* contents = detail::wrapped_container(object)) {
+        if (contents->kind() == Kind::dict ? contents->as<Dict>().contains(key)
+                                           : key.kind() == Kind::integer) {
+          return (*contents)[key];
+        }
+        if (object.state.kind() != Kind::dict) return (*contents)[key];
+      }
       if (object.entries.kind() == Kind::dict) {
         if (auto entry = object.entries.as<Dict>().get(key)) return *entry;
       }
@@ -223,8 +241,22 @@ Value Value::operator[](const Value& key) const {
   }
 }
 
+Value detail::Access::extras(const Value& tensor) {
+  Value object;
+  if (!has_extras(tensor)) return object;
+  std::construct_at(&object.data_.link, tensor.data_.held.extras);
+  object.kind_ = Kind::object;
+  return object;
+}
+
+void detail::Access::set_extras(Value& tensor, const Value& extras) {
+  tensor.expect(Kind::tensor);
+  extras.expect(Kind::object);
+  tensor.data_.held.extras = Link(extras.data_.link);
+}
+
 const void* detail::Access::identity(const Value& value) {
-  if (value.kind_ >= Kind::list) return value.data_.node.get();
+  if (value.kind_ >= Kind::list) return value.data_.link.node.get();
   if (value.kind_ == Kind::tensor) return tensor(value).unsafeGetTensorImpl();
   if (value.kind_ == Kind::storage) return value.data_.storage.storage.unsafeGetStorageImpl();
   return nullptr;

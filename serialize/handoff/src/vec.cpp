@@ -29,6 +29,10 @@ struct VecNode {
   std::vector<Value> elements;  // Changed only under both locks.
 };
 
+void for_each_stored(const Vec& vec, c10::function_ref<void(const Value&)> visit) {
+  for (const Value& element : Access::node(vec).elements) visit(element);
+}
+
 }  // namespace detail
 
 namespace {

@@ -26,7 +26,10 @@ c10::IValue Writer::write(const c10::IValue& value) {
 c10::IValue Writer::write_container(const c10::IValue& value) {
   const std::pair<const void*, Handoff> key(value.internalToPointer(), mode);
   auto& written = memo().ivalues;
-  if (const auto found = written.find(key); found != written.end()) return *found->second.result;
+  if (const auto found = written.find(key); found != written.end()) {
+    before_reuse();
+    return *found->second.result;
+  }
   const auto remember = [&](const c10::IValue& result) {
     return *written
                 .try_emplace(key, std::make_shared<const c10::IValue>(value),

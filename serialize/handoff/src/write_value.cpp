@@ -1,4 +1,4 @@
-#include <hodcart/detail/nodes.hpp>
+#include <hodcart/detail/graph.hpp>
 
 #include "memo.hpp"
 
@@ -18,6 +18,7 @@ Value Writer::write(const Value& value) {
     case Kind::tensor: {
       Value written = write(Access::tensor(value));
       Access::set_parameter(written, Access::is_parameter(value));
+      if (Access::has_extras(value)) Access::set_extras(written, write(Access::extras(value)));
       return written;
     }
     case Kind::storage: {
@@ -27,24 +28,60 @@ Value Writer::write(const Value& value) {
     case Kind::hash:
     case Kind::vec:
     case Kind::atomic_counter:
-      return mode == Handoff::share ? value : write_container(value);
+      return mode == Handoff::share ? value : write_root(value);
     case Kind::list:
     case Kind::tuple:
     case Kind::dict:
     case Kind::object:
-      return write_container(value);
+      return write_root(value);
     default:
       return value;
+  }
+}
+
+// The containers of one Value are all made before any of them is used, so the outermost call can
+// see to their cycles.
+Value Writer::write_root(const Value& value) {
+  if (depth_ > 0) return write_container(value);
+  std::vector<Value>& results = memo().results;
+  const std::size_t first = results.size();
+  try {
+    Value root = write_container(value);
+    if (!std::exchange(memo().has_cycle, false)) return root;
+    auto& earlier = memo().earlier_results;
+    while (earlier.size() < first) earlier.insert(Access::identity(results[earlier.size()]));
+    let_cycles_die(std::span(results).subspan(first), [&](const Value& container) {
+      const bool is_shared = container.kind() >= Kind::hash && container.kind() < Kind::object;
+      return (is_shared && mode == Handoff::share) || earlier.contains(Access::identity(container));
+    });
+    return write_container(value);
+  } catch (...) {
+    for (const Value& result : std::span(results).subspan(first)) empty_container(result);
+    throw;
   }
 }
 
 Value Writer::write_container(const Value& value) {
   const std::pair key(Access::identity(value), mode);
   auto& written = memo().containers;
-  if (const auto found = written.find(key); found != written.end()) return found->second.result;
+  if (const auto found = written.find(key); found != written.end()) {
+    memo().has_cycle = memo().has_cycle || found->second.is_open;
+    before_reuse();
+    return memo().results[found->second.result];
+  }
+  Value result = fill_container(value);
+  written.at(key).is_open = false;
+  return result;
+}
+
+Value Writer::fill_container(const Value& value) {
   // A container is remembered before its contents are written, so that a cycle finds it.
   const auto remember = [&](const Value& result) {
-    return written.try_emplace(key, value, result).first->second.result;
+    std::vector<Value>& results = memo().results;
+    const auto [place, is_new] = memo().containers.try_emplace(
+        {Access::identity(value), mode}, Memo::WrittenContainer{value, results.size()});
+    if (is_new) results.push_back(result);
+    return results[place->second.result];
   };
 
   const NestingGuard nesting(depth_);

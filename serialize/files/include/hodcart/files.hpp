@@ -14,7 +14,7 @@ namespace hodcart {
 enum class Format {
   torch,         ///< `torch.save`'s zip file.
   torch_legacy,  ///< `torch.save` before PyTorch 1.6.
-  torchscript,   ///< A list of tensors, as `torch::save` writes it.
+  torchscript,   ///< A list of tensors or a module's state, as `torch::save` writes them.
   t7,
   t7_ascii,
   safetensors,
@@ -38,12 +38,14 @@ struct SaveOptions {
   /// For safetensors. It adds to the metadata that the value was loaded with.
   std::map<std::string, std::string> metadata{};
   Progress progress{};
+  /// Saves a flat Dict of the tensors, by their dotted names, and leaves all else out.
+  bool tensors_only = false;
 };
 
 /// The format is read from the content.
 [[nodiscard]] Value load(const std::filesystem::path& path, const LoadOptions& options = {});
-/// Whatever happens, the path then holds either its old content or all of the new, on disk. Nothing
-/// may change the value meanwhile.
+/// Whatever happens, the path then holds either its old content or all of the new, on disk. It
+/// throws if a tensor changes meanwhile. A List or Dict has no lock, and so must not change.
 void save(const Value& value, const std::filesystem::path& path, const SaveOptions& options = {});
 
 /// The bytes that `save` would write.

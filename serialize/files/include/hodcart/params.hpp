@@ -1,8 +1,10 @@
 #pragma once
 
-// The state of modules and optimisers, in Python's layout. Nothing else may use the module or the
-// optimiser during a call. Loading checks everything first: if it throws Error, nothing has
+// The state of a training run, in Python's layout. Nothing else may use a module, an optimiser or a
+// scheduler during a call. Loading checks everything first: if it throws Error, nothing has
 // changed.
+
+#include <ATen/core/Generator.h>
 
 #include <hodcart/files.hpp>
 
@@ -10,7 +12,9 @@ namespace torch::nn {
 class Module;
 }  // namespace torch::nn
 namespace torch::optim {
+class LRScheduler;
 class Optimizer;
+class ReduceLROnPlateauScheduler;
 }  // namespace torch::optim
 
 namespace hodcart {
@@ -26,7 +30,7 @@ struct LoadParamsOptions {
 struct ParamsReport {
   std::vector<std::string> missing{};
   std::vector<std::string> unexpected{};
-  /// Of another shape, or of a dtype that does not convert.
+  /// Of another shape, or with values that the module's tensor cannot hold.
   std::vector<std::string> misshapen{};
 };
 
@@ -36,14 +40,37 @@ struct ParamsReport {
 ParamsReport load_state_dict(torch::nn::Module& module, const Value& state,
                              const LoadParamsOptions& options = {});
 
+/// As TorchScript, it writes what `torch::load(module)` reads.
 void save_params(const torch::nn::Module& module, const std::filesystem::path& path,
                  const SaveOptions& options = {});
 ParamsReport load_params(torch::nn::Module& module, const std::filesystem::path& path,
                          const LoadParamsOptions& options = {});
 
-/// For SGD, Adam and AdamW. The tensors share the optimiser's memory.
+struct LoadOptimizerOptions {
+  /// Removed from the parameters' names that begin with it, such as "module.".
+  std::string strip_prefix{};
+};
+
+/// For SGD, Adam, AdamW, RMSprop and Adagrad. The tensors share the optimiser's memory, and a tied
+/// weight counts once. With the module, each group has `param_names`.
 [[nodiscard]] Dict state_dict(const torch::optim::Optimizer& optimizer);
-/// Replaces the optimiser's state and its groups' options with copies of these.
+[[nodiscard]] Dict state_dict(const torch::optim::Optimizer& optimizer,
+                              const torch::nn::Module& module);
+/// Replaces the optimiser's state and its groups' options with copies of these. State that has
+/// names is matched by them, through the module; without the module, it is refused if two
+/// parameters could be mistaken for each other. Other state is matched by position.
 void load_state_dict(torch::optim::Optimizer& optimizer, const Value& state);
+void load_state_dict(torch::optim::Optimizer& optimizer, const Value& state,
+                     const torch::nn::Module& module, const LoadOptimizerOptions& options = {});
+
+/// How far the schedule has come. The learning rate itself is in the optimiser's state.
+[[nodiscard]] Dict state_dict(const torch::optim::LRScheduler& scheduler);
+[[nodiscard]] Dict state_dict(const torch::optim::ReduceLROnPlateauScheduler& scheduler);
+void load_state_dict(torch::optim::LRScheduler& scheduler, const Value& state);
+void load_state_dict(torch::optim::ReduceLROnPlateauScheduler& scheduler, const Value& state);
+
+/// A tensor of bytes, as Python's `get_rng_state()` gives. Any thread may call these two.
+[[nodiscard]] Value state_dict(const at::Generator& generator);
+void load_state_dict(const at::Generator& generator, const Value& state);
 
 }  // namespace hodcart

@@ -8,7 +8,7 @@ namespace hodcart::detail {
 
 void Output::patch(std::uint64_t position, std::string_view bytes) {
   if (position < flushed_) return write_at(position, bytes);
-  buffer_.replace(position - flushed_, bytes.size(), bytes);
+  std::ranges::copy(bytes, buffer_.data() + (position - flushed_));
 }
 
 std::string Output::release() {

@@ -10,6 +10,7 @@ namespace hodcart::detail {
 class Output {
  public:
   Output() = default;
+  /// A file of -1 is none.
   Output(int file, Progress progress) : file_(file), progress_(std::move(progress)) {}
 
   [[nodiscard]] std::uint64_t position() const { return flushed_ + used_; }

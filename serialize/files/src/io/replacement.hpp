@@ -9,7 +9,8 @@ namespace hodcart::detail {
 /// A new file that takes a path's place in one step, or else vanishes.
 class Replacement {
  public:
-  /// A symbolic link is followed, so that it stays a link. The old file's permissions are kept.
+  /// A symbolic link is followed, so that it stays a link. Who may use the old file, and its
+  /// extended attributes, carry over.
   explicit Replacement(const std::filesystem::path& path);
   Replacement(const Replacement&) = delete;
   Replacement& operator=(const Replacement&) = delete;

@@ -17,6 +17,19 @@ bool is_hashable(const Value& key) {
          key.kind() != Kind::vec;
 }
 
+bool has_bool(const Value& key) {
+  if (key.kind() == Kind::tuple) return std::ranges::any_of(elements_of(key), has_bool);
+  return key.kind() == Kind::boolean;
+}
+
+Value with_bools_as_numbers(const Value& key) {
+  if (key.kind() == Kind::boolean) return key.as<bool>() ? 1 : 0;
+  if (key.kind() != Kind::tuple) return key;
+  std::vector<Value> parts;
+  for (const Value& part : elements_of(key)) parts.push_back(with_bools_as_numbers(part));
+  return Tuple(std::move(parts));
+}
+
 }  // namespace
 
 void Pickler::write_pickle(const Value& root) {
@@ -25,7 +38,7 @@ void Pickler::write_pickle(const Value& root) {
   op(Op::stop);
 }
 
-void Pickler::write_tensor(const at::Tensor& /*tensor*/, bool /*is_parameter*/) {
+void Pickler::write_tensor(const Value& /*tensor*/) {
   path_.refuse("is a tensor, which this pickle cannot hold");
 }
 
@@ -139,8 +152,8 @@ void Pickler::write_bytes(const std::string& bytes) {
 
 void Pickler::write_new(const Value& value) {
   if (value.kind() == Kind::tensor) {
-    write_tensor(Access::tensor(value), Access::is_parameter(value));
-    return remember(value);
+    write_tensor(value);
+    return Access::has_extras(value) ? remember_or_replace(value) : remember(value);
   }
   const NestingGuard nesting(depth_);
   if (value.kind() == Kind::tuple) return write_tuple(value);
@@ -179,16 +192,24 @@ void Pickler::write_entries(const Entries& entries) {
   if (entries.empty()) return;
   constexpr std::size_t batch = 1000;  // As in Python. It keeps a reader's stack in the cache.
   std::size_t count = 0;
+  bool has_bool_key = false;
   op(Op::mark);
   for (const auto& [key, value] : entries) {
     if (count > 0 && count % batch == 0) out_.numbers(Op::setitems, Op::mark);
     ++count;
     if (!is_hashable(key)) path_.refuse("has a container as a key, which Python does not allow");
+    has_bool_key = has_bool_key || has_bool(key);
     const KeyPath::Step step(path_, key);
     write(key);
     write(value);
   }
   op(Op::setitems);
+  if (!has_bool_key) return;
+  Dict as_in_python;
+  for (const auto& [key, value] : entries) as_in_python.set(with_bools_as_numbers(key), {});
+  if (as_in_python.size() < entries.size()) {
+    path_.refuse("has a bool and a number as keys, which Python would take for one");
+  }
 }
 
 void Pickler::write_dict(const Value& value) {

@@ -21,7 +21,7 @@ class Pickler {
 
  protected:
   /// Each leaves one value on the stack.
-  virtual void write_tensor(const at::Tensor& tensor, bool is_parameter);
+  virtual void write_tensor(const Value& tensor);
   virtual void write_storage(const TypedStorage& storage);
 
   void write(const Value& value);

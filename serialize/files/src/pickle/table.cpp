@@ -16,12 +16,12 @@ class TablePickler final : public detail::Pickler {
   std::vector<at::Tensor> added;
 
  private:
-  void write_tensor(const at::Tensor& tensor, bool /*is_parameter*/) override {
+  void write_tensor(const Value& tensor) override {
     global(jit_module, from_id);
     integer(first_id_ + added.size());
     op(detail::Op::tuple1);
     op(detail::Op::reduce);
-    added.push_back(tensor);
+    added.push_back(tensor.as<at::Tensor>());
   }
 
   std::size_t first_id_;

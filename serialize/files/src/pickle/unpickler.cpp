@@ -18,12 +18,17 @@ using Form = ObjectNode::Form;
 class DepthCheck {
  public:
   void visit(const Value& value) {
-    if (value.kind() < Kind::list || !seen.insert(Access::identity(value)).second) return;
+    if (!has_parts(value)) return;
+    const auto [place, is_new] = is_open.try_emplace(Access::identity(value), true);
+    has_cycle = has_cycle || (!is_new && place->second);
+    if (!is_new) return;
     const NestingGuard nesting(depth_);
     for_each_part(value, [this](const Value& part) { visit(part); });
+    is_open[Access::identity(value)] = false;
   }
 
-  Identities seen;
+  boost::unordered_flat_map<const void*, bool> is_open;
+  bool has_cycle = false;
 
  private:
   int depth_ = 0;
@@ -43,7 +48,8 @@ class Unpickler {
     Value result = pop();
     DepthCheck check;
     check.visit(result);
-    changed_.keep(check.seen);
+    if (check.has_cycle) let_cycles_die({&result, 1});
+    changed_.keep_if([&](const void* identity) { return check.is_open.contains(identity); });
     return result;
   }
 
@@ -193,6 +199,7 @@ void Unpickler::add_to_set(std::vector<Value> elements) {
 
 void Unpickler::build() {
   Value state = pop();
+  if (top().kind() == Kind::tensor) return hooks_.set_state(Access::tensor(top()), state);
   changed_.add(top());
   if (top().kind() == Kind::dict) {
     ordered_dict_parts(top().as<Dict>()).attributes = std::move(state);
@@ -236,6 +243,9 @@ void Unpickler::apply(Form form, Value keywords) {
   }
   if (global != nullptr && form == Form::call) {
     if (auto result = call_builtin(*global, elements_of(args))) return push(std::move(*result));
+  }
+  if (global != nullptr && form == Form::allocation) {
+    if (auto result = hooks_.allocate(*global, elements_of(args))) return push(std::move(*result));
   }
   if (callee.kind() != Kind::object) damaged("it calls ", describe(callee.kind()));
 
@@ -372,8 +382,11 @@ void Unpickler::step(Op op) {
       return apply(Form::allocation);
     case Op::build:
       return build();
-    case Op::binpersid:
-      return push(hooks_.persistent(elements_of(pop())));
+    case Op::binpersid: {
+      const Value id = pop();
+      return push(hooks_.persistent(id.kind() == Kind::tuple ? Arguments(elements_of(id))
+                                                             : Arguments(&id, 1)));
+    }
 
     default:
       damaged("byte ", input_.position() - 1, " is ", static_cast<int>(op),
@@ -393,6 +406,14 @@ std::optional<Value> UnpickleHooks::call(const ObjectNode& global, Arguments arg
                           (global.name.ends_with("list") || global.name == "restore_type_tag");
   if (is_wrapper && !args.empty() && args[0].kind() >= Kind::list) return args[0];
   return std::nullopt;
+}
+
+std::optional<Value> UnpickleHooks::allocate(const ObjectNode& /*global*/, Arguments /*args*/) {
+  return std::nullopt;
+}
+
+void UnpickleHooks::set_state(const at::Tensor& /*tensor*/, const Value& /*state*/) {
+  damaged("it sets the state of a tensor");
 }
 
 const ObjectNode* as_global(const Value& value) {

@@ -17,11 +17,14 @@ class UnpickleHooks {
   virtual Value persistent(Arguments id);
   /// The result of calling a global, or nothing to leave the call as an inert Object.
   virtual std::optional<Value> call(const ObjectNode& global, Arguments args);
+  /// The same for a class's `__new__`.
+  virtual std::optional<Value> allocate(const ObjectNode& global, Arguments args);
+  virtual void set_state(const at::Tensor& tensor, const Value& state);
 };
 
 /// Reads one pickle of protocol 1 to 5, and leaves the input just after it.
 Value read_pickle(Input& input, ExpansionBudget& budget, UnpickleHooks& hooks);
-/// The same for the hooks' sake only. It frees the value, cycles and all.
+/// The same for the hooks' sake only. It neither checks the value nor keeps it.
 void discard_pickle(Input& input, ExpansionBudget& budget, UnpickleHooks& hooks);
 /// Faster, for a pickle that stands alone.
 Value read_pickle(std::string_view bytes, ExpansionBudget& budget, UnpickleHooks& hooks);

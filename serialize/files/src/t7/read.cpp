@@ -105,31 +105,6 @@ Value from_double(double number) {
              : Value(number);
 }
 
-bool is_array(const Dict& table) {
-  return !table.empty() && std::ranges::all_of(table, [&](const Dict::Entry& entry) {
-    return entry.first.kind() == Kind::integer && Access::integer(entry.first) >= 1 &&
-           std::cmp_less_equal(Access::integer(entry.first), table.size());
-  });
-}
-
-struct ArrayClass {
-  at::ScalarType dtype;
-  std::string_view device;
-};
-
-// "torch.FloatTensor", "torch.CudaHalfStorage", "torch.CudaTensor".
-std::optional<ArrayClass> array_class(std::string_view name, std::string_view suffix) {
-  constexpr std::string_view prefix = "torch.";
-  if (!name.starts_with(prefix) || !name.ends_with(suffix)) return std::nullopt;
-  name = name.substr(prefix.size(), name.size() - prefix.size() - suffix.size());
-  if (name == "Cl") return ArrayClass{at::kFloat, "cpu"};
-  const bool is_cuda = name.starts_with("Cuda");
-  if (is_cuda) name = name == "Cuda" ? "Float" : name.substr(4);
-  const std::optional<at::ScalarType> dtype = value_in(t7::element_types, name);
-  if (!dtype) return std::nullopt;
-  return ArrayClass{*dtype, is_cuda ? "cuda" : "cpu"};
-}
-
 class Reader {
  public:
   /// Whether a table is an array shows only at its end, but a cycle needs the container before
@@ -142,14 +117,12 @@ class Reader {
     loading_.input.seek(0);
     Value root = read();
     // torch.serialize leaves a zero at the end.
-    if (loading_.input.peek(2).find_first_not_of(std::string_view("\0\n", 2)) !=
-            std::string::npos ||
-        loading_.input.left() > 2) {
-      fail("it is damaged, or holds several values: the first ends at byte ",
-           loading_.input.position());
+    if (loading_.input.left() > 2) {
+      refuse_several_values(concat("the first ends at byte ", loading_.input.position()));
     }
+    refuse_more_values(loading_.input);
     if (cyclic_arrays_.size() > known) return std::nullopt;
-    may_have_cycle_ ? made_.keep(root) : made_.keep_all();
+    may_have_cycle_ ? made_.keep_with_cycles(root) : made_.keep_all();
     return root;
   }
 
@@ -226,7 +199,7 @@ class Reader {
       Value key = read();
       table.set(std::move(key), read());
     }
-    if (!is_array(table)) return table;
+    if (index < 0 ? !table.empty() : !t7::is_array(table)) return table;
     for (std::size_t key = 1; key <= table.size(); ++key) array.push_back(table[key]);
     Known& known = known_.at(index);
     if (known.was_referred_to) cyclic_arrays_.insert(index);
@@ -241,9 +214,9 @@ class Reader {
       version = parse_number<double>(std::string_view(name).substr(2));
       name = in_.text();
     }
-    if (const auto tensor = array_class(name, "Tensor"))
+    if (const auto tensor = t7::array_class(name, "Tensor"))
       return remember(index, read_tensor(*tensor));
-    if (const auto storage = array_class(name, "Storage")) {
+    if (const auto storage = t7::array_class(name, "Storage")) {
       return remember(index,
                       TypedStorage{loading_.placed(in_.elements(storage->dtype), storage->device),
                                    storage->dtype});
@@ -256,7 +229,7 @@ class Reader {
     return read_state(index, Object(std::move(name), {from_double(version)}), Form::lua_instance);
   }
 
-  at::Tensor read_tensor(const ArrayClass& type) {
+  at::Tensor read_tensor(const t7::ArrayClass& type) {
     const std::int64_t dimensions = in_.count<std::int32_t>();
     if (std::cmp_greater(dimensions, most_dimensions)) {
       fail("a tensor has over ", most_dimensions, " dimensions");

@@ -2,10 +2,12 @@
 #include <charconv>
 #include <cmath>
 #include <hodcart/detail/nodes.hpp>
+#include <hodcart/detail/numpy.hpp>
 #include <span>
 
 #include "formats.hpp"
 #include "key_path.hpp"
+#include "losses.hpp"
 #include "t7/format.hpp"
 
 namespace hodcart::detail {
@@ -39,17 +41,15 @@ class Printer {
     if (is_ascii_ && !bytes.empty()) out_.write("\n");
   }
 
-  void elements(const TypedStorage& storage) {
-    const at::Tensor flat = flat_view_of(storage.storage, storage.dtype);
-    std::int64_t left = flat.numel();
-    number(left);
-    if (!is_ascii_ || flat.element_size() == 1) {
-      for_each_chunk(flat, [&](std::string_view chunk) { out_.write(chunk); });
+  void next_source(Saving& saving, at::ScalarType dtype) {
+    std::int64_t left = saving.next_bytes() / c10::elementSize(dtype);
+    if (!is_ascii_ || c10::elementSize(dtype) == 1) {
+      saving.write_next();
       if (is_ascii_ && left > 0) out_.write("\n");
       return;
     }
-    t7::with_printed_type(storage.dtype, [&]<class T>(T /*type*/) {
-      for_each_chunk(flat, [&](std::string_view chunk) {
+    t7::with_printed_type(dtype, [&]<class T>(T /*type*/) {
+      saving.write_next([&](std::string_view chunk) {
         for (Input values(chunk); values.left() > 0;) {
           number<t7::Printed<T>>(values.number<T>(), --left == 0);
         }
@@ -62,9 +62,19 @@ class Printer {
   bool is_ascii_;
 };
 
+/// Where the elements of a storage go among the other bytes.
+struct Gap {
+  std::uint64_t position;
+  at::ScalarType dtype;
+};
+
+/// Writes all but the storages' elements, which it adds to the sources of the save.
 class T7Writer {
  public:
-  T7Writer(Output& out, bool is_ascii) : out_(out, is_ascii) {}
+  T7Writer(Output& description, Saving& saving, bool is_ascii)
+      : description_(description), out_(description, is_ascii), saving_(saving) {}
+
+  std::vector<Gap> gaps;
 
   void write(const Value& value) {
     switch (value.kind()) {
@@ -87,8 +97,11 @@ class T7Writer {
         if (!std::in_range<std::int32_t>(Access::text(value).size())) path_.refuse("is over 2 GiB");
         out_.tag(Tag::string);
         return out_.text(Access::text(value));
+      case Kind::storage:
+        return write_storage(value.as<TypedStorage>(), nullptr);
       default:
-        return write_referenced(value);
+        const Value number = plain(value);
+        return number.kind() == value.kind() ? write_referenced(value) : write(number);
     }
   }
 
@@ -103,18 +116,32 @@ class T7Writer {
     return is_table ? Tag::table : Tag::instance;
   }
 
+  /// Writes the index of a thing, and returns whether it is new.
+  bool refer_to(const void* identity, const Value& value, bool is_marked = false) {
+    const auto index = static_cast<std::int32_t>(written_.size() + 1);
+    const auto [place, is_new] = written_.try_emplace(identity, is_marked ? -index : index, value);
+    if (value.kind() == Kind::storage &&
+        value.as<TypedStorage>().dtype != place->second.second.as<TypedStorage>().dtype) {
+      path_.refuse("shares its storage with another dtype, which .t7 cannot hold");
+    }
+    out_.number(place->second.first);
+    return is_new;
+  }
+
+  static bool looks_like_another_table(const Value& value) {
+    if (value.kind() == Kind::dict) return t7::is_array(value.as<Dict>());
+    return (value.kind() == Kind::list || value.kind() == Kind::tuple) &&
+           elements_of(value).empty();
+  }
+
   void write_referenced(const Value& value) {
     const Tag tag = tag_of(value);
     out_.tag(tag);
-    if (tag != Tag::old_function) {
-      const auto [place, is_new] = written_.try_emplace(
-          Access::identity(value), static_cast<std::int32_t>(written_.size() + 1), value);
-      if (value.kind() == Kind::storage &&
-          value.as<TypedStorage>().dtype != place->second.second.as<TypedStorage>().dtype) {
-        path_.refuse("shares its storage with another dtype, which .t7 cannot hold");
-      }
-      out_.number(place->second.first);
-      if (!is_new) return;
+    const void* identity = Access::identity(value);
+    if (tag != Tag::old_function &&
+        !refer_to(identity, value,
+                  !written_.contains(identity) && looks_like_another_table(value))) {
+      return;
     }
     const NestingGuard nesting(depth_);
     write_contents(value);
@@ -124,16 +151,14 @@ class T7Writer {
     switch (value.kind()) {
       case Kind::tensor:
         return write_tensor(Access::tensor(value));
-      case Kind::storage:
-        return write_storage(value.as<TypedStorage>());
       case Kind::dict:
         out_.number(static_cast<std::int32_t>(value.as<Dict>().size()));
-        for (const auto& [key, element] : value.as<Dict>()) write_entry(key, element);
+        for (const auto& [key, element] : value.as<Dict>()) write_entry(value, key, element);
         return;
       case Kind::hash: {
         const auto entries = value.as<Hash>().items();
         write_tds_class("tds.Hash", std::ssize(entries));
-        for (const auto& [key, element] : entries) write_entry(key, element);
+        for (const auto& [key, element] : entries) write_entry(value, key, element);
         return;
       }
       case Kind::vec: {
@@ -162,9 +187,18 @@ class T7Writer {
     write(value);
   }
 
-  void write_entry(const Value& key, const Value& value) {
+  void write_entry(const Value& table, const Value& key, const Value& value) {
     if (key.is_none() || (key.kind() == Kind::real && std::isnan(key.as<double>()))) {
       path_.refuse("has the key ", describe(key), ", which Lua does not allow");
+    }
+    if (key.kind() == Kind::tuple) {
+      path_.refuse("has a Tuple as a key, which in Lua would equal no other");
+    }
+    if (key.kind() == Kind::bytes &&
+        (table.kind() == Kind::dict ? table.as<Dict>().contains(Access::text(key))
+                                    : table.as<Hash>().contains(Access::text(key)))) {
+      path_.refuse("has ", quote(Access::text(key)),
+                   " as a string and as bytes, which are one key in Lua");
     }
     write(key);
     write_field(key, value);
@@ -195,10 +229,20 @@ class T7Writer {
     write_class(concat("torch.", type, suffix), "1");
   }
 
-  void write_storage(const TypedStorage& storage) {
+  void write_storage(const TypedStorage& storage, const Compaction* part) {
     if (!storage.storage || storage.storage.device_type() == at::kMeta) path_.refuse("has no data");
+    out_.tag(Tag::instance);
+    if (!refer_to(part != nullptr ? part : Access::identity(storage), storage)) return;
+    const NestingGuard nesting(depth_);
     write_array_class(storage.dtype, storage.storage.device_type(), "Storage");
-    out_.elements(storage);
+    Source source{storage.storage, part};
+    if (source.bytes() % c10::elementSize(storage.dtype) != 0) {
+      source = {.storage = storage.storage,
+                .elements = flat_view_of(storage.storage, storage.dtype)};
+    }
+    out_.number(static_cast<std::int64_t>(source.bytes() / c10::elementSize(storage.dtype)));
+    gaps.push_back({description_.position(), storage.dtype});
+    saving_.add(std::move(source));
   }
 
   void write_tensor(const at::Tensor& given) {
@@ -209,17 +253,16 @@ class T7Writer {
       path_.refuse("has shape ", tensor.sizes(),
                    ", which Torch7 does not have; it would have to be [", tensor.numel(), ']');
     }
-    const TypedStorage storage{tensor.storage(), tensor.scalar_type()};
-    if (!lies_inside(storage, tensor.sizes(), tensor.strides(), tensor.storage_offset())) {
-      path_.refuse("reaches past its storage, or has over ", most_dimensions, " dimensions");
-    }
+    if (const char* why_not = why_not_readable(tensor.sizes())) path_.refuse(why_not);
+    if (!lies_inside(tensor)) path_.refuse("reaches past its storage");
+    const Placed placed = saving_.place(tensor);
     write_array_class(tensor.scalar_type(), tensor.device().type(), "Tensor");
     const std::size_t dimensions = tensor.numel() == 0 ? 0 : tensor.dim();
     out_.number(static_cast<std::int32_t>(dimensions));
     out_.longs(tensor.sizes().slice(0, dimensions));
-    out_.longs(tensor.strides().slice(0, dimensions));
-    out_.number(tensor.storage_offset() + 1);
-    write(storage);
+    out_.longs(placed.strides.slice(0, dimensions));
+    out_.number(placed.offset + 1);
+    write_storage({tensor.storage(), tensor.scalar_type()}, placed.part);
   }
 
   // A Lua instance has its class's version as its one argument, also after a trip through a pickle.
@@ -241,11 +284,16 @@ class T7Writer {
                    " that is more or less than a table of fields, so .t7 "
                    "cannot hold it");
     }
+    if (t7::has_own_payload(object.class_name())) {
+      path_.refuse("is ", describe(object), ", which Torch7 would take for its own");
+    }
     write_class(object.class_name(), has_version ? describe(args[0]) : "1");
     write(node.state);
   }
 
+  Output& description_;
   Printer out_;
+  Saving& saving_;
   KeyPath path_;
   // The value is held, so that no snapshot's address is used twice.
   boost::unordered_flat_map<const void*, std::pair<std::int32_t, Value>> written_;
@@ -254,8 +302,22 @@ class T7Writer {
 
 }  // namespace
 
-void write_t7(Output& out, const Value& value, Format format) {
-  T7Writer(out, format == Format::t7_ascii).write(value);
+void write_t7(Saving& saving, const Value& value, Format format) {
+  const bool is_ascii = format == Format::t7_ascii;
+  Output description;
+  T7Writer writer(description, saving, is_ascii);
+  writer.write(value);
+  refuse_losses(value, ".t7", /*keeps_objects=*/true);
+  if (!is_ascii) saving.out.expect(description.position() + saving.source_bytes());
+
+  const std::string described = description.release();
+  std::size_t done = 0;
+  for (const auto& [position, dtype] : writer.gaps) {
+    saving.out.write(std::string_view(described).substr(done, position - done));
+    done = position;
+    Printer(saving.out, is_ascii).next_source(saving, dtype);
+  }
+  saving.out.write(std::string_view(described).substr(done));
 }
 
 }  // namespace hodcart::detail

@@ -5,9 +5,12 @@
 namespace hodcart::detail {
 
 /// Adds what both kinds of archive have: the pickle, its storages, the version and the byte order.
-void add_pickled(Output& out, ZipWriter& zip, const Value& value, Format format);
+void add_pickled(Saving& saving, ZipWriter& zip, const Value& value, Format format);
 
 /// The tensors of a TorchScript module, by the names that `state_dict()` gives them.
-Dict script_state_dict(ZipReader& zip, const Value& module);
+Contents script_contents(ZipReader& zip, const Value& module, const Value& constants);
+
+/// What `torch::save(optimizer)` wrote, in Python's layout. Nothing for any other module.
+std::optional<Dict> libtorch_optimizer_state(const Value& module);
 
 }  // namespace hodcart::detail

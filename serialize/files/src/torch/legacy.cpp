@@ -6,7 +6,6 @@
 #include "formats.hpp"
 #include "torch/rebuild.hpp"
 #include "torch/reduce.hpp"
-#include "unfinished.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -37,10 +36,10 @@ class Survey final : public UnpickleHooks {
   Storages storages;
 };
 
-class LegacyHooks final : public TensorHooks {
+class LegacyHooks final : public StorageHooks {
  public:
   LegacyHooks(Loading& loading, Storages storages)
-      : TensorHooks(loading), storages_(std::move(storages)) {}
+      : StorageHooks(loading), storages_(std::move(storages)) {}
 
  private:
   c10::Storage storage_for(const StorageId& id) override {
@@ -58,16 +57,10 @@ class LegacyHooks final : public TensorHooks {
   }
 
   c10::Storage part_of(const Located& whole, const StorageId& id) {
-    const std::size_t width = c10::elementSize(id.dtype);
-    const std::uint64_t start = byte_count(id.view[1].as<std::int64_t>(), width);
-    const std::uint64_t bytes = byte_count(id.view[2].as<std::int64_t>(), width);
-    if (start + bytes > whole.bytes) fail("it is damaged: a view reaches past its storage");
-    if (whole.storage.device_type() != at::kCPU) fail("load this file of storage views to the CPU");
-    c10::Storage& part = parts_[concat(id.key, ' ', start, ' ', bytes)];
-    if (!part) {
-      part = borrowed_storage(static_cast<char*>(whole.storage.mutable_data()) + start, bytes,
-                              std::make_shared<c10::Storage>(whole.storage));
-    }
+    const auto first = id.view[1].as<std::int64_t>();
+    const auto count = id.view[2].as<std::int64_t>();
+    c10::Storage& part = parts_[concat(id.key, ' ', id.dtype, ' ', first, ' ', count)];
+    if (!part) part = storage_view(whole.storage, id.dtype, first, count);
     return part;
   }
 
@@ -86,10 +79,7 @@ bool is_legacy(std::string_view start) {
 Value read_legacy(Loading& loading) {
   Input& input = loading.input;
   Survey survey;
-  Unfinished dropped;
-  const auto next_pickle = [&] {
-    return dropped.add_all(read_pickle(input, loading.budget, survey));
-  };
+  const auto next_pickle = [&] { return read_pickle(input, loading.budget, survey); };
   next_pickle();
   if (const std::string version = describe(next_pickle());
       version != describe(Value(legacy_version))) {
@@ -113,13 +103,16 @@ Value read_legacy(Loading& loading) {
     input.skip(located.bytes);
   }
 
+  refuse_more_values(input);
+
   input.seek(start);
   const std::string pickle(input.take(end - start));
   LegacyHooks hooks(loading, std::move(survey.storages));
   return read_pickle(pickle, loading.budget, hooks);
 }
 
-void write_legacy(Output& out, const Value& value) {
+void write_legacy(Saving& saving, const Value& value) {
+  Output& out = saving.out;
   out.numbers(Op::proto, std::uint8_t{2}, Op::long1, static_cast<std::uint8_t>(magic_bytes.size()));
   out.write(magic_bytes);
   out.numbers(Op::stop);
@@ -127,16 +120,16 @@ void write_legacy(Output& out, const Value& value) {
   Pickler(out).write_pickle(Dict{{"protocol_version", legacy_version},
                                  {"little_endian", true},
                                  {"type_sizes", Dict{{"short", 2}, {"int", 4}, {"long", 4}}}});
-  TensorPickler pickler(out, Format::torch_legacy);
+  TensorPickler pickler(out, saving, Format::torch_legacy);
   pickler.write_pickle(value);
   List keys;
-  while (keys.size() < pickler.storages().size()) keys.push_back(std::to_string(keys.size()));
+  while (keys.size() < saving.sources()) keys.push_back(std::to_string(keys.size()));
   Pickler(out).write_pickle(keys);
 
-  out.expect(out.position() + pickler.storage_bytes());
-  for (const auto& [storage, dtype] : pickler.storages()) {
-    out.numbers(static_cast<std::int64_t>(storage.nbytes() / c10::elementSize(dtype)));
-    for_each_chunk(storage, [&](std::string_view chunk) { out.write(chunk); });
+  out.expect(out.position() + saving.source_bytes());
+  for (const at::ScalarType dtype : pickler.storage_dtypes()) {
+    out.numbers(static_cast<std::int64_t>(saving.next_bytes() / c10::elementSize(dtype)));
+    saving.write_next();
   }
 }
 

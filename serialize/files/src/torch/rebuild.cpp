@@ -2,64 +2,16 @@
 
 #include <ATen/ops/_empty_affine_quantized.h>
 #include <ATen/ops/_empty_per_channel_affine_quantized.h>
-#include <ATen/ops/_validate_sparse_compressed_tensor_args.h>
-#include <ATen/ops/_validate_sparse_coo_tensor_args.h>
 #include <ATen/ops/empty_strided.h>
 #include <ATen/ops/tensor.h>
 
+#include "torch/arguments.hpp"
 #include "torch/dtypes.hpp"
 
 namespace hodcart::detail {
 namespace {
 
 using Kind = Value::Kind;
-using Sizes = c10::SmallVector<std::int64_t, 6>;
-
-const Value& nth(Arguments args, std::size_t index) {
-  if (index >= args.size()) fail("it is damaged: a tensor is described by too few values");
-  return args[index];
-}
-
-const std::string& global_name(const Value& value) {
-  const ObjectNode* global = as_global(value);
-  if (global == nullptr)
-    fail("it is damaged: expected a class or a dtype, found ", describe(value));
-  return global->name;
-}
-
-at::ScalarType dtype_in(const Value& value) {
-  const std::optional<at::ScalarType> dtype = dtype_named(global_name(value));
-  if (!dtype) fail("this libtorch has no dtype ", quote(global_name(value)));
-  if (at::isQIntType(*dtype)) fail("it is damaged: a plain tensor has a quantized dtype");
-  return *dtype;
-}
-
-// A tuple, or a torch.Size around one.
-Sizes sizes_in(const Value& value) {
-  const Arguments numbers = elements_of(
-      value.kind() == Kind::object ? nth(elements_of(Access::node<ObjectNode>(value).args), 0)
-                                   : value);
-  if (numbers.size() > most_dimensions) fail("a tensor has over ", most_dimensions, " dimensions");
-  Sizes sizes;
-  for (const Value& number : numbers) sizes.push_back(number.as<std::int64_t>());
-  return sizes;
-}
-
-// Protocol 1 of Python 2 wrote a bool as an integer.
-bool truth_in(const Value& value) {
-  return value.kind() == Kind::integer ? value.as<std::int64_t>() != 0 : value.as<bool>();
-}
-
-at::Tensor with_grad_flag(at::Tensor tensor, const Value& requires_grad) {
-  if (truth_in(requires_grad)) tensor.set_requires_grad(true);
-  return tensor;
-}
-
-Value parameter(const Value& data, const Value& requires_grad) {
-  Value made = with_grad_flag(data.as<at::Tensor>().variable_data(), requires_grad);
-  Access::set_parameter(made, true);
-  return made;
-}
 
 void set_lazy_bits(const at::Tensor& tensor, const Value& bits) {
   if (bits.is_none()) return;
@@ -92,7 +44,7 @@ std::optional<StorageId> StorageId::parse(Arguments parts) {
                    parts.size() > 5 ? parts[5] : Value()};
 }
 
-Value TensorHooks::persistent(Arguments id) {
+Value StorageHooks::persistent(Arguments id) {
   const std::optional<StorageId> storage = StorageId::parse(id);
   if (!storage) return id[1].as<Object>();
   return TypedStorage{storage_for(*storage), storage->dtype};
@@ -100,17 +52,10 @@ Value TensorHooks::persistent(Arguments id) {
 
 std::optional<Value> TensorHooks::call(const ObjectNode& global, Arguments args) {
   if (global.module == "torch._utils") return call_torch_utils(global.name, args);
-  if (global.module == "torch.nn.parameter" && global.name == "Parameter" && !args.empty() &&
-      args[0].kind() == Kind::tensor) {
-    return parameter(args[0], args.size() > 1 ? args[1] : Value(true));
+  if (global.module == "torch._tensor" || global.module == "torch.tensor") {
+    if (global.name.starts_with("_rebuild_from_type")) return rebuild_from_type(global, args);
   }
-  // A tensor with Python attributes, or of a subclass: (function, class, its arguments,
-  // attributes).
-  if (global.module == "torch._tensor" && global.name.starts_with("_rebuild_from_type")) {
-    const ObjectNode* inner = as_global(nth(args, 0));
-    if (inner == nullptr || inner->module != "torch._utils") return std::nullopt;
-    return call_torch_utils(inner->name, elements_of(nth(args, 2)));
-  }
+  if (std::optional<Value> tensor = allocate(global, args)) return tensor;
   return UnpickleHooks::call(global, args);
 }
 
@@ -126,15 +71,26 @@ std::optional<Value> TensorHooks::call_torch_utils(std::string_view name, Argume
     const auto options = at::TensorOptions(dtype_in(args[0])).device(at::kMeta);
     return with_grad_flag(at::empty_strided(sizes, sizes_in(nth(args, 2)), options), nth(args, 3));
   }
-  if (args.empty() || args[0].kind() != Kind::tensor) return std::nullopt;
-  if (name.starts_with("_rebuild_parameter")) return parameter(args[0], nth(args, 1));
-  if (name == "_rebuild_device_tensor_from_cpu_tensor") {
-    const auto data = args[0].as<at::Tensor>();
-    const at::ScalarType dtype = dtype_in(nth(args, 1));
-    if (dtype != data.scalar_type()) charge_for_reading(data);
-    return with_grad_flag(data.variable_data().to(dtype), nth(args, 3));
+  if (name == "_rebuild_nested_tensor") return rebuild_nested(args);
+  if (name == "_rebuild_device_tensor_from_numpy" || name == "_rebuild_xla_tensor") {
+    const std::optional<at::Tensor> data = tensor_of_array(nth(args, 0));
+    return data ? std::optional<Value>(rebuild_for_device(*data, args)) : std::nullopt;
   }
-  return std::nullopt;
+  if (args.empty() || args[0].kind() != Kind::tensor) return std::nullopt;
+  if (name == "_rebuild_device_tensor_from_cpu_tensor") {
+    return rebuild_for_device(args[0].as<at::Tensor>(), args);
+  }
+  if (!name.starts_with("_rebuild_parameter")) return std::nullopt;
+  Value made = parameter(args[0], nth(args, 1));
+  if (args.size() > 3) attach_extras(made, {}, args[3]);
+  return made;
+}
+
+// (data, dtype, device, requires_grad)
+at::Tensor TensorHooks::rebuild_for_device(const at::Tensor& data, Arguments args) {
+  const at::ScalarType dtype = dtype_in(nth(args, 1));
+  if (dtype != data.scalar_type()) charge_for_reading(data);
+  return with_grad_flag(data.variable_data().to(dtype), nth(args, 3));
 }
 
 // (storage, offset, sizes, strides), then from version 2 (requires_grad, hooks), then in version 3
@@ -156,7 +112,9 @@ at::Tensor TensorHooks::rebuild_dense(Arguments args, int version) {
 }
 
 void TensorHooks::charge_for_reading(const at::Tensor& tensor) {
-  if (tensor.layout() != at::kStrided) fail("it is damaged: a sparse tensor is part of another");
+  if (tensor.layout() != at::kStrided || tensor.is_nested()) {
+    fail("it is damaged: a sparse or nested tensor is part of another");
+  }
   loading_.budget.charge(tensor.nbytes());
 }
 
@@ -179,14 +137,7 @@ at::Tensor TensorHooks::rebuild_sparse(Arguments args) {
   const bool is_coalesced =
       !is_from_libtorch && count == 2 && data.size() > 3 && !data[3].is_none() && truth_in(data[3]);
 
-  // An index out of range would let later operations write anywhere.
-  if (!loading_.is_outline && !parts[0].is_meta()) {
-    if (count == 2) {
-      at::_validate_sparse_coo_tensor_args(parts[0], parts[1], sizes, is_coalesced);
-    } else {
-      at::_validate_sparse_compressed_tensor_args(parts[0], parts[1], parts[2], sizes, *layout);
-    }
-  }
+  if (!loading_.is_outline) check_sparse(*layout, parts, sizes, is_coalesced);
   return with_grad_flag(sparse_from_parts(*layout, parts, sizes, is_coalesced),
                         is_from_libtorch && truth_in(args[2]));
 }

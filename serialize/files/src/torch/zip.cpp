@@ -17,6 +17,7 @@ constexpr u32 locator_signature = 0x07064b50;
 constexpr u64 local_bytes = 30;
 constexpr u64 central_bytes = 46;
 constexpr u64 end_bytes = 22;
+constexpr u64 end64_bytes = 56;
 constexpr u64 locator_bytes = 20;
 constexpr u64 local_crc_offset = 14;
 constexpr u64 central_crc_offset = 16;
@@ -118,17 +119,25 @@ void ZipReader::read_directory() {
   u64 count = input.number<u16>();
   u64 size = input.number<u32>();
   u64 offset = input.number<u32>();
-  if (end >= locator_bytes) {
+  input.skip(std::min<u64>(input.number<u16>(), input.left()));
+  refuse_more_values(input);
+
+  // Offsets count from the start of an archive, so in one that follows another they fall short.
+  u64 directory_end = end;
+  if (end >= locator_bytes + end64_bytes) {
     input.seek(end - locator_bytes);
     if (input.number<u32>() == locator_signature) {
-      input.skip(4);
-      input.seek(input.number<u64>());
+      directory_end = end - locator_bytes - end64_bytes;
+      input.seek(directory_end);
       expect_signature(input, end64_signature);
       input.skip(28);
       count = input.number<u64>();
       size = input.number<u64>();
       offset = input.number<u64>();
     }
+  }
+  if (size <= directory_end && offset < directory_end - size) {
+    refuse_several_values(concat("the last begins at byte ", directory_end - size - offset));
   }
   input.seek(offset);
   input.require(size);
@@ -138,6 +147,16 @@ void ZipReader::read_directory() {
   for (Input directory{std::string_view(directory_)}; directory.left() > 0;) {
     records_.push_back(read_central_header(directory));
   }
+}
+
+std::vector<std::string_view> ZipReader::names_under(std::string_view folder) const {
+  std::vector<std::string_view> names;
+  for (const ZipRecord& record : records_) {
+    if (record.name.starts_with(top_) && record.name.substr(top_.size()).starts_with(folder)) {
+      names.push_back(record.name.substr(top_.size()));
+    }
+  }
+  return names;
 }
 
 const ZipRecord* ZipReader::find(std::string_view name) const {
@@ -252,20 +271,12 @@ void ZipWriter::add(std::string_view name, std::string_view bytes) {
   out_.write(bytes);
 }
 
-// A large storage is read from memory once, and its CRC is filled in afterwards.
-void ZipWriter::add(std::string_view name, const c10::Storage& storage) {
-  constexpr std::size_t fits_in_cache = 512 << 10;
-  if (storage.device_type() == at::kCPU && storage.nbytes() <= fits_in_cache) {
-    return add(name, {static_cast<const char*>(storage.data()), storage.nbytes()});
-  }
+// The CRC is known only once the data has been written.
+void ZipWriter::add_next_source(std::string_view name, Saving& saving) {
   const u64 local = out_.position();
   const u64 central = directory_.position();
-  add_header(name, storage.nbytes(), 0);
-  u32 crc = 0;
-  for_each_chunk(storage, [&](std::string_view chunk) {
-    crc = libdeflate_crc32(crc, chunk.data(), chunk.size());
-    out_.write(chunk);
-  });
+  add_header(name, saving.next_bytes(), 0);
+  const u32 crc = saving.write_next();
   const auto bytes = std::bit_cast<std::array<char, sizeof(crc)>>(crc);
   out_.patch(local + local_crc_offset, {bytes.data(), bytes.size()});
   directory_.patch(central + central_crc_offset, {bytes.data(), bytes.size()});

@@ -8,7 +8,7 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "tensor_data.hpp"
+#include "formats.hpp"
 
 namespace hodcart::detail {
 
@@ -27,6 +27,8 @@ class ZipReader {
   explicit ZipReader(Loading& loading);
 
   [[nodiscard]] std::size_t size() const { return records_.size(); }
+  /// Without the top folder.
+  [[nodiscard]] std::vector<std::string_view> names_under(std::string_view folder) const;
   /// Null if there is none.
   [[nodiscard]] const ZipRecord* find(std::string_view name) const;
   [[nodiscard]] const ZipRecord& require(std::string_view name);
@@ -58,7 +60,7 @@ class ZipWriter {
   explicit ZipWriter(Output& out) : out_(out) {}
 
   void add(std::string_view name, std::string_view bytes);
-  void add(std::string_view name, const c10::Storage& storage);
+  void add_next_source(std::string_view name, Saving& saving);
   void finish();
 
  private:

@@ -1,8 +1,8 @@
 #pragma once
 
 // Containers without locks. Copying one aliases it; a handoff takes a snapshot. Indices count from
-// 0, and a missing index or key throws Error. A container that holds itself leaks until the cycle
-// is broken.
+// 0, and a missing index or key throws Error. A cycle that you close yourself leaks until
+// you break it; those that hodcart makes, by loading or by copying, free themselves.
 
 #include <hodcart/value.hpp>
 #include <initializer_list>

@@ -18,8 +18,9 @@ struct Payload {
 template <class... Types>
 struct PayloadOf final : Payload {
   template <class... Args>
-  explicit PayloadOf([[maybe_unused]] Writer& writer, Args&&... args)
+  explicit PayloadOf(Writer& writer, Args&&... args)
       : parcels{Parcel<Types>(writer, std::forward<Args>(args))...} {
+    writer.finish();
     types = &typeid(void(Types...));
   }
   std::tuple<Parcel<Types>...> parcels;

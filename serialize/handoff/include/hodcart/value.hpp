@@ -37,7 +37,26 @@ struct TypedStorage {
 namespace detail {
 
 struct Access;
+struct Cycle;
 [[noreturn]] void throw_out_of_range(const std::string& number, int bits, bool is_signed);
+
+/// A Value's pointer to a container. One that joins two members of a Cycle owns nothing, so that
+/// the cycle can die, and a copy of it owns the whole Cycle.
+struct Link {
+  Link() = default;
+  explicit Link(std::shared_ptr<void> owner) noexcept : node(std::move(owner)) {}
+  Link(const Link& other) noexcept : node(other.owner()) {}
+  Link(Link&&) noexcept = default;
+  Link& operator=(Link&&) noexcept = default;
+
+  [[nodiscard]] std::shared_ptr<void> owner() const noexcept {
+    return cycle == nullptr ? node : owner_of_cycle();
+  }
+  [[nodiscard]] std::shared_ptr<void> owner_of_cycle() const noexcept;
+
+  std::shared_ptr<void> node;
+  Cycle* cycle = nullptr;
+};
 
 /// The base of the types that are a pointer to their contents. A handle is never null, so it has
 /// no move operations.
@@ -131,8 +150,8 @@ class Value {
   [[nodiscard]] bool is_none() const noexcept { return kind_ == Kind::none; }
 
   /// The contents as a bool, a number, std::string, Bytes, at::Tensor, c10::Storage, TypedStorage,
-  /// a container or an Object. An integer also reads as a floating-point type. Throws Error for any
-  /// other kind, and for an integer that T cannot hold.
+  /// a container or an Object. An integer also reads as a floating-point type, and a NumPy scalar
+  /// as its number. Throws Error for any other kind, and for an integer that T cannot hold.
   template <class T>
   [[nodiscard]] T as() const {
     if constexpr (std::integral<T> && !std::same_as<T, bool>) {
@@ -173,6 +192,11 @@ class Value {
   void expect(Kind kind) const { expect(kind, kind_ == kind); }
   [[noreturn]] void throw_expected(Kind kind) const;
 
+  struct HeldTensor {
+    at::Tensor tensor;
+    detail::Link extras{};  // What Python had attached to it.
+  };
+
   // The moves and destructors of a std::variant would take a tenth of the time to read a pickle.
   union Data {
     explicit Data(std::int64_t bits) : number(bits) {}
@@ -180,9 +204,9 @@ class Value {
 
     std::int64_t number;  // Also a bool, and the bits of a real.
     std::string text;
-    at::Tensor tensor;
+    HeldTensor held;
     TypedStorage storage;
-    std::shared_ptr<void> node;
+    detail::Link link;
   } data_{0};
   Kind kind_ = Kind::none;
   bool is_parameter_ = false;  // A file's nn.Parameter is written back as one.

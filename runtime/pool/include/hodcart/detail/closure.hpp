@@ -55,7 +55,9 @@ class Closure {
   Closure(Writer& writer, Function&& fn, Args&&... captures)
       : fn_(detail::write_function(writer, std::forward<Function>(fn))),
         captures_{Parcel<Captures>(writer, std::forward<Args>(captures))...},
-        mode_(writer.mode) {}
+        mode_(writer.mode) {
+    writer.finish();
+  }
 
   /// Call it once. It releases the captures.
   Outcome run() {
@@ -72,6 +74,7 @@ class Closure {
       return Outcome(writer, Nothing());
     } else {
       Outcome outcome(writer, detail::call_with(fn_, captures...));
+      writer.finish();
       if (writer.bytes_shared != 0 || writer.bytes_copied != 0) count_result_bytes(writer);
       return outcome;
     }

@@ -109,7 +109,10 @@ template <class Arg>
 Carried<Arg> carry(Writer& writer, Arg&& value) {
   using T = std::decay_t<Arg>;
   if constexpr (HasCodec<T>) {
-    return Codec<T>::decode(detail::carry(writer, Codec<T>::encode(value)));
+    const bool postponed = std::exchange(writer.postpones, false);
+    auto encoded = detail::carry(writer, Codec<T>::encode(value));
+    writer.postpones = postponed;
+    return Codec<T>::decode(std::move(encoded));
   } else if constexpr (SelfContained<T>) {
     return std::forward<Arg>(value);
   } else if constexpr (Borrowing<T>) {

@@ -31,6 +31,9 @@ class Descriptor {
   int number_;
 };
 
+/// Throws Error for a NUL, at which the system would cut the path short.
+void check_path(const std::filesystem::path& path);
+
 /// A regular file and its size. Throws Error, without the path, for anything else.
 std::pair<Descriptor, std::uint64_t> open_for_reading(const std::filesystem::path& path);
 void read_exactly(const Descriptor& file, std::uint64_t offset, char* into, std::size_t bytes);

@@ -60,16 +60,16 @@ struct Access {
   template <class Node>
   static Node& node(const Value& value) {
     value.expect(Value::Kind::object, value.kind_ >= Value::Kind::list);
-    return *static_cast<Node*>(value.data_.node.get());
+    return *static_cast<Node*>(value.data_.link.node.get());
   }
   template <class Node>
   static void hold(Value& value, const Handle<Node>& handle) noexcept {
-    std::construct_at(&value.data_.node, handle.node_);
+    std::construct_at(&value.data_.link, handle.node_);
   }
   template <class Container, class Node>
   static Container handle(const Value& value, Value::Kind kind) {
     value.expect(kind);
-    return Container(std::static_pointer_cast<Node>(value.data_.node));
+    return Container(std::static_pointer_cast<Node>(value.data_.link.owner()));
   }
 
   /// The text of a string or of bytes, without a copy.
@@ -79,16 +79,31 @@ struct Access {
   }
   static const at::Tensor& tensor(const Value& value) {
     value.expect(Value::Kind::tensor);
-    return value.data_.tensor;
+    return value.data_.held.tensor;
   }
   static std::int64_t integer(const Value& value) {
     value.expect(Value::Kind::integer);
     return value.data_.number;
   }
   /// For a container.
-  static bool is_only_holder(const Value& value) { return value.data_.node.use_count() == 1; }
+  static bool is_only_holder(const Value& value) { return value.data_.link.node.use_count() == 1; }
   static bool is_parameter(const Value& value) { return value.is_parameter_; }
   static void set_parameter(Value& value, bool is) { value.is_parameter_ = is; }
+
+  /// What Python had attached to a tensor, as an Object whose callee is the tensor's class and
+  /// whose state is its attributes. If the tensor stands for a wrapper, that is the one argument.
+  static bool has_extras(const Value& value) {
+    return value.kind_ == Value::Kind::tensor && value.data_.held.extras.node != nullptr;
+  }
+  /// None if there are none.
+  static Value extras(const Value& tensor);
+  static void set_extras(Value& tensor, const Value& extras);
+
+  /// A container's link, or that to a tensor's extras. Null for any other value.
+  static Link* link(Value& value) {
+    if (value.kind_ >= Value::Kind::list) return &value.data_.link;
+    return has_extras(value) ? &value.data_.held.extras : nullptr;
+  }
 
   /// The address that makes a tensor, storage or container itself; null for other kinds.
   static const void* identity(const Value& value);
@@ -98,5 +113,9 @@ OrderedDictParts& ordered_dict_parts(const Dict& dict);
 
 /// The elements of a List or a Tuple. Throws Error for other kinds.
 const std::vector<Value>& elements_of(const Value& sequence);
+
+/// The Dict, List or Tuple that Python's Counter, torch.Size and their like pass to their
+/// constructor. Null for any other Object.
+const Value* wrapped_container(const ObjectNode& object);
 
 }  // namespace hodcart::detail

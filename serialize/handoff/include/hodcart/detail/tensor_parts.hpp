@@ -29,4 +29,7 @@ std::vector<at::Tensor> sparse_parts(const at::Tensor& tensor);
 at::Tensor sparse_from_parts(at::Layout layout, const std::vector<at::Tensor>& parts,
                              at::IntArrayRef sizes, bool is_coalesced);
 
+/// The components of a nested tensor, as views of its storage.
+std::vector<at::Tensor> nested_parts(const at::Tensor& tensor);
+
 }  // namespace hodcart::detail

@@ -45,7 +45,14 @@ class Writer {
   Value write(const Value& value);
   c10::IValue write(const c10::IValue& value);
 
+  /// Call it after the last value. Until then, the copy of a view has no memory of its own, because
+  /// a later value may reach more of its storage.
+  void finish() {
+    if (memo_) copy_postponed();
+  }
+
   Handoff mode;
+  bool postpones = true;  // Not for a value that is used before `finish`.
   std::uint64_t bytes_shared = 0;
   std::uint64_t bytes_copied = 0;
 
@@ -57,8 +64,12 @@ class Writer {
 
   Memo& memo();
   at::Tensor copy_of(const at::Tensor& tensor);
-  at::Tensor copy_strided(const at::Tensor& tensor);
+  at::Tensor copy_strided(const at::Tensor& tensor, bool may_postpone);
+  void copy_postponed();
+  void before_reuse();
+  Value write_root(const Value& value);
   Value write_container(const Value& value);
+  Value fill_container(const Value& value);
   c10::IValue write_container(const c10::IValue& value);
 
   std::unique_ptr<Memo, MemoDeleter> memo_;  // Made on first use: sharing a tensor needs none.
