@@ -3,8 +3,8 @@ find_package(Taskflow CONFIG REQUIRED)
 
 hodcart_program(hodcart_bench
   SOURCES
-    contenders/files.cpp contenders/handoff.cpp contenders/images.cpp contenders/loader.cpp
-    contenders/main.cpp contenders/pool.cpp
+    contenders/composing.cpp contenders/files.cpp contenders/handoff.cpp contenders/images.cpp
+    contenders/loader.cpp contenders/main.cpp contenders/pool.cpp
   USES
     hodcart::hodcart hodcart::vision fashion_data PkgConfig::hodcart_image_libraries
     nlohmann_json::nlohmann_json TBB::tbb Taskflow::Taskflow)

@@ -6,7 +6,7 @@ function(hodcart_compile_options target)
     CXX_EXTENSIONS OFF UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
     # Position-independent code may otherwise not inline one of our functions into another.
-    -fno-semantic-interposition)
+    -fno-semantic-interposition $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
   if(HODCART_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
   endif()

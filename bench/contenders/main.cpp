@@ -61,7 +61,7 @@ std::int64_t bench::allocations_of(const std::function<void()>& action) {
 int main() {
   at::set_num_threads(1);
   bench::Trials trials;
-  for (auto more : {bench::pool_trials(), bench::handoff_trials(), bench::loader_trials(),
+  for (auto more : {bench::pool_trials(), bench::composing_trials(), bench::handoff_trials(), bench::loader_trials(),
                     bench::image_trials(), bench::file_trials()}) {
     trials.merge(more);
   }

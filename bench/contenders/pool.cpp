@@ -10,15 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A chain of dependent multiplications, about a nanosecond each.
-[[gnu::noinline]] void compute(std::int64_t steps) {
-  std::uint64_t state = steps;
-  for (std::int64_t i = 0; i < steps; ++i) {
-    state = state * 6364136223846793005 + 1;
-    asm volatile("" : "+r"(state));
-  }
-}
-
 // Threads start, and queues and allocators reach their size, before the clock does.
 void warm_up(auto& pool) {
   constexpr int jobs = 5000;

@@ -6,6 +6,7 @@
 #include <c10/core/thread_pool.h>
 #include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
@@ -15,6 +16,15 @@
 #include "trial.hpp"
 
 namespace bench {
+
+/// A chain of dependent multiplications, about a nanosecond each.
+[[gnu::noinline]] inline void compute(std::int64_t steps) {
+  std::uint64_t state = steps;
+  for (std::int64_t i = 0; i < steps; ++i) {
+    state = state * 6364136223846793005 + 1;
+    asm volatile("" : "+r"(state));
+  }
+}
 
 /// Leaves the cores to the workers, and wakes only a few times: each nap is at most half of the
 /// time that the rest should take.
@@ -138,6 +148,41 @@ class Peer {
   alignas(128) Pool pool_;
 };
 
+/// oneTBB at its fastest: the driving thread is one of the workers, and waits for the group after
+/// every 1,000 jobs. Each result has a place of its own, so none takes a lock.
+class TaskGroup {
+ public:
+  explicit TaskGroup(int workers) : limit_(tbb::global_control::max_allowed_parallelism, workers) {}
+  TaskGroup(const TaskGroup&) = delete;
+  ~TaskGroup() { group_.wait(); }
+
+  void add(auto job) {
+    group_.run(std::move(job));
+    if (++unwaited_ % round == 0) group_.wait();
+  }
+  void submit(auto job) { group_.run(std::move(job)); }
+  void wait(const Tally& /*tally*/, std::int64_t /*jobs*/) { group_.wait(); }
+
+  void add(auto job, auto& callback) {
+    group_.run([result = &results_[pending_], job = std::move(job)] { *result = job(); });
+    if (++pending_ == round) wait_for_callbacks(callback);
+  }
+  void wait_for_callbacks(auto& callback) {
+    group_.wait();
+    for (std::size_t i = 0; i < pending_; ++i) callback(results_[i]);
+    pending_ = 0;
+  }
+  void round_trip(auto /*callback*/) { require(false, "its wait would run the job on this thread"); }
+
+ private:
+  static constexpr std::size_t round = 1000;
+  tbb::global_control limit_;
+  tbb::task_group group_;
+  std::size_t unwaited_ = 0;
+  std::size_t pending_ = 0;
+  alignas(128) std::array<std::int64_t, round> results_{};
+};
+
 class Hodcart {
  public:
   explicit Hodcart(const hodcart::PoolOptions& options) : pool_(options) {}
@@ -162,6 +207,7 @@ Measurements with_pool(const Request& request, Use use) {
   const std::string& name = request.contender();
   if (name == "Asio") return use(Peer<AsioPool>(workers));
   if (name == "oneTBB") return use(Peer<TbbPool>(workers));
+  if (name == "task_group") return use(TaskGroup(workers));
   if (name == "Taskflow") return use(Peer<TaskflowPool>(workers));
   if (name == "c10") return use(Peer<C10Pool>(workers));
   return use(Hodcart({.workers = workers, .trace = name == "traced" ? request.text("path") : ""}));

@@ -25,6 +25,7 @@ using Measurements = std::map<std::string, double>;
 using Trials = std::map<std::string, std::function<Measurements(const Request&)>>;
 
 Trials pool_trials();
+Trials composing_trials();
 Trials handoff_trials();
 Trials loader_trials();
 Trials image_trials();

@@ -130,10 +130,12 @@ bool train(Model& model, torch::optim::Optimizer& optimizer, const hodcart::Load
   hodcart::Value position;
   if (checkpoints.resume) position = restore(checkpoints.path, model, optimizer, schedule);
 
-  // The job gets a copy, so training goes on while it writes. One worker keeps the saves in order.
-  hodcart::Pool saver({.workers = 1, .capacity = 2});
+  // The job gets a copy, so training goes on while it writes. `get` throws if it has failed.
+  hodcart::Pool saver(1);
+  hodcart::Future<void> saving;
   const auto save = [&] {
-    saver.addjob(hodcart::job(
+    if (saving.valid()) saving.get();
+    saving = saver.submit(hodcart::job(
         [](const hodcart::Dict& state, const std::string& to) { hodcart::save(state, to); },
         hodcart::copy(checkpoint_of(model, optimizer, position, schedule)), checkpoints.path));
   };
@@ -159,11 +161,11 @@ bool train(Model& model, torch::optim::Optimizer& optimizer, const hodcart::Load
       progress.step(batch.size(), loss);
       if (was_interrupted) break;
       if (++steps % checkpoints.every == 0) save();
-      if (saver.haserror()) saver.synchronize();
+      if (saving.valid() && saving.ready()) saving.get();
     }
   }
   save();
-  saver.terminate();
+  saving.get();
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_DFL);
   if (was_interrupted) std::cout << "saved " << checkpoints.path << "; go on with --resume\n";
   return !was_interrupted;

@@ -1,9 +1,12 @@
+#include <boost/asio/any_completion_handler.hpp>
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/bind_executor.hpp>
+#include <boost/asio/cancel_after.hpp>
 #include <boost/asio/deferred.hpp>
 #include <boost/asio/strand.hpp>
 #include <boost/asio/use_future.hpp>
+#include <hodcart/channel.hpp>
 #include <latch>
 
 #include "../samples/support/server.hpp"
@@ -155,6 +158,45 @@ TEST_CASE("the executor serves post, strands and coroutines") {
   CHECK_ERROR("boom", pool.synchronize());
   Pool without_workers(0);
   CHECK_ERROR("at least one worker", executor(without_workers));
+}
+
+TEST_CASE("a strand goes on after a cancel") {
+  testing::Gate gate;
+  std::vector<int> ran;
+  Pool pool(1);
+  const auto strand = asio::make_strand(executor(pool));
+  pool.submit([&] { gate.pass(); });
+  asio::post(strand, [&] { ran.push_back(1); });
+  pool.cancel();
+  asio::post(strand, [&] { ran.push_back(2); });
+  gate.open();
+  pool.synchronize();
+  CHECK(ran == std::vector{1, 2});
+}
+
+TEST_CASE("cancel_after drops a job that has not started, and asks a running one to stop") {
+  std::vector<std::string> outcomes;
+  const Channel<int> silent(1);
+  asio::io_context io;
+  Pool pool(1);
+  async_addjob(pool, [&] { silent.receive(); }, asio::cancel_after(20ms, recording(io, outcomes)));
+  async_addjob(pool, [&] { silent.receive(); }, asio::cancel_after(1ms, recording(io, outcomes)));
+  io.run();
+  CHECK(outcomes == std::vector<std::string>(2, "aborted"));
+  CHECK(async_addjob(pool, [] { return 1; }, asio::cancel_after(1h, asio::use_future)).get() == 1);
+}
+
+TEST_CASE("a handler whose type is erased completes on its own executor") {
+  int result = 0;
+  asio::io_context io;
+  Pool pool(1);
+  asio::any_completion_handler<void(std::exception_ptr, int)> handler =
+      asio::bind_executor(io, [&](const std::exception_ptr& /*error*/, int n) {
+        result = io.get_executor().running_in_this_thread() ? n : -1;
+      });
+  async_addjob(pool, [] { return 7; }, std::move(handler));
+  io.run();
+  CHECK(result == 7);
 }
 
 TEST_CASE("a coroutine on a terminated pool is destroyed, not resumed") {

@@ -1,36 +1,70 @@
-// exiting HOW: ends the process while a pool and a loader are at work. It must exit with 0.
+// exiting HOW: ends the process while pools and a loader are at work. tests/faults/exits.cmake
+// checks what it prints, and its status.
 
+#include <hodcart/channel.hpp>
 #include <hodcart/loader.hpp>
 #include <thread>
 
-#include "loader/examples.hpp"
-
 using namespace hodcart;
+using namespace std::chrono_literals;
 
 namespace {
 
-void keep_busy(Pool& pool) {
-  for (int i = 0; i < 200; ++i) {
-    pool.addjob([] { std::this_thread::sleep_for(std::chrono::microseconds(200)); });
+/// A static that is made after the pools, and so destroyed before them.
+struct Table {
+  static void read() {
+    static const Table table;
+    std::this_thread::sleep_for(200us);
+    if (is_gone) std::abort();
   }
+  ~Table() {
+    is_gone = true;
+    std::this_thread::sleep_for(20ms);
+  }
+  static inline std::atomic<bool> is_gone = false;
+};
+
+void keep_busy(Pool& pool, const Channel<int>& silent) {
+  pool.submit([silent] { silent.receive(); });
+  for (int i = 0; i < 100; ++i) pool.addjob(Table::read);
+  pool.background().submit(Table::read).then([] { std::puts("saved"); });
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   const std::string_view how = argc == 2 ? argv[1] : "";
-  static Pool outliving_main(2);
-  Pool local(2);
-  const Loader loader(testing::numbered(100'000), {.batch_size = 8, .workers = 2});
+  const Channel<int> silent(1);
+  static Pool outliving_main({.workers = 2, .exit_timeout = how == "stuck" ? 200ms : 30s});
+  if (how == "stuck") {
+    outliving_main.submit([] { std::this_thread::sleep_for(1h); });
+    return 0;
+  }
+  if (how == "failed") {
+    Pool(1).terminate();
+    Pool local(1);
+    local.submit([] { std::this_thread::sleep_for(20ms); });
+    local.submit([] { throw std::runtime_error("the disk is full"); });
+    std::exit(0);
+  }
+
+  const auto table = make_dataset(100'000, {}, [](Row& /*row*/) { Table::read(); });
+  const Loader loader(table, {.batch_size = 8, .workers = 2, .prefetch = 1000});
   const Epoch epoch = loader.epoch(0);
-  const auto first = epoch.begin();
-  keep_busy(outliving_main);
-  keep_busy(local);
+  auto batch = epoch.begin();
+  ++batch;
+  Pool local(2);
+  if (how != "return") keep_busy(local, silent);
+  keep_busy(outliving_main, silent);
 
   if (how == "return") return 0;
   if (how == "from_main") std::exit(0);
+  if (how == "from_callback") {
+    outliving_main.addjob([] {}, [] { std::exit(0); });
+    outliving_main.synchronize();
+  }
   if (how == "from_job") outliving_main.addjob([] { std::exit(0); });
-  if (how == "from_callback") outliving_main.addjob([] {}, [] { std::exit(0); });
-  outliving_main.synchronize();
+  if (how == "from_thread") std::thread([] { Pool(0).terminate(), std::exit(0); }).detach();
+  while (batch != epoch.end()) ++batch;
   return 1;
 }

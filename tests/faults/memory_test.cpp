@@ -1,3 +1,4 @@
+#include <hodcart/channel.hpp>
 #include <hodcart/files.hpp>
 #include <hodcart/loader.hpp>
 
@@ -93,6 +94,30 @@ TEST_CASE("a job runs or an error is thrown, whichever allocation fails, and the
           REQUIRE(threw);
         }
         REQUIRE_FALSE(pool.haserror());
+        REQUIRE(tensor.use_count() == 1);
+        results = 0;
+      });
+}
+
+TEST_CASE("futures, loops and channels give their results or throw, whichever allocation fails") {
+  Pool pool(GENERATE(0, 2));
+  const at::Tensor tensor = at::ones({3});
+  std::atomic<std::int64_t> results = 0;
+  at_each_allocation(
+      [&] {
+        std::vector<Future<at::Tensor>> futures;
+        futures.push_back(pool.submit([tensor] { return tensor; }));
+        futures.push_back(pool.background().submit([] {}).then([tensor] { return tensor; }));
+        wait_any(futures);
+        results += std::ssize(when_all(std::move(futures)).get());
+        pool.parallel_for(0, 3, [&](auto begin, auto end) { results += end - begin; });
+        const Channel<List> channel(1);
+        channel.send(List{tensor});
+        results += std::ssize(*channel.receive());
+      },
+      [&](bool threw) {
+        REQUIRE((threw || results == 6));
+        testing::message_of<std::exception>([&] { pool.synchronize(); });
         REQUIRE(tensor.use_count() == 1);
         results = 0;
       });

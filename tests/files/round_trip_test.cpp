@@ -10,6 +10,7 @@
 #include <random>
 
 #include "support/folder.hpp"
+#include "support/small_stack.hpp"
 #include "support/testing.hpp"
 
 using namespace hodcart;
@@ -349,4 +350,19 @@ TEST_CASE("a safetensors header may begin with spaces") {
       R"({"w":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
   const std::string bytes = static_cast<char>(header.size()) + std::string(7, '\0') + header + '\5';
   CHECK(deserialize(bytes)["w"].as<at::Tensor>().item<int>() == 5);
+}
+
+TEST_CASE("the deepest value is handed over, saved and loaded on a small stack") {
+  Value deep = at::ones({1});
+  for (int depth = 0; depth < 1990; ++depth) deep = depth % 2 == 0 ? Value(Dict{{"in", deep}}) : Value(List{deep});
+  testing::on_small_stack([&] {
+    const auto [copied] = unpack<Value>(pack(Handoff::copy, deep));
+    for (const Format format : {Format::torch, Format::t7}) {
+      Value loaded = deserialize(serialize(copied, {.format = format}));
+      for (int depth = 0; depth < 995; ++depth) loaded = loaded[0]["in"];
+      CHECK(testing::total(loaded.as<at::Tensor>()) == 1);
+    }
+    for (int depth = 0; depth < 20; ++depth) deep = List{deep};
+    CHECK_ERROR("nested more than 2000", pack(Handoff::share, deep));
+  });
 }

@@ -157,3 +157,39 @@ TEST_CASE("a value's destructor may use the Hash that let go of it") {
   hash.clear();
   CHECK(hash["released"].as<int>() == 1);
 }
+
+TEST_CASE("a write to a snapshot that has no name throws, and any other write works") {
+  const Hash hash;
+  hash.set("losses", List{1});
+  hash.set("run", Dict{{"losses", List{1}}, {"pair", Tuple{List{}}}, {"model", Object("nn.Net", {}, Dict{})}});
+  hash.set("inner", Hash());
+  const Vec vec{List{1}};
+  const Value erased = hash;
+  CHECK_ERROR("would be lost", hash["losses"].as<List>().push_back(2));
+  CHECK_ERROR("would be lost", hash.get("losses")->as<List>().clear());
+  CHECK_ERROR("would be lost", hash.get("run").value().as<Dict>().erase("pair"));
+  CHECK_ERROR("would be lost", hash.get("run")->as<Dict>().get("losses")->as<List>().erase(0));
+  CHECK_ERROR("would be lost", hash["run"]["pair"].as<Tuple>()[0].as<List>().insert(0, 2));
+  CHECK_ERROR("would be lost", hash["run"]["model"].as<Object>().set_state(1));
+  CHECK_ERROR("would be lost", hash["run"]["model"].as<Object>().state().as<Dict>().set("a", 1));
+  CHECK_ERROR("would be lost", erased["run"].as<Dict>()["losses"].as<List>().set(0, 2));
+  CHECK_ERROR("would be lost", vec[0].as<List>().push_back(2));
+  CHECK_ERROR("would be lost", vec.update(0, [](Value old) { return old; }).as<List>().clear());
+
+  auto list = hash["losses"].as<List>();
+  list.push_back(2);
+  [&] { return list; }().push_back(3);
+  const Value run = hash["run"];
+  run["losses"].as<List>().push_back(2);
+  const auto found = hash.get("losses");
+  found->as<List>().push_back(2);
+  const Dict holder{{"kept", hash["losses"]}};
+  holder["kept"].as<List>().push_back(2);
+  CHECK(list.size() == 3);
+  for (const Value& grown : {run["losses"], *found, holder["kept"]}) CHECK(grown.as<List>().size() == 2);
+
+  hash["inner"].as<Hash>().set("shared", 1);
+  hash.update("losses", [](Value old) { return old.as<List>().push_back(2), old; });
+  CHECK(hash["inner"]["shared"].as<int>() == 1);
+  CHECK(hash["losses"].as<List>().size() == 2);
+}

@@ -1,142 +1,88 @@
-// WorkerSleep in runtime/pool/src/sleep.hpp: no task is left waiting beside a sleeping worker.
+// WorkerSleep in runtime/pool/src/worker_sleep.hpp: no job is left waiting beside a sleeping worker.
 //
-// The producer's stores wait in a buffer until a fence or chance drains it, which is the reordering
-// that the fences are there for. A block under the mutex is one step. A job may run for ever, so
-// a worker that is busy can never be relied on.
+// Each sequentially consistent access is a step, and so is a block under the mutex. A job may run
+// for ever, so a worker that is busy can never be relied on.
 
 #define WORKERS 3
-#define TASKS 3
+#define JOBS 3
 
-byte shared_tasks, buffered_shared;
-byte bound_tasks, buffered_bound;  // For worker 0.
-byte mail, buffered_mail;
-bool is_mail_out;
-byte searching, sleeping, watching;
-bool occupied[WORKERS];
+byte shared_jobs;
+byte bound_jobs;  // For worker 0.
+byte searching, sleeping;
+bool asleep[WORKERS];
 
-#define HAS_BOUND(w) (w == 0 && bound_tasks > 0)
-#define HAS_SHARED (shared_tasks + mail > 0)
+#define HAS_BOUND(w) (w == 0 && bound_jobs > 0)
 
-inline drain() {
-  shared_tasks = shared_tasks + buffered_shared; buffered_shared = 0;
-  bound_tasks = bound_tasks + buffered_bound; buffered_bound = 0;
-  mail = mail + buffered_mail; buffered_mail = 0
-}
+inline mark_awake(w) { searching++; sleeping--; asleep[w] = false }
 
-inline rouse(w) { searching++; sleeping--; occupied[w] = false }
+inline wake(w) { atomic { if :: asleep[w] -> mark_awake(w) :: else fi } }
 
-inline wake(w) { atomic { if :: occupied[w] -> rouse(w) :: else fi } }
-
-inline wake_unless_searching() {
+inline notify_any() {
   if
-  :: searching != 0
-  :: else ->
-    atomic {
+  :: sleeping != 0 ->
+    if
+    :: searching == 0 ->
       if
-      :: searching == 0 && occupied[0] -> rouse(0)
-      :: searching == 0 && occupied[1] -> rouse(1)
-      :: searching == 0 && occupied[2] -> rouse(2)
+      :: shared_jobs > 0 ->
+        atomic {
+          if
+          :: searching == 0 && asleep[0] -> mark_awake(0)
+          :: searching == 0 && asleep[1] -> mark_awake(1)
+          :: searching == 0 && asleep[2] -> mark_awake(2)
+          :: else
+          fi
+        }
       :: else
       fi
-    }
-  fi
-}
-
-inline take(w) {
-  if
-  :: HAS_BOUND(w) -> bound_tasks--; has_mail = false
-  :: shared_tasks > 0 -> shared_tasks--; has_mail = false
-  :: mail > 0 -> mail--; has_mail = true
-  fi
-}
-
-inline set_watching(wanted) {
-  if
-  :: atomic { !is_watching && wanted -> is_watching = true; watching++ }
-  :: atomic { is_watching && !wanted -> is_watching = false; watching-- };
-#ifndef WITHOUT_WATCHERS_LOOK
-    if :: mail > 0 -> if :: sleeping != 0 -> wake_unless_searching() :: else fi :: else fi
-#endif
+    :: else
+    fi
   :: else
   fi
 }
 
+inline take(w) { if :: HAS_BOUND(w) -> bound_jobs-- :: shared_jobs > 0 -> shared_jobs-- fi }
+
 active [WORKERS] proctype worker() {
-  byte me = _pid;
-  bool has_mail, is_watching;
+  bool was_last;
 search:
   searching++;
   do
-  :: atomic { HAS_BOUND(me) || HAS_SHARED -> take(me) }; break
-  :: set_watching(false);  // The spin may give up at any time.
-    atomic { occupied[me] = true; sleeping++; searching-- };
-#ifndef WITHOUT_HEAVY_FENCE
-    d_step { drain() };
-#endif
+  :: atomic { HAS_BOUND(_pid) || shared_jobs > 0 -> take(_pid) }; break
+  :: atomic { asleep[_pid] = true; sleeping++; searching-- };  // The spin may give up at any time.
 #ifndef WITHOUT_LAST_LOOK
-    if :: HAS_BOUND(me) || HAS_SHARED -> wake(me) :: else fi;
+    if :: HAS_BOUND(_pid) || shared_jobs > 0 -> wake(_pid) :: else fi;
 #endif
 end_asleep:
-    !occupied[me]
+    !asleep[_pid]
   od;
 
-  bool was_last;
   atomic { was_last = searching == 1; searching-- };
 #ifndef WITHOUT_HANDOVER
-  if
-  :: was_last && sleeping != 0 -> if :: HAS_SHARED -> wake_unless_searching() :: else fi
-  :: else
-  fi;
+  if :: was_last -> notify_any() :: else fi;
 #endif
 
   do  // The job ends and the worker takes another or searches; or it never ends.
-  :: set_watching(has_mail);
-    if
-    :: d_step { is_mail_out = is_mail_out && !has_mail; has_mail = false };
-      if
-      :: atomic { HAS_BOUND(me) || HAS_SHARED -> take(me) }
-      :: goto search
-      fi
-    :: break
-    fi
+  :: atomic { HAS_BOUND(_pid) || shared_jobs > 0 -> take(_pid) }
+  :: goto search
+  :: break
   od
 }
 
 active proctype producer() {
   byte added;
-  for (added : 1 .. TASKS) {
+  for (added : 1 .. JOBS) {
     if
-    :: buffered_shared++;
-      if
-      :: sleeping != 0 ->
-#ifndef WITHOUT_PRODUCERS_FENCE
-        d_step { drain() };
+#ifdef WITHOUT_ORDER
+    :: sleeping == 0 -> shared_jobs++
 #endif
-        wake_unless_searching()
-      :: else
-      fi
-    :: d_step { !is_mail_out -> is_mail_out = true; buffered_mail++ };
-      if
-      :: sleeping != 0 ->
-#ifndef WITHOUT_MAILS_FENCE
-        d_step { drain() };
-#endif
-        if :: watching == 0 -> d_step { drain() }; wake_unless_searching() :: else fi
-      :: else
-      fi
-    :: buffered_bound++;
-      if :: occupied[0] -> d_step { drain() }; wake(0) :: else fi
+    :: shared_jobs++; notify_any()
+    :: bound_jobs++; if :: asleep[0] -> wake(0) :: else fi
     fi
   }
 }
 
-active proctype store_buffer() {
-end:
-  do :: d_step { buffered_shared + buffered_bound + buffered_mail > 0 -> drain() } od
-}
-
 active proctype at_rest() {
   timeout;
-  assert(!HAS_SHARED || sleeping == 0);
-  assert(bound_tasks == 0 || !occupied[0])
+  assert(shared_jobs == 0 || sleeping == 0);
+  assert(bound_jobs == 0 || !asleep[0])
 }

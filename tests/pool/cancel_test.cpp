@@ -80,3 +80,60 @@ TEST_CASE("a job that is added during or after a cancel is not cancelled") {
   };
   CHECK(pool.submit(cancel_and_clean_up).get() == std::array{false, false, true});
 }
+
+TEST_CASE("a child that was queued before a cancel is not run by its parent's wait") {
+  Pool pool(1);
+  bool ran = false;
+  const auto parent = [&] {
+    Future<void> before = pool.submit([&] { ran = true; });
+    // The callback runs inside `cancel`, before that has emptied the queues.
+    std::string outcome;
+    const std::stop_callback on_stop(this_stop_token(), [&] { outcome = testing::message_of([&] { before.get(); }); });
+    pool.cancel();
+    return outcome;
+  };
+  testing::check_contains(pool.submit(parent).get(), "dropped");
+  CHECK_FALSE(ran);
+}
+
+TEST_CASE("cancelling a future drops or stops its job alone") {
+  const at::Tensor x = at::zeros({1});
+  testing::Gate gate;
+  Pool pool(1);
+  Future<bool> running = pool.submit([&] {
+    const std::stop_token stop = this_stop_token();
+    const std::stop_callback on_stop(stop, [&] { gate.open(); });
+    gate.pass();
+    return stop.stop_requested();
+  });
+  Future<void> queued = pool.submit([x] { x.add_(1); });
+  Future<bool> other = pool.submit([] { return this_stop_token().stop_requested(); });
+  CHECK(eventually([&] { return gate.arrived() == 1; }));
+  queued.cancel();
+  CHECK(x.use_count() == 1);
+  CHECK_THROWS_AS(queued.get(), JobCancelled);
+  running.cancel();
+  CHECK(running.get());
+  other.wait();
+  other.cancel();
+  CHECK_FALSE(other.get());
+  pool.synchronize();
+  CHECK(pool.stats().cancelled == 1);
+}
+
+TEST_CASE("JobCancelled is a failure unless the job was asked to stop") {
+  Pool pool(EACH_POOL_SIZE);
+  const auto give_up = [&](bool is_asked) {
+    if (is_asked) pool.cancel();
+    throw JobCancelled();
+  };
+  for (const bool is_added : {false, true}) {
+    const auto add = [&](bool is_asked) {
+      is_added ? pool.addjob(job(give_up, is_asked)) : void(pool.submit(job(give_up, is_asked)));
+    };
+    add(true);
+    CHECK_NOTHROW(pool.synchronize());
+    add(false);
+    CHECK_THROWS_AS(pool.synchronize(), JobError);
+  }
+}

@@ -83,6 +83,7 @@ TEST_CASE("bad options and a failing init name the cause and leak no thread") {
   CHECK_ERROR("not -1", Pool(-1));
   CHECK_ERROR("capacity", Pool({.capacity = -1}));
   CHECK_ERROR("intra_op_threads", Pool({.intra_op_threads = 0}));
+  CHECK_ERROR("exit_timeout", Pool({.exit_timeout = 0s}));
   CHECK_ERROR("no worker 2", Pool(2).worker(2));
   CHECK_ERROR("no worker -1", Pool(2).worker(-1));
   const int workers = EACH_POOL_SIZE;
@@ -105,50 +106,6 @@ TEST_CASE("a thread that cannot be started is an error, and the others are joine
     return message_of([] { Pool({.workers = 2000, .capacity = 2}); }).starts_with("cannot start") &&
            eventually([&] { return testing::thread_count() <= threads; });
   }));
-}
-
-TEST_CASE("the destructor finishes jobs, runs no callbacks and prints failures") {
-  const at::Tensor x = at::ones({1});
-  const int workers = EACH_POOL_SIZE;
-  std::atomic<int> ran = 0;
-  const std::string printed = testing::stderr_of([&] {
-    Pool pool(workers);
-    for (int i = 0; i < 50; ++i) pool.addjob([&, x] { return ++ran, x; }, [&, x] { ran += 1000; });
-    pool.addjob(boom);
-  });
-  CHECK(ran == 50);
-  CHECK(x.use_count() == 1);
-  check_contains(printed, "failed: boom");
-}
-
-TEST_CASE("while an exception unwinds, unstarted jobs are dropped") {
-  const at::Tensor x = at::ones({1});
-  const auto slow = [x] { std::this_thread::sleep_for(50ms); };
-  bool ran_last = false;
-  Future<void> last;
-  try {
-    Pool pool(1);
-    for (int i = 0; i < 500; ++i) pool.addjob(slow);
-    for (int i = 0; i < 500; ++i) last = pool.submit(slow);
-    pool.addjob([&] { ran_last = true; });
-    boom();
-  } catch (const std::logic_error&) {
-    CHECK_FALSE(ran_last);
-  }
-  CHECK_ERROR("dropped", last.get());
-  CHECK(x.use_count() == 2);
-}
-
-TEST_CASE("a job may hold the last reference to its pool") {
-  Pool(1).terminate();
-  const auto threads = testing::thread_count();
-  testing::Gate gate;
-  auto pool = std::make_shared<Pool>(2);
-  Future<void> job = pool->submit([&gate, pool] { gate.pass(); });
-  pool.reset();
-  gate.open();
-  job.get();
-  CHECK(eventually([&] { return testing::thread_count() <= threads; }));
 }
 
 TEST_CASE("a forked child can neither use nor be hung by an inherited pool") {

@@ -1,5 +1,8 @@
+#include <malloc.h>
+
 #include <hodcart/pool.hpp>
 
+#include "support/child.hpp"
 #include "support/gate.hpp"
 #include "support/testing.hpp"
 
@@ -171,4 +174,69 @@ TEST_CASE("a job that a wait runs from inside another pool's job knows its own w
   CHECK(pool.submit(through_inline_pool).get() == 1);
   gate.open();
   pool.synchronize();
+}
+
+TEST_CASE("nested waits, and futures that are kept, hold no memory but their own") {
+  if (testing::under_sanitizer) SKIP("a sanitizer has its own allocator");
+  const auto held = [] { return static_cast<std::int64_t>(mallinfo2().uordblks); };
+  Pool pool(1);
+  const auto growth = [&] {
+    const std::int64_t before = held();
+    std::vector<Future<int>> kept;
+    for (int i = 0; i < 100'000; ++i) {
+      Future<int> child = pool.submit([i] { return i; });
+      i % 2 == 0 ? child.wait() : child.cancel();
+      if (i % 100 == 0) kept.push_back(std::move(child));
+    }
+    return held() - before;
+  };
+  CHECK(pool.submit(growth).get() < 1000 * 500);
+}
+
+TEST_CASE("a long chain of waits inside a job does not overflow the stack") {
+  // ThreadSanitizer's own record of the stack is of a fixed size.
+  const int length = testing::under_sanitizer ? 1500 : 30'000;
+  Pool pool(GENERATE(1, 2));
+  const auto chain = [&] {
+    Future<int> last = pool.submit([] { return 0; });
+    for (int i = 0; i < length; ++i) {
+      last = pool.submit([before = std::move(last)]() mutable {
+        volatile char ballast[testing::under_sanitizer ? 8000 : 200] = {1};
+        return before.get() + ballast[0];
+      });
+    }
+    return last.get();
+  };
+  CHECK(pool.submit(chain).get() == length);
+}
+
+TEST_CASE("a job that a wait runs cannot overwrite the WorkerLocal of the job that waits") {
+  Pool pool(GENERATE(0, 1));
+  const auto scratch = pool.local([](int) { return 0; });
+  const auto other = pool.local([](int) { return 0; });
+  const auto parent = [&](bool uses_it_first, const std::function<void()>& wait) {
+    if (uses_it_first) *scratch = 1;
+    wait();
+    return *scratch;
+  };
+  const auto run = [&](bool uses_it_first, const std::function<void()>& wait) {
+    return pool.submit([&] { return parent(uses_it_first, wait); }).get();
+  };
+  const auto child = [&] { pool.submit([&] { ++*scratch; }).get(); };
+  CHECK_ERROR("same WorkerLocal", run(true, child));
+  CHECK_ERROR("same WorkerLocal", run(true, [&] { pool.submit(child).get(); }));
+  CHECK_ERROR("same WorkerLocal", run(true, [&] { pool.parallel_for(0, 1, [&](auto, auto) { ++*scratch; }); }));
+  CHECK(run(true, [&] { pool.submit([&] { *other = 5; }).get(); }) == 1);
+  CHECK(run(false, [&] { child(), child(); }) == 3);
+}
+
+TEST_CASE("the copy of a cyclic value dies with its job") {
+  const at::Tensor x = at::ones({1});
+  List cycle{x};
+  cycle.push_back(cycle);
+  Pool pool(EACH_POOL_SIZE);
+  CHECK(pool.submit(job([](List own) { return own; }, cycle)).get().size() == 2);
+  pool.synchronize();
+  CHECK(x.use_count() == 2);
+  cycle.clear();
 }

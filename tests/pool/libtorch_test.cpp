@@ -1,5 +1,6 @@
 #include <ATen/Parallel.h>
 #include <ATen/autocast_mode.h>
+#include <torch/csrc/autograd/profiler_kineto.h>
 
 #include <hodcart/pool.hpp>
 
@@ -69,4 +70,64 @@ TEST_CASE("autocast is not carried into jobs") {
   CHECK(pool.submit(product_type).get() == at::kFloat);
   CHECK(product_type() == at::kBFloat16);
   at::autocast::set_autocast_enabled(at::kCPU, false);
+}
+
+TEST_CASE("whatever a job leaves behind, the next starts from the same state") {
+  const at::Tensor weight = at::ones({2, 2}).requires_grad_();
+  const auto under_autocast = [weight] {
+    at::autocast::set_autocast_enabled(at::kCPU, true);
+    return weight.mm(weight).detach();
+  };
+  const auto spoil = [&] {
+    at::autocast::set_autocast_cache_enabled(true);
+    under_autocast();
+    at::autocast::set_autocast_dtype(at::kCPU, at::kHalf);
+    c10::AutogradState::get_tls_state().set_inference_mode(true);
+    c10::impl::tls_set_dispatch_key_excluded(c10::DispatchKey::AutogradFunctionality, true);
+    throw std::logic_error("half way");
+  };
+  Pool pool(GENERATE(0, 1));
+  const auto check = [&] {
+    CHECK_THROWS_AS(pool.submit(spoil).get(), std::logic_error);
+    const at::Tensor product = pool.submit([weight] { return weight.mm(weight); }).get();
+    CHECK((product.scalar_type() == at::kFloat && product.requires_grad()));
+    for (const double value : {2, 3}) {
+      weight.detach().fill_(value);
+      const at::Tensor cast = pool.submit(under_autocast).get();
+      CHECK(cast.scalar_type() == at::kBFloat16);
+      CHECK(testing::total(cast) == 8 * value * value);
+    }
+    CHECK(weight.mm(weight).scalar_type() == at::kFloat);
+  };
+  check();
+  pool.submit(check).get();
+}
+
+TEST_CASE("a worker keeps its intra-op threads through a parallel loop and a job that changes them") {
+  const int before = at::get_num_threads();
+  at::set_num_threads(4);
+  Pool pool(1);
+  const auto loop = [] {
+    at::parallel_for(0, 100, 1, [](std::int64_t, std::int64_t) {});
+    return at::get_num_threads();
+  };
+  CHECK(pool.submit(loop).get() == 1);
+  pool.submit(at::init_num_threads).get();
+  CHECK(pool.submit(loop).get() == 1);
+  at::set_num_threads(before);
+}
+
+TEST_CASE("libtorch's profiler sees the jobs that were added while it ran") {
+  namespace profiler = torch::autograd::profiler;
+  const auto work = [] { at::ones({2}).cumsum(0); };
+  Pool pool(2);
+  const profiler::ProfilerConfig config(profiler::ProfilerState::KINETO);
+  profiler::prepareProfiler(config, {profiler::ActivityType::CPU});
+  profiler::enableProfiler(config, {profiler::ActivityType::CPU});
+  pool.addjob(work);
+  pool.submit(work).then([&] { pool.submit(work).get(); });
+  pool.synchronize();
+  const auto result = profiler::disableProfiler();
+  CHECK(std::ranges::count(result->events(), "aten::cumsum", &profiler::KinetoEvent::name) == 3);
+  CHECK(pool.broadcast([] { return at::hasThreadLocalCallbacks(); }) == std::vector{false, false});
 }

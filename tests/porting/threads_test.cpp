@@ -1,5 +1,6 @@
 // What the suites of Lua's threads and tds check.
 
+#include <hodcart/channel.hpp>
 #include <hodcart/pool.hpp>
 #include <mutex>
 
@@ -92,4 +93,44 @@ TEST_CASE("1,000 pools in a row") {
   }
   CHECK(done == 500);
   CHECK(testing::eventually([&] { return testing::thread_count() <= threads; }));
+}
+
+TEST_CASE("a queue carries jobs to a thread of one's own, and their results back") {
+  using Call = std::function<std::string()>;
+  const Channel<Call> calls(4);
+  const Channel<std::string> results(4);
+  const std::jthread thread([calls, results] {
+    while (const auto call = calls.receive()) results.send((*call)());
+    results.close();
+  });
+  const std::jthread feeder([calls] {
+    for (int i = 0; i < 100; ++i) calls.send([i] { return std::to_string(i); });
+    calls.close();
+  });
+  int next = 0;
+  while (const auto result = results.receive()) CHECK(*result == std::to_string(next++));
+  CHECK(next == 100);
+}
+
+TEST_CASE("a queue lives while any holder does, and shares or copies its tensors") {
+  const Handoff mode = EACH_HANDOFF;
+  const at::Tensor x = at::zeros({10});
+  Pool pool(4);
+  {
+    const Channel<at::Tensor> queue(2, mode);
+    const auto lock = std::make_shared<std::mutex>();
+    for (int i = 0; i < 4; ++i) {
+      pool.addjob([queue, lock] {
+        while (const auto tensor = queue.receive()) {
+          const std::lock_guard guard(*lock);
+          tensor->add_(1);
+        }
+      });
+    }
+    for (int i = 0; i < 100; ++i) queue.send(x);
+    queue.close();
+  }
+  pool.synchronize();
+  CHECK(testing::total(x) == (mode == Handoff::share ? 1000 : 0));
+  CHECK(x.use_count() == 1);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <hodcart/channel.hpp>
 #include <hodcart/loader.hpp>
 #include <iostream>
 #include <thread>
@@ -72,10 +73,7 @@ class Round {
       collecting([&] { pool_->terminate(); });
       return pool_->stats().cancelled;
     }
-    if (random_.bernoulli()) {
-      ledger_.was_cancelled = true;
-      throw Thrown();
-    }
+    if (random_.bernoulli()) throw Thrown();
     return std::nullopt;
   }
 
@@ -84,8 +82,12 @@ class Round {
     const std::int64_t choice = random_.integer(0, 100);
     if (choice < 50) {
       for (std::int64_t left = choice < 3 ? 1500 : 1; left > 0; --left) add(2);
-    } else if (choice < 75) {
+    } else if (choice < 68) {
       submit(random_, 0);
+    } else if (choice < 74) {
+      compose(random_);
+    } else if (choice < 75) {
+      pass_through_channel();
     } else if (choice < 88) {
       collecting([&] { pool_->dojob(); });
     } else if (choice < 90) {
@@ -137,6 +139,7 @@ class Round {
       ++entry->runs;
       Random own(seed);
       if (depth < 3 && own.bernoulli(0.05)) submit(own, depth + 1);
+      if (depth < 3 && own.bernoulli(0.005)) compose(own);
       if (own.bernoulli(0.0005)) maybe_cancel();
       maybe_throw(fails);
       return tensor;
@@ -163,9 +166,14 @@ class Round {
   void submit(Random& random, int depth) {
     Ledger::Entry* entry = ledger_.open();
     if (entry == nullptr) return;
-    Future<at::Tensor> future =
-        raw_pool_.submit(job_for(entry, random(), depth, random.bernoulli(0.01)));
+    const auto job = job_for(entry, random(), depth, random.bernoulli(0.01));
+    Future<at::Tensor> future = random.bernoulli(0.1) ? raw_pool_.background().submit(job) : raw_pool_.submit(job);
+    if (cancels_ && random.bernoulli(0.05)) {
+      ledger_.was_cancelled = true;
+      future.cancel();
+    }
     if (random.bernoulli(0.6)) return;
+    if (random.bernoulli(0.1)) future.wait_for(std::chrono::microseconds(random.integer(0, 60)));
     try {
       require(future.get().is_same(ledger_.tensor) && entry->runs == 1, "a result means a run");
     } catch (const JobCancelled&) {
@@ -173,6 +181,46 @@ class Round {
     } catch (const Thrown&) {
       ++ledger_.reported;
     }
+  }
+
+  void compose(Random& random) {
+    std::atomic<std::int64_t> covered = 0;
+    const std::int64_t size = random.integer(1, 200);
+    bool is_cancelled = false;
+    try {
+      std::vector<Future<std::int64_t>> parts(random.integer(1, 5));
+      for (Future<std::int64_t>& part : parts) {
+        part = raw_pool_.submit([tensor = ledger_.tensor] { return tensor; })
+                   .then([](const at::Tensor& tensor) { return tensor.numel(); });
+      }
+      const std::size_t count = parts.size();
+      if (random.bernoulli()) require(parts[wait_any(parts)].ready(), "wait_any finds an end");
+      auto all = when_all(std::move(parts)).then([](const std::vector<std::int64_t>& ones) { return ones; });
+      is_cancelled = random.bernoulli(0.2);
+      if (is_cancelled) all.cancel();
+      require(all.get() == std::vector<std::int64_t>(count, 1), "results pass along");
+      raw_pool_.parallel_for(0, size, [&](std::int64_t begin, std::int64_t end) { covered += end - begin; });
+      require(covered == size, "a loop that returns is whole");
+    } catch (const JobCancelled&) {
+      require(is_cancelled || ledger_.was_cancelled, "only a cancel drops jobs");
+    }
+  }
+
+  void pass_through_channel() {
+    const Channel<at::Tensor> channel(random_.integer(1, 5));
+    std::atomic<int> in_transit = 0;
+    {
+      const auto send = [&] {
+        while (channel.send(ledger_.tensor)) ++in_transit;
+      };
+      const auto receive = [&] {
+        while (!channel.drained()) in_transit -= channel.receive_for(std::chrono::microseconds(50)) ? 1 : 0;
+      };
+      const std::array threads{std::jthread(send), std::jthread(send), std::jthread(receive)};
+      for (std::int64_t left = random_.integer(0, 100); left > 0; --left) in_transit -= channel.receive() ? 1 : 0;
+      channel.close();
+    }
+    require(in_transit == 0, "what a channel takes is received once");
   }
 
   void read_part_of_an_epoch() {

@@ -60,6 +60,7 @@ inline std::vector<std::int64_t> addresses_of(const at::Tensor& view) {
                                  .as_strided(view.sizes(), view.strides(), view.storage_offset())
                                  .contiguous();
   std::vector<std::int64_t> addresses;
+  addresses.reserve(indices.numel() * view.element_size());
   for (std::int64_t i = 0; i < indices.numel() * view.element_size(); ++i) {
     addresses.push_back(indices.const_data_ptr<std::int64_t>()[i / view.element_size()] *
                             view.element_size() +

@@ -5,6 +5,7 @@
 
 #include <ctime>
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/pool_access.hpp>
 
 #include "stack_rows.hpp"
 
@@ -70,9 +71,10 @@ BatchWork::~BatchWork() {
 
 void BatchWork::start_helpers() {
   PoolAccess::check_usable(*shop_.options.pool);
+  refuse_if_exiting(*shop_.options.pool);
   helpers_.reserve(helper_count_);
   while (std::ssize(helpers_) < helper_count_) {
-    helpers_.push_back(shop_.options.pool->submit(share([this] { help(); })));
+    helpers_.push_back(PoolAccess::submit(*shop_.options.pool, JobKind::prefetch, share([this] { help(); })));
   }
 }
 
@@ -108,7 +110,7 @@ std::int64_t BatchWork::fill_rows(Clock::time_point started) {
   Clock::duration cost = shop_.stats.row_cost();
   const std::int64_t fair_share = (rows_ + helper_count_ - 1) / helper_count_;
   std::int64_t filled = 0;
-  while (!is_cancelled_.load(std::memory_order_relaxed)) {
+  while (!is_cancelled_.load(std::memory_order_relaxed) && !is_process_exiting()) {
     const std::int64_t affordable = cost == 0ns ? 1 : run_time / cost;
     const std::int64_t wanted =
         std::max<std::int64_t>(std::min({affordable, fair_share, longest_run}), 1);

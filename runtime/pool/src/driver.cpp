@@ -2,107 +2,102 @@
 
 #include <hodcart/detail/describe.hpp>
 
-#include "job_context.hpp"
-
 namespace hodcart::detail {
 namespace {
-
-using Depth = DriverSleep::Depth;
 
 const void* this_thread() {
   static constinit thread_local char mark = 0;
   return &mark;
 }
 
-class Waiting {
- public:
-  explicit Waiting(Scheduler& scheduler) : flag_(scheduler.is_driver_waiting) {
-    flag_.store(true, std::memory_order_relaxed);
-  }
-  Waiting(const Waiting&) = delete;
-  Waiting& operator=(const Waiting&) = delete;
-  ~Waiting() { flag_.store(false, std::memory_order_relaxed); }
-
- private:
-  std::atomic<bool>& flag_;
-};
-
 }  // namespace
 
-Driver::Turn::Turn(Driver& driver, const char* call)
-    : driver_(driver), call_(call), outer_(driver.thread_.load(std::memory_order_relaxed)) {
-  if (WorkerScope::of(driver.scheduler_.id) != nullptr) [[unlikely]] {
-    fail(call, " cannot be called from one of the pool's own jobs; submit can");
+Driver::Call::Call(Driver& driver, const char* name) : driver_(driver), name_(name) {
+  if (RunningJob::of(driver.scheduler_.id()) != nullptr) [[unlikely]] {
+    fail(name, " cannot be called from one of the pool's own jobs; submit can");
   }
-  if (outer_ != nullptr && outer_ != this_thread()) [[unlikely]] {
-    fail(call, " was called while another thread drives the pool; submit works from any thread");
+  const void* holder = nullptr;
+  is_outermost_ = driver.thread_.compare_exchange_strong(holder, this_thread(), std::memory_order_acquire);
+  if (!is_outermost_ && holder != this_thread()) [[unlikely]] {
+    fail(name, " was called while another thread drives the pool; submit works from any thread");
   }
-  driver.thread_.store(this_thread(), std::memory_order_relaxed);
 }
 
-Driver::Turn::~Turn() { driver_.thread_.store(outer_, std::memory_order_relaxed); }
+Driver::Call::~Call() {
+  if (!is_outermost_) return;
+  if (driver_.destroyed_pool_) [[unlikely]] {
+    const std::shared_ptr<void> pool = std::move(driver_.destroyed_pool_);
+    driver_.drop_callbacks(nullptr);
+  } else {
+    driver_.thread_.store(nullptr, std::memory_order_release);
+  }
+}
 
-void Driver::Turn::refuse_in_callback() const {
+void Driver::Call::refuse_in_callback() const {
   if (driver_.is_in_callback_) {
-    fail(call_, " cannot be called from an end callback, because callbacks never nest");
+    fail(name_, " cannot be called from an end callback, because callbacks never nest");
   }
 }
 
 Driver::Driver(Scheduler& scheduler, std::size_t capacity)
-    : scheduler_(scheduler), capacity_(capacity), quiet_ends_seen_(scheduler.workers.size()) {}
+    : scheduler_(scheduler), capacity_(capacity), ends_seen_(scheduler.workers().size()) {}
 
 bool Driver::is_calling_thread() const {
   return thread_.load(std::memory_order_relaxed) == this_thread();
 }
 
-void Driver::add(int worker, Task& task) {
+// Ends are read first, and a job is counted before it is queued, so this is never too low.
+std::int64_t Driver::unended() const {
+  const std::uint64_t ended = scheduler_.added_ended();
+  return static_cast<std::int64_t>(added_.load(std::memory_order_acquire) - ended);
+}
+
+bool Driver::have_all_ended() const { return unended() == 0 && scheduler_.submitted_unended() == 0; }
+
+void Driver::add(int worker, Task& task, const Writer& writer) {
   if (is_full() && !is_in_callback_) make_room();
-  if (std::cmp_greater_equal(pending(), high_water.get())) {
-    high_water.note(added_ + 1, [&] { return scheduler_.added_ended(); });
+  bump(added_);
+  if (std::cmp_greater_equal(pending(), high_water_.get())) {
+    high_water_.note(added_.load(std::memory_order_relaxed), [&] { return unended(); });
   }
-  scheduler_.add(worker, task, pending() == 0);
-  is_last_mailed_ = task.kind == Task::Kind::mailed;
-  ++added_;
+  try {
+    scheduler_.add(worker, task);
+  } catch (...) {
+    bump(added_, -1);
+    throw;
+  }
   bump(pending_);
+  bytes_.add(writer);
 }
 
 [[gnu::noinline]] void Driver::make_room() {
   while (is_full()) {
-    wait_for_ends([&] { return running() <= capacity_ / 2 && find_unseen_end(); });
+    wait_for_ends([&] { return std::cmp_less_equal(unended(), capacity_ / 2) && find_unseen_end(); });
     see_all_ends();
+    if (destroyed_pool_) fail("cannot add a job: a callback has destroyed the pool");
   }
 }
 
 void Driver::drain() {
-  const auto all_ended = [&] {
-    return running() == 0 && scheduler_.all_submitted_ended() &&
-           (pending() == 0 || find_unseen_end());
-  };
   do {
-    wait_for_ends(all_ended);
+    wait_for_ends([&] { return have_all_ended(); });
     see_all_ends();
-  } while (pending() > 0 || !scheduler_.all_submitted_ended());
+  } while (!destroyed_pool_ && (pending() > 0 || scheduler_.submitted_unended() > 0));
 }
 
-// Returns when `enough` holds, or else within a doze of there being an end to see.
-template <class Check>
-void Driver::wait_for_ends(Check enough) {
-  const Waiting waiting(scheduler_);
-  if (spin_until(yielder_, enough, [&] { return scheduler_.ended(); })) return;
-  scheduler_.driver_sleep.wait(Depth::dozing, enough);
-  const auto has_news = [&] { return enough() || find_unseen_end(); };
-  if (!has_news()) scheduler_.driver_sleep.wait(Depth::asleep, has_news);
+// Returns when `is_enough`, or else within a short nap of there being an end to see.
+void Driver::wait_for_ends(Condition is_enough) {
+  if (spin_until(is_enough)) return;
+  scheduler_.many_ends().sleep(is_enough, now() + tuning::short_nap);
+  scheduler_.any_end().sleep([&] { return is_enough() || find_unseen_end(); });
 }
 
 // It starts after the worker that it found last, so that no worker's ends starve.
 bool Driver::find_unseen_end() {
-  if (scheduler_.mailbox.has_answer()) return true;
-  const std::size_t count = quiet_ends_seen_.size();
-  for (std::size_t left = count, worker = found_worker_; left > 0; --left) {
-    if (++worker == count) worker = 0;
-    WorkerState& state = *scheduler_.workers[worker];
-    if (state.ends.has_task() ||
-        state.quietly_ended.load(std::memory_order_relaxed) != quiet_ends_seen_[worker]) {
+  const auto workers = scheduler_.workers();
+  for (std::size_t left = workers.size(), worker = found_worker_; left > 0; --left) {
+    if (++worker == workers.size()) worker = 0;
+    if (workers[worker]->added_ended.load() != ends_seen_[worker]) {
       found_worker_ = worker;
       return true;
     }
@@ -112,60 +107,69 @@ bool Driver::find_unseen_end() {
 
 [[gnu::flatten]] bool Driver::see_one_end() {
   if (pending() == 0) return false;
-  if (is_last_mailed_ && poll_briefly([&] { return see_answer(); })) return true;
   const auto has_news = [&] { return find_unseen_end(); };
-  const auto count_jobs = [&] { return scheduler_.ended(); };
-  if (!has_news()) {
-    const Waiting waiting(scheduler_);
-    while (!spin_until(yielder_, has_news, count_jobs))
-      scheduler_.driver_sleep.wait(Depth::asleep, has_news);
-  }
-  if (!see_answer()) see_ends(found_worker_, 1);
-  return true;
-}
-
-bool Driver::see_answer() {
-  if (!scheduler_.mailbox.has_answer()) return false;
-  Task end;
-  scheduler_.mailbox.collect(end);
-  bump(pending_, -1);
-  if (end) finish(end);
+  while (!spin_until(has_news)) scheduler_.any_end().sleep(has_news);
+  see_ends(found_worker_, 1);
   return true;
 }
 
 void Driver::see_all_ends() {
-  see_answer();
-  for (std::size_t worker = 0; worker < quiet_ends_seen_.size(); ++worker)
-    see_ends(worker, pending());
+  for (std::size_t worker = 0; worker < ends_seen_.size(); ++worker) see_ends(worker, pending());
 }
 
+// Ends without a callback are only counted, and all are alike. So those with one come first.
 [[gnu::flatten]] void Driver::see_ends(std::size_t worker, std::uint64_t most) {
-  WorkerState& state = *scheduler_.workers[worker];
-  const std::uint64_t quiet = std::min(
-      most, state.quietly_ended.load(std::memory_order_acquire) - quiet_ends_seen_[worker]);
-  quiet_ends_seen_[worker] += quiet;
-  bump(pending_, -quiet);
+  Worker& state = *scheduler_.workers()[worker];
+  std::uint64_t unseen = std::min(most, state.added_ended.load() - ends_seen_[worker]);
+  ends_seen_[worker] += unseen;
   const auto see = [&](Task& end) {
-    // One by one: a callback that calls `exit` may have the pool drained under it.
     bump(pending_, -1);
-    finish(end);
+    run_callback(end);
   };
-  for (std::uint64_t i = quiet; i < most && state.ends.has_task(); ++i) {
-    if (!see_answer()) state.ends.consume(see);  // The answer may be this worker's, and earlier.
-  }
+  while (unseen > 0 && !destroyed_pool_ && state.ends.consume(see)) --unseen;
+  bump(pending_, -unseen);
 }
 
-void Driver::finish(Task& end) noexcept {
-  const bool is_failure = end.kind == Task::Kind::failure;
+void Driver::run_callback(Task& end) noexcept {
   is_in_callback_ = true;
   try {
-    if (runs_callbacks_ || is_failure) end.run(end);
+    end.run(end);
   } catch (...) {
-    if (!is_failure) scheduler_.failures->expect();
-    scheduler_.failures->add({std::current_exception(), end.origin.where});
+    scheduler_.failures().add({std::current_exception(), end.origin.where});
   }
   end.reset();
   is_in_callback_ = false;
+}
+
+bool Driver::take_role_for_good() {
+  const void* holder = nullptr;
+  return thread_.compare_exchange_strong(holder, this_thread()) || holder == this_thread();
+}
+
+void Driver::wait_for_jobs() {
+  const auto have_ended = [&] { return have_all_ended(); };
+  while (!spin_until(have_ended)) {
+    scheduler_.many_ends().sleep(have_ended, now() + tuning::short_nap);
+    scheduler_.any_end().sleep(have_ended);
+  }
+}
+
+[[gnu::noinline]] void Driver::drop_callbacks(std::shared_ptr<void> owner) noexcept {
+  if (is_in_callback_) {
+    destroyed_pool_ = std::move(owner);
+    return;
+  }
+  DroppedCallbacks dropped;
+  for (const auto& worker : scheduler_.workers()) {
+    while (worker->ends.consume([&](Task& end) { dropped.count(end.origin.where); })) continue;
+  }
+  dropped.print();
+}
+
+void Driver::add_to(PoolStats& stats) const {
+  stats.queue_high_water = std::max(stats.queue_high_water, high_water_.get());
+  stats.bytes_shared += bytes_.shared;
+  stats.bytes_copied += bytes_.copied;
 }
 
 }  // namespace hodcart::detail

@@ -17,15 +17,6 @@ std::string summary(const std::vector<JobFailure>& failures) {
   return detail::concat(describe(failures.front()), " (and ", failures.size() - 1, " more failed)");
 }
 
-void print(const JobFailure& failure) noexcept {
-  try {
-    const std::string text = detail::printable(describe(failure));
-    std::fprintf(stderr, "hodcart: %s\n", text.c_str());
-  } catch (const std::bad_alloc&) {
-    std::fputs("hodcart: a job failed, and there is no memory to say why\n", stderr);
-  }
-}
-
 }  // namespace
 
 JobError::JobError(std::vector<JobFailure> failures)
@@ -34,41 +25,72 @@ JobError::JobError(std::vector<JobFailure> failures)
 
 namespace detail {
 
+void print_failure(const JobFailure& failure) noexcept {
+  try {
+    const std::string text = printable(hodcart::describe(failure));
+    std::fprintf(stderr, "hodcart: %s\n", text.c_str());
+  } catch (const std::bad_alloc&) {
+    std::fputs("hodcart: a job failed, and there is no memory to say why\n", stderr);
+  }
+}
+
 [[gnu::noinline]] void FailureLog::add(JobFailure failure) noexcept {
-  const std::lock_guard lock(mutex_);
-  if (is_closed_) return print(failure);
+  const Lock lock(mutex_);
+  if (is_closed_) return print_failure(failure);
+  has_unreported_.store(true);
   try {
     failures_.push_back(failure);
   } catch (const std::bad_alloc&) {
-    print(failure);
-    ++only_printed_;
+    print_failure(failure);
   }
 }
 
 [[gnu::noinline]] void FailureLog::throw_added() {
   std::vector<JobFailure> reported;  // Freed after the lock: an exception may hold a future.
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (failures_.empty()) {
-    if (only_printed_ == 0) return;
-    unreported_.fetch_sub(std::exchange(only_printed_, 0));
-    throw std::bad_alloc();
+    if (has_unreported_.exchange(false)) throw std::bad_alloc();
+    return;
   }
   const JobError error(failures_);
   reported.swap(failures_);
-  unreported_.fetch_sub(reported.size() + std::exchange(only_printed_, 0));
+  has_unreported_.store(false);
   throw JobError(error);
 }
 
 void FailureLog::close() noexcept {
   constexpr std::size_t most_printed = 10;
   std::vector<JobFailure> left;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   is_closed_ = true;
+  has_unreported_.store(false);
   left.swap(failures_);
-  for (std::size_t i = 0; i < std::min(left.size(), most_printed); ++i) print(left[i]);
+  for (std::size_t i = 0; i < std::min(left.size(), most_printed); ++i) print_failure(left[i]);
   if (left.size() > most_printed) {
     std::fprintf(stderr, "hodcart: and %zu more jobs failed\n", left.size() - most_printed);
   }
+}
+
+void DroppedCallbacks::count(std::source_location where) noexcept {
+  for (Place& place : places_) {
+    if (place.callbacks == 0) place.where = where;
+    if (place.where.line() == where.line() &&
+        std::string_view(place.where.file_name()) == where.file_name()) {
+      ++place.callbacks;
+      return;
+    }
+  }
+  ++elsewhere_;
+}
+
+void DroppedCallbacks::print() const noexcept {
+  for (const auto& [where, callbacks] : places_) {
+    if (callbacks == 0) return;
+    std::fprintf(stderr,
+                 "hodcart: a pool's destructor dropped %zu %s added at %s:%u; call synchronize first\n",
+                 callbacks, callbacks == 1 ? "callback" : "callbacks", where.file_name(), where.line());
+  }
+  if (elsewhere_ > 0) std::fprintf(stderr, "hodcart: and %zu added elsewhere\n", elsewhere_);
 }
 
 }  // namespace detail

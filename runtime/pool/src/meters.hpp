@@ -3,12 +3,10 @@
 // The counters behind PoolStats. None adds a write to a shared cache line for each job.
 
 #include <atomic>
-#include <chrono>
+#include <hodcart/detail/signal.hpp>
 #include <hodcart/detail/writer.hpp>
 
 namespace hodcart::detail {
-
-using Instant = std::chrono::steady_clock::time_point;
 
 /// One worker's idle time. The worker writes it, and any thread may read it.
 class IdleMeter {
@@ -30,24 +28,24 @@ class IdleMeter {
   std::atomic<Instant::rep> ticks_ = 0;
 };
 
-/// The most jobs that were added and had not ended. It reads the workers' counters only when the
-/// last reading leaves room for a new record, by more than 1 in 1,024 so that a flood does so
-/// rarely.
+/// The most jobs that were waiting or running at once. To count them takes other cores' lines, so it
+/// does so only when the last count leaves room for a new record: by more than 1 in 1,024, so that a
+/// flood does so rarely.
 class HighWater {
  public:
-  template <class CountEnded>
-  void note(std::int64_t added, CountEnded count_ended) {
+  /// `level` rises by one with each job, and falls only with their ends.
+  template <class Count>
+  void note(std::int64_t level, Count count_unended) {
     std::int64_t record = get();
-    if (added - ended_.load(std::memory_order_relaxed) <= record + record / 1024) return;
-    const std::int64_t ended = count_ended();
-    ended_.store(ended, std::memory_order_relaxed);
-    while (added - ended > record && !record_.compare_exchange_weak(record, added - ended))
-      continue;
+    if (level + offset_.load(std::memory_order_relaxed) <= record + record / 1024) return;
+    const auto unended = static_cast<std::int64_t>(count_unended());
+    offset_.store(unended - level, std::memory_order_relaxed);
+    while (unended > record && !record_.compare_exchange_weak(record, unended)) continue;
   }
   [[nodiscard]] std::int64_t get() const { return record_.load(std::memory_order_relaxed); }
 
  private:
-  std::atomic<std::int64_t> ended_ = 0;
+  std::atomic<std::int64_t> offset_ = 0;
   std::atomic<std::int64_t> record_ = 0;
 };
 

@@ -1,14 +1,16 @@
 #include <hodcart/detail/describe.hpp>
-#include <hodcart/pool.hpp>
+#include <hodcart/detail/pool_access.hpp>
 
-#include "driver.hpp"
-#include "job_context.hpp"
+#include "exit.hpp"
+#include "pool_state.hpp"
 #include "process.hpp"
 
 namespace hodcart {
 namespace {
 
 using detail::Driver;
+using detail::PoolState;
+using detail::TorchState;
 
 int checked_workers(const PoolOptions& options) {
   constexpr int most_workers = 16384;
@@ -21,83 +23,54 @@ int checked_workers(const PoolOptions& options) {
   if (options.intra_op_threads < 1) {
     detail::fail("intra_op_threads must be at least 1, but it is ", options.intra_op_threads);
   }
+  if (options.exit_timeout.count() <= 0) {
+    detail::fail("exit_timeout must be positive, but it is ", options.exit_timeout.count(), " ms");
+  }
   return options.workers;
 }
 
-std::size_t capacity_of(const PoolOptions& options) {
-  if (options.capacity > 0) return options.capacity;
-  const int few = 4 * std::max(options.workers, 1);
-  return options.handoff == Handoff::copy ? few : std::max(few, 1024);
+PoolState* start_pool(const PoolOptions& options, detail::PoolId id) {
+  const auto state = std::make_shared<PoolState>(options, id);
+  detail::register_pool(id, state);
+  detail::watch_for_exit();
+  return state.get();
+}
+
+/// The body of a job from `addjob` while libtorch's profiler runs.
+struct Profiled {
+  void operator()(detail::Task& end) {
+    const detail::ProfileScope scope(*profile);
+    task.run(end);
+  }
+  std::shared_ptr<const detail::Profile> profile;
+  detail::Task task;
+};
+
+[[gnu::noinline]] void add_profile(detail::Task& task) {
+  task.emplace<Profiled>(TorchState::here().profile(), std::move(task));
 }
 
 }  // namespace
-
-struct Pool::State {
-  State(const PoolOptions& options, detail::PoolId id)
-      : scheduler(options, id, capacity_of(options)), driver(scheduler, capacity_of(options)) {}
-  State(const State&) = delete;
-  State& operator=(const State&) = delete;
-  ~State() {
-    scheduler.is_dying.store(true);
-    driver.stop_callbacks();
-    stop();
-    companion.reset();
-    scheduler.failures->close();
-  }
-
-  void stop() {
-    scheduler.close();
-    driver.drain();
-    is_running.store(false);
-    scheduler.join();
-  }
-
-  detail::Scheduler scheduler;
-  Driver driver;
-  std::atomic<bool> is_running = true;
-  std::once_flag companion_made;
-  std::shared_ptr<void> companion;
-  const int exceptions_at_start = std::uncaught_exceptions();
-};
 
 Pool::Pool(const PoolOptions& options, Where where)
     : workers_(checked_workers(options)),
       handoff_(options.handoff),
       id_(detail::new_pool_id()),
-      state_(new State(options, id_)) {
+      state_(start_pool(options, id_)) {
   try {
     if (options.init) broadcast(share([&] { options.init(this_worker()); }), where);
   } catch (...) {
-    delete state_;
+    state_->destroy();
     throw;
   }
 }
 
+// In a child, the threads are gone and a lock may have been held at the fork: touch nothing.
 Pool::~Pool() {
-  // In a child, the threads are gone and a lock may have been held at the fork: touch nothing.
-  if (detail::is_inherited(id_)) return;
-  if (std::uncaught_exceptions() > state_->exceptions_at_start) state_->scheduler.start_dropping();
-  const detail::WorkerScope* own_job = detail::WorkerScope::of(id_);
-  if (own_job == nullptr) {
-    delete state_;
-    return;
-  }
-  // A worker cannot wait for itself, so another thread takes over once this job has ended. If it is
-  // here because it called `exit`, it never ends, and a driver may still be using the pool.
-  const auto ended = [&worker = *state_->scheduler.workers[own_job->worker]] {
-    return worker.added_ended.load() + worker.submitted_ended.load();
-  };
-  try {
-    std::thread([state = state_, ended, before = ended()] {
-      while (ended() == before) std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      delete state;
-    }).detach();
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "hodcart: a pool's workers are left asleep: %s\n", error.what());
-  }
+  if (!detail::is_inherited(id_)) state_->destroy();
 }
 
-Pool::State& Pool::state() const {
+PoolState& Pool::state() const {
   if (detail::is_inherited(id_)) [[unlikely]] {
     detail::throw_inherited();
   }
@@ -109,97 +82,106 @@ Pool::Worker Pool::worker(int index) {
 }
 
 [[gnu::flatten]] void Pool::add_task(int worker, detail::Task& task, const detail::Writer& writer) {
-  State& pool = state();
-  const Driver::Turn turn(pool.driver, "addjob");
-  if (!pool.is_running.load(std::memory_order_relaxed)) detail::throw_terminated();
-  pool.driver.add(worker, task);
-  pool.driver.bytes.add(writer);
+  PoolState& pool = state();
+  const Driver::Call call(pool.driver(), "addjob");
+  detail::wait_if_exiting();
+  if (!pool.is_running()) detail::throw_terminated();
+  const TorchState& torch = TorchState::here();
+  torch.record_modes(task.origin);
+  if (torch.is_profiled()) add_profile(task);
+  pool.driver().add(worker, task, writer);
 }
 
-void Pool::submit_task(int worker, detail::Task& task, const detail::Writer& writer) {
-  State& pool = state();
+void Pool::submit_promise(int worker, const detail::SharedPromise& promise, const detail::Writer& writer) {
+  PoolState& pool = state();
+  detail::Scheduler& scheduler = pool.scheduler();
+  // A job keeps its pool's state alive. Any other thread has to, until this call returns.
+  const detail::RunningJob* const parent = detail::RunningJob::of(id_);
+  const auto held = parent == nullptr ? pool.shared_from_this() : nullptr;
+  const TorchState& torch = TorchState::here();
+  const bool is_users = promise->kind == detail::JobKind::ordinary || promise->kind == detail::JobKind::background;
+  if (torch.is_profiled() && is_users) promise->profile = torch.profile();
+  torch.record_modes(promise->origin);
+  promise->origin.era = scheduler.era();
+  promise->pool = id_;
+  promise->handoff = handoff_;
+  parent == nullptr ? scheduler.count_bytes(writer) : parent->worker.bytes.add(writer);
+  detail::wait_if_exiting();
+
+  if (worker != any_worker && pool.is_running()) return scheduler.submit_bound(worker, promise);
   // While `terminate` drains, the jobs and callbacks that it waits for may still submit.
-  const bool is_inside =
-      pool.is_running.load(std::memory_order_relaxed) &&
-      (detail::WorkerScope::of(id_) != nullptr || pool.driver.is_calling_thread());
-  pool.scheduler.outsiders().bytes.add(writer);
-  pool.scheduler.submit(worker, task, is_inside);
+  const bool is_driver = parent == nullptr && pool.driver().is_calling_thread();
+  if (!scheduler.submit(promise, is_driver)) detail::throw_terminated();
 }
 
-void Pool::run_on_each(const std::function<detail::PromiseBase*(int)>& start) {
-  const Driver::Turn turn(state().driver, "broadcast or local");
+void Pool::run_on_each(c10::function_ref<detail::SharedPromise(int)> start) {
+  const Driver::Call call(state().driver(), "broadcast or local");
   const int count = std::max(workers_, 1);
-  std::vector<detail::PromiseBase*> promises;
+  std::vector<detail::SharedPromise> promises;
   promises.reserve(count);
   try {
     for (int worker = 0; worker < count; ++worker) promises.push_back(start(worker));
   } catch (...) {
-    for (detail::PromiseBase* promise : promises) promise->abandon();  // They borrow from callers.
+    for (const auto& promise : promises) detail::abandon(promise);  // They borrow from callers.
     throw;
   }
-  for (detail::PromiseBase* promise : promises) promise->wait();
+  for (const auto& promise : promises) detail::wait(promise);
   std::vector<JobFailure> failures;
-  for (detail::PromiseBase* promise : promises) {
+  for (const auto& promise : promises) {
     if (auto failure = promise->take_failure(); failure.exception) failures.push_back(failure);
   }
   if (!failures.empty()) throw JobError(std::move(failures));
 }
 
+// A callback may destroy the Pool, so these three use only its state.
 [[gnu::flatten]] bool Pool::dojob() {
-  const Driver::Turn turn(state().driver, "dojob");
-  turn.refuse_in_callback();
-  const bool ended = state_->driver.see_one_end();
-  state_->scheduler.failures->throw_if_any();
+  PoolState& pool = state();
+  const Driver::Call call(pool.driver(), "dojob");
+  call.refuse_in_callback();
+  const bool ended = pool.driver().see_one_end();
+  pool.scheduler().failures().throw_if_any();
   return ended;
 }
 
 void Pool::synchronize() {
-  const Driver::Turn turn(state().driver, "synchronize");
-  turn.refuse_in_callback();
-  state_->driver.drain();
-  state_->scheduler.failures->throw_if_any();
+  PoolState& pool = state();
+  const Driver::Call call(pool.driver(), "synchronize");
+  call.refuse_in_callback();
+  pool.driver().drain();
+  pool.scheduler().failures().throw_if_any();
 }
 
 void Pool::terminate() {
-  const Driver::Turn turn(state().driver, "terminate");
-  turn.refuse_in_callback();
-  state_->stop();
-  state_->scheduler.failures->throw_if_any();
+  PoolState& pool = state();
+  const Driver::Call call(pool.driver(), "terminate");
+  call.refuse_in_callback();
+  pool.terminate();
+  pool.scheduler().failures().throw_if_any();
 }
 
-void Pool::cancel() { state().scheduler.cancel(); }
+void Pool::cancel() { state().shared_from_this()->scheduler().cancel(); }
 
 PoolStats Pool::stats() const {
-  PoolStats stats = state().scheduler.stats();
-  const Driver& driver = state_->driver;
-  stats.queue_high_water = std::max(stats.queue_high_water, driver.high_water.get());
-  stats.bytes_shared += driver.bytes.shared;
-  stats.bytes_copied += driver.bytes.copied;
+  PoolStats stats = state().scheduler().stats();
+  state_->driver().add_to(stats);
   return stats;
 }
 
-bool Pool::acceptsjob() const { return isrunning() && !state().driver.is_full(); }
-bool Pool::hasjob() const { return state().driver.pending() > 0; }
-bool Pool::haserror() const { return state().scheduler.failures->any(); }
-bool Pool::isrunning() const { return !detail::is_inherited(id_) && state_->is_running.load(); }
-
-void detail::PoolAccess::check_usable(const Pool& pool) {
-  if (pool.state().scheduler.is_dropping()) throw JobCancelled();
-}
-
-Handoff detail::PoolAccess::handoff(const Pool& pool) { return pool.handoff_; }
+bool Pool::acceptsjob() const { return isrunning() && !state().driver().is_full(); }
+bool Pool::hasjob() const { return state().driver().pending() > 0; }
+bool Pool::haserror() const { return state().scheduler().failures().any(); }
+bool Pool::isrunning() const { return !detail::is_inherited(id_) && state_->is_running(); }
 
 void detail::PoolAccess::count_bytes(const Pool& pool, const Writer& writer) {
-  pool.state().scheduler.outsiders().bytes.add(writer);
+  pool.state().scheduler().count_bytes(writer);
 }
 
-void* detail::PoolAccess::companion(const Pool& pool, std::shared_ptr<void> (*make)()) {
-  std::call_once(pool.state().companion_made, [&] { pool.state_->companion = make(); });
-  return pool.state_->companion.get();
+void detail::PoolAccess::at_end(const Pool& pool, std::function<void()> action) {
+  pool.state().at_end(std::move(action));
 }
 
 void detail::PoolAccess::trace_loader_wait(const Pool& pool, Instant since) {
-  pool.state().scheduler.trace_outside(R"("waiting for the loader")", since);
+  pool.state().scheduler().trace_outside(R"("waiting for the loader")", since);
 }
 
 }  // namespace hodcart

@@ -1,66 +1,76 @@
 #include "process.hpp"
 
 #include <pthread.h>
-#include <sched.h>
 
-#include <fstream>
 #include <hodcart/detail/describe.hpp>
-#include <hodcart/pool.hpp>
-#include <thread>
+#include <map>
 
-namespace hodcart {
+namespace hodcart::detail {
 namespace {
 
-constinit std::atomic<std::uint64_t> next_pool_id = 0;
+constinit std::atomic<std::uint64_t> next_pool_id = 1;
 
-// An unlimited quota is "max" in version 2 of control groups, and -1 in version 1.
-int within_quota(int cpus, std::istream& quota_from, std::istream& period_from) {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(quota_from >> quota) || !(period_from >> period) || quota <= 0 || period <= 0) return cpus;
-  return static_cast<int>(std::min<std::int64_t>(cpus, (quota + period - 1) / period));
-}
+struct Registry {
+  Mutex mutex;
+  std::map<PoolId, std::shared_ptr<PoolState>> pools HODCART_GUARDED_BY(mutex);
+};
 
-int within_control_groups(int cpus) {
-  const std::filesystem::path root = "/sys/fs/cgroup";
-  std::ifstream quota(root / "cpu/cpu.cfs_quota_us");
-  std::ifstream period(root / "cpu/cpu.cfs_period_us");
-  cpus = within_quota(cpus, quota, period);
-
-  std::ifstream memberships("/proc/self/cgroup");
-  for (std::string line; std::getline(memberships, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (std::filesystem::path group = line.substr(4);; group = group.parent_path()) {
-      std::ifstream limit(root / group / "cpu.max");
-      cpus = within_quota(cpus, limit, limit);
-      if (!group.has_relative_path()) break;
-    }
-  }
-  return cpus;
+// Never destroyed, because static pools outlive any order of destruction.
+Registry& registry() {
+  static Registry* const pools = [] {
+    auto* const made = new Registry;
+    pthread_atfork([] { registry().mutex.lock(); }, [] { registry().mutex.unlock(); },
+                   [] {
+                     registry().mutex.unlock();
+                     first_own_pool.store(PoolId{next_pool_id.load()});
+                   });
+    return made;
+  }();
+  return *pools;
 }
 
 }  // namespace
 
-int detail::cpus_in_affinity_mask() {
-  std::array<cpu_set_t, 8> masks{};  // One holds only 1,024 CPUs.
-  if (sched_getaffinity(0, sizeof(masks), masks.data()) != 0) {
-    return static_cast<int>(std::thread::hardware_concurrency());
-  }
-  return CPU_COUNT_S(sizeof(masks), masks.data());
-}
-
-int available_cpus() { return std::max(within_control_groups(detail::cpus_in_affinity_mask()), 1); }
-
-detail::PoolId detail::new_pool_id() {
-  [[maybe_unused]] static const int watching_forks =
-      pthread_atfork(nullptr, nullptr, [] { first_own_pool.store(PoolId{next_pool_id.load()}); });
+PoolId new_pool_id() {
+  registry();
   return PoolId{next_pool_id.fetch_add(1)};
 }
 
-void detail::throw_inherited() {
+void throw_inherited() {
   fail(
       "this pool was made before a fork, and its workers stayed in the parent process; make a new "
       "one in the child");
 }
 
-}  // namespace hodcart
+void register_pool(PoolId id, std::shared_ptr<PoolState> pool) {
+  Registry& all = registry();
+  const Lock lock(all.mutex);
+  all.pools[id].swap(pool);
+}
+
+void unregister_pool(PoolId id) noexcept {
+  const std::shared_ptr<PoolState> destroyed_after_the_lock = find_pool(id);
+  Registry& all = registry();
+  const Lock lock(all.mutex);
+  all.pools.erase(id);
+}
+
+std::shared_ptr<PoolState> find_pool(PoolId id) noexcept {
+  if (id == PoolId::none || is_inherited(id)) return nullptr;
+  Registry& all = registry();
+  const Lock lock(all.mutex);
+  const auto found = all.pools.find(id);
+  return found == all.pools.end() ? nullptr : found->second;
+}
+
+std::vector<std::shared_ptr<PoolState>> all_pools() {
+  std::vector<std::shared_ptr<PoolState>> own;
+  Registry& all = registry();
+  const Lock lock(all.mutex);
+  for (const auto& [id, pool] : all.pools) {
+    if (!is_inherited(id)) own.push_back(pool);
+  }
+  return own;
+}
+
+}  // namespace hodcart::detail

@@ -3,138 +3,133 @@
 #include <hodcart/pool.hpp>
 #include <thread>
 
+#include "background_jobs.hpp"
 #include "failures.hpp"
-#include "mailbox.hpp"
-#include "queues.hpp"
-#include "sleep.hpp"
-#include "spin.hpp"
-#include "trace.hpp"
+#include "running_job.hpp"
+#include "torch_state.hpp"
+#include "worker.hpp"
+#include "worker_sleep.hpp"
 
 namespace hodcart::detail {
 
-/// Adds to a counter that only the calling thread writes.
-inline void bump(std::atomic<std::uint64_t>& counter, std::uint64_t step = 1) {
-  counter.store(counter.load(std::memory_order_relaxed) + step, std::memory_order_release);
-}
-
 [[noreturn]] void throw_terminated();
 
-struct alignas(apart) WorkerState {
-  explicit WorkerState(std::size_t capacity) : bound(capacity), ends(capacity) {}
-
-  Queue<Threads::one, Threads::one> bound;  // From the driver.
-  Queue<Threads::one, Threads::one> ends;   // To the driver: callbacks and failures.
-
-  // The worker alone writes these, after it has released the job's captures.
-  alignas(apart) std::atomic<std::uint64_t> added_ended = 0;
-  std::atomic<std::uint64_t> submitted_ended = 0;
-  // Each of added_ended then goes into `ends` or the mailbox, or is counted here.
-  alignas(apart) std::atomic<std::uint64_t> quietly_ended = 0;
-
-  alignas(apart) std::size_t ended_in_doze = 0;
-  bool submitted_first = false;
-  bool is_watching = false;
-  std::uint32_t era = 0;  // Of the job that is running.
-  std::atomic<std::uint64_t> dropped = 0;
-  Yielder yielder;
-  IdleMeter idle;
-  ByteMeter bytes;
-  std::optional<TraceBuffer> trace;
-  std::thread thread;
-};
-
-/// The workers and their queues.
+/// The workers and their queues. Any thread may call it, unless a comment names one.
+/// scheduler.cpp takes jobs in, and worker_loop.cpp runs them.
 class Scheduler {
  public:
   static constexpr int any_worker = -1;
 
-  Scheduler(const PoolOptions& options, PoolId pool, std::size_t capacity);
+  Scheduler(const PoolOptions& options, PoolId pool, std::size_t capacity, std::size_t ring_size);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler() { join(); }
 
-  /// For the driver. If it throws, the task was not taken. `is_alone` says that it has seen the
-  /// end of every earlier one.
-  void add(int worker, Task& task, bool is_alone) {
-    task.era = era_.load(std::memory_order_relaxed);
+  /// For the driver. If it throws, the task was not taken.
+  void add(int worker, Task& task) {
+    task.origin.era = era();
     if (is_inline_) return run_inline(task);
     if (worker != any_worker) return bind(worker, task);
-    if (is_alone) {
-      task.kind = Task::Kind::mailed;
-      mailbox.post(task);
-      return sleep_.notify_of_mail();
-    }
     added_.push(task);
-    sleep_.notify_any();
+    sleep_.notify_any([&] { return added_.has_task(); });
   }
-  /// For any thread, unless it names a worker. `is_inside` lets it pass after `close`.
-  void submit(int worker, Task& task, bool is_inside);
+  /// For the driver, whose promise then runs on that worker.
+  void submit_bound(int worker, const SharedPromise& job);
+  /// Returns false once the pool is closed, unless its own job or `is_driver` asks.
+  [[nodiscard]] bool submit(const SharedPromise& job, bool is_driver) noexcept;
+
+  /// For a job of this pool. Runs another, unless that has started.
+  void run_awaited(const RunningJob& waiter, const SharedPromise& job);
+  /// Takes a job that the caller has ended out of its queue.
+  void withdraw(PromiseBase& job) noexcept;
+
+  /// Starts a new era: jobs of earlier ones are dropped instead of run.
+  void cancel();
+  /// Asks every job to stop, from now on, but drops none.
+  void request_stops() noexcept;
+  [[nodiscard]] std::uint32_t era() const { return era_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool is_stop_requested(std::uint32_t of_era) const {
+    return of_era != era_.load() || are_stops_requested_.load();
+  }
+  [[nodiscard]] std::stop_token stop_token(std::uint32_t of_era);
+  /// Whether this thread is in a job of the pool, or is dropping one.
+  [[nodiscard]] bool is_inside() const;
 
   /// Refuses submissions from outside from now on.
   void close() { is_closed_.store(true); }
-  /// Drops every task that has not started, from now on.
-  void start_dropping() noexcept;
-  [[nodiscard]] bool is_dropping() const { return is_dropping_.load(std::memory_order_relaxed); }
-  /// For any thread. Starts a new era: tasks of earlier ones are dropped instead of run.
-  void cancel();
-  /// Both for that worker.
-  void run_awaited(int worker, PromiseBase& promise);
-  [[nodiscard]] std::stop_token stop_token(int worker);
-  /// For the driver, once all tasks have ended.
+  void mark_dying() { is_dying_.store(true); }
+  [[nodiscard]] bool is_dying() const { return is_dying_.load(); }
+  /// For the driver, once all jobs have ended.
   void join() noexcept;
+  /// For a job that has called `exit`: another thread goes on as its worker.
+  void replace_thread(const Worker& worker);
 
   [[nodiscard]] std::uint64_t added_ended() const;
-  [[nodiscard]] std::uint64_t ended() const { return added_ended() + submitted_ended(); }
-  [[nodiscard]] bool all_submitted_ended() const;
+  [[nodiscard]] std::uint64_t submitted_unended() const;
+  /// Any end notifies the first. The second waits for many, or for a worker with nothing to do.
+  [[nodiscard]] Signal& any_end() { return any_end_; }
+  [[nodiscard]] Signal& many_ends() { return many_ends_; }
 
+  [[nodiscard]] PoolId id() const { return id_; }
+  [[nodiscard]] bool has_idle_worker() const { return sleep_.has_idle_worker(); }
+  [[nodiscard]] FailureLog& failures() { return failures_; }
+  /// The last stands for the threads outside.
+  [[nodiscard]] std::span<const std::unique_ptr<Worker>> workers() const { return workers_; }
   [[nodiscard]] PoolStats stats() const;
+  void count_bytes(const Writer& writer) const { outside().bytes.add(writer); }
   void trace_outside(std::string_view quoted_name, Instant start);
-  /// The last of `workers` has no thread. Other threads count in it, under outsiders_mutex_.
-  [[nodiscard]] WorkerState& outsiders() const { return *workers.back(); }
-
-  const PoolId id;
-  std::atomic<bool> is_dying = false;
-  const std::shared_ptr<FailureLog> failures = std::make_shared<FailureLog>();
-  std::vector<std::unique_ptr<WorkerState>> workers;
-  DriverSleep driver_sleep;
-  Mailbox mailbox;
-  alignas(apart) std::atomic<bool> is_driver_waiting = false;  // Only a hint.
 
  private:
+  /// A job from any queue.
+  struct Found {
+    Task task;
+    SharedPromise promise;
+    bool is_background = false;
+  };
+
+  [[nodiscard]] Worker& outside() const { return *workers_.back(); }
   void bind(int worker, Task& task);
-  template <class Tasks>
-  void drop_before(std::uint32_t era, Tasks& queue);
-  void offer_core_to_workers() const;
-  void work(int index);
-  bool take(WorkerState& worker, Task& task);
-  bool await_mail(const WorkerState& worker, Task& task);
-  void set_watching(WorkerState& worker, bool is_watching);
-  void let_driver_get_ahead(std::uint64_t streak) const;
-  bool search(int index, Task& task, std::uint64_t streak);
-  void run_inline(Task& task);
-  void run(WorkerState& worker, Task& task) noexcept;
-  void count_end(WorkerState& worker, const Task& task, Task& end) noexcept;
-  [[nodiscard]] std::uint64_t submitted_ended() const;
-  void publish_end(WorkerState& worker, Task::Kind kind, Task& end);
+  void count_submission(Worker& submitter) noexcept;
+  void count_submitted_end(Worker& worker, const PromiseBase* job) noexcept;
+  void notify_of_end(Worker& worker) noexcept;
+  [[nodiscard]] bool has_shared_job() const;
 
-  alignas(apart) const bool is_inline_;
-  const int intra_op_threads_;
-  const std::size_t ends_per_doze_;
+  void work(Worker& worker);
+  bool take(Worker& worker, Found& found);
+  bool take_from(unsigned queue, Worker& worker, Found& found);
+  bool search(Worker& worker, Found& found, std::uint64_t streak);
+  void run(Worker& worker, Task& task) noexcept;
+  void run(Worker& worker, SharedPromise job) noexcept;
+  void run_claimed(const RunningJob& running, PromiseBase& job) noexcept;
+  template <class Job>
+  void run_inline(Job& job, const Origin& origin) noexcept;
+  void run_inline(Task& task) noexcept;
+  void run_inline(const SharedPromise& job) noexcept;
+
+  const PoolId id_;
+  const bool is_inline_;
+  const TorchState::Settings torch_settings_;
+  const std::size_t ends_per_nap_;
+  const Instant started_at_ = now();
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::vector<std::thread> threads_;  // The driver's.
+  std::atomic<Instant> joined_at_ = never;
   std::atomic<bool> is_closed_ = false;
-  std::atomic<bool> is_dropping_ = false;
-  std::atomic<bool> is_stopping_ = false;
-  std::atomic<std::uint32_t> era_ = 0;  // Changed under outsiders_mutex_.
-  const Instant started_at_ = std::chrono::steady_clock::now();
-  std::atomic<Instant> joined_at_ = Instant::max();
+  std::atomic<bool> is_dying_ = false;
+  std::atomic<bool> is_joining_ = false;
+  std::atomic<bool> are_stops_requested_ = false;
+  std::atomic<std::uint32_t> era_ = 0;  // Changed under mutex_.
 
-  Queue<Threads::one, Threads::many> added_;
-  Queue<Threads::many, Threads::many> submitted_;
-  alignas(apart) std::atomic<std::uint64_t> submitted_count_ = 0;
-  HighWater submitted_high_water_;
-  alignas(apart) WorkerSleep sleep_;
-  std::mutex outsiders_mutex_;
-  std::stop_source stop_source_;  // Of this era. Guarded by outsiders_mutex_.
-  std::mutex starting_;  // After a fork, libtorch crashes if two threads first call it at once.
+  TaskQueue<SharedTaskRing> added_;
+  BackgroundJobs background_;
+  alignas(cache_line_pair) WorkerSleep sleep_;
+  alignas(cache_line_pair) Signal any_end_;
+  Signal many_ends_;
+  alignas(cache_line_pair) FailureLog failures_;
+
+  Mutex mutex_;  // It also guards the trace of the threads outside.
+  std::stop_source stop_source_ HODCART_GUARDED_BY(mutex_);  // Of this era.
+  Mutex starting_;  // After a fork, libtorch crashes if two threads first call it at once.
   std::recursive_mutex inline_worker_;  // With 0 workers, its holder is worker 0.
 };
 

@@ -7,18 +7,19 @@ namespace hodcart {
 
 PoolStats detail::Scheduler::stats() const {
   using Seconds = std::chrono::duration<double>;
-  const Instant now = std::chrono::steady_clock::now();
-  const Instant::duration life = std::min(now, joined_at_.load()) - started_at_;
-  PoolStats stats{.queue_high_water = submitted_high_water_.get()};
-  for (const auto& worker : workers) {
+  const Instant time = now();
+  const Instant::duration life = std::min(time, joined_at_.load()) - started_at_;
+  PoolStats stats;
+  for (const auto& worker : workers_) {
     const std::int64_t ended = worker->added_ended + worker->submitted_ended;
     const std::int64_t dropped = std::min<std::int64_t>(worker->dropped, ended);
+    stats.queue_high_water = std::max(stats.queue_high_water, worker->high_water.get());
     stats.jobs += ended - dropped;
     stats.cancelled += dropped;
     stats.bytes_shared += worker->bytes.shared;
     stats.bytes_copied += worker->bytes.copied;
-    if (worker == workers.back()) break;  // It stands for the threads that cancel and submit.
-    const auto idle = std::clamp(worker->idle.total(now), Instant::duration(), life);
+    if (worker.get() == &outside()) break;
+    const auto idle = std::clamp(worker->idle.total(time), Instant::duration(), life);
     stats.workers.push_back({ended - dropped, Seconds(life - idle).count(), Seconds(idle).count()});
   }
   return stats;

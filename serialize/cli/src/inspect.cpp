@@ -149,10 +149,11 @@ class Tree {
     const std::optional<Named> contents = detail::children_or_components(value, first_index_);
     std::cout << summary(detail::plain(value), contents) << '\n';
     if (!contents || is_flat(value)) return;
-    const detail::NestingGuard nesting(depth_);
+    detail::one_level_down(depth_, [&] {
     for (const auto& [key, child] : *contents) {
       print(label_for(key), detail::joined(name, key).substr(0, longest_name), child);
     }
+});
   }
 
   void print_unnamed(const Named& tensors) {

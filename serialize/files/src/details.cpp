@@ -72,6 +72,7 @@ class DetailFinder {
  public:
   DetailFinder(const Value& root, int first_index) : first_index_(first_index) {
     meet_named("", root);
+    // NOLINTNEXTLINE(modernize-loop-convert): it grows.
     for (std::size_t next = 0; next < named_.size(); ++next) {
       for (const auto& [key, child] : contents_of(named_[next].second)) {
         if (child.kind() >= Kind::tensor) meet_named(name_for(named_[next].first, key), child);

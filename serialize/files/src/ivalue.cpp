@@ -71,7 +71,7 @@ class ToIValue {
   }
 
   c10::IValue convert_container(const Value& value) {
-    const NestingGuard nesting(depth_);
+    return one_level_down(depth_, [&]() -> c10::IValue {
     if (value.kind() == Kind::dict) return convert_entries(value, value.as<Dict>());
     if (value.kind() == Kind::hash) return convert_entries(value, value.as<Hash>().items());
     c10::impl::GenericList list(c10::AnyType::get());
@@ -85,6 +85,7 @@ class ToIValue {
     if (value.kind() == Kind::tuple) return remember(value, c10::ivalue::Tuple::create(list.vec()));
     list.unsafeSetElementType(type.get());
     return list;
+});
   }
 
   template <class Entries>
@@ -142,7 +143,7 @@ class FromIValue {
   }
 
   Value convert_container(const c10::IValue& value) {
-    const NestingGuard nesting(depth_);
+    return one_level_down(depth_, [&]() -> Value {
     const auto remember = [&](const Value& result) {
       return done_.try_emplace(value.internalToPointer(), made_.add(result)).first->second;
     };
@@ -173,6 +174,7 @@ class FromIValue {
       dict.set(source.type()->getAttributeName(slot), convert(source.getSlot(slot)));
     }
     return object;
+});
   }
 
   Unfinished made_;

@@ -28,7 +28,7 @@ class Walk {
       return visit_(name_, value, Met::repeated);
     }
 
-    const NestingGuard nesting(depth_);
+    one_level_down(depth_, [&] {
     const std::size_t length = name_.size();
     container.is_open = true;
     for (const auto& [key, child] : *container.contents) {
@@ -38,6 +38,7 @@ class Walk {
       name_.resize(length);
     }
     container.is_open = false;
+});
   }
 
  private:

@@ -74,27 +74,27 @@ List::List(std::vector<Value> elements) : List() { node().elements = std::move(e
 std::size_t List::size() const { return node().elements.size(); }
 const Value* List::begin() const { return node().elements.data(); }
 
-Value List::operator[](std::int64_t index) const {
+Value List::operator[](std::int64_t index) const& {
   return node().elements[checked_index(index, size(), "List")];
 }
 
-void List::set(std::int64_t index, Value value) {
+void List::set(std::int64_t index, Value value) & {
   node().elements[checked_index(index, size(), "List")] = std::move(value);
 }
 
-void List::push_back(Value value) { node().elements.push_back(std::move(value)); }
+void List::push_back(Value value) & { node().elements.push_back(std::move(value)); }
 
-void List::insert(std::int64_t index, Value value) {
+void List::insert(std::int64_t index, Value value) & {
   if (std::cmp_not_equal(index, size())) checked_index(index, size(), "List");
   node().elements.insert(node().elements.begin() + index, std::move(value));
 }
 
-void List::erase(std::int64_t index) {
+void List::erase(std::int64_t index) & {
   checked_index(index, size(), "List");
   node().elements.erase(node().elements.begin() + index);
 }
 
-void List::clear() { node().elements.clear(); }
+void List::clear() & { node().elements.clear(); }
 
 Tuple::Tuple() : Handle(std::make_shared<detail::TupleNode>()) {}
 Tuple::Tuple(std::initializer_list<Value> elements) : Tuple(std::vector<Value>(elements)) {}
@@ -106,7 +106,7 @@ Tuple::Tuple(std::vector<Value> elements) : Tuple() {
 std::size_t Tuple::size() const { return node().elements.size(); }
 const Value* Tuple::begin() const { return node().elements.data(); }
 
-Value Tuple::operator[](std::int64_t index) const {
+Value Tuple::operator[](std::int64_t index) const& {
   return node().elements[checked_index(index, size(), "Tuple")];
 }
 
@@ -120,13 +120,18 @@ Dict::const_iterator Dict::begin() const { return node().entries.begin(); }
 Dict::const_iterator Dict::end() const { return node().entries.end(); }
 bool Dict::contains(const Value& key) const { return node().index.contains(key); }
 
-std::optional<Value> Dict::get(const Value& key) const {
+std::optional<Value> Dict::get(const Value& key) const& {
   const auto found = node().index.find(key);
   if (found == node().index.end()) return std::nullopt;
   return found->entry->second;
 }
 
-Value Dict::operator[](const Value& key) const {
+Found Dict::get(const Value& key) && {
+  std::optional<Value> value = get(key);
+  return value ? Found(as_part(std::move(*value))) : Found();
+}
+
+Value Dict::operator[](const Value& key) const& {
   if (auto value = get(key)) return std::move(*value);
   constexpr int most_keys_named = 8;
   std::string known;
@@ -138,7 +143,7 @@ Value Dict::operator[](const Value& key) const {
   detail::fail("the Dict has no key ", detail::describe(key), known);
 }
 
-void Dict::set(Value key, Value value) {
+void Dict::set(Value key, Value value) & {
   detail::check_key_weight(key);
   std::list<Entry> added;
   added.emplace_back(std::move(key), std::move(value));
@@ -151,7 +156,7 @@ void Dict::set(Value key, Value value) {
   }
 }
 
-bool Dict::erase(const Value& key) {
+bool Dict::erase(const Value& key) & {
   const auto found = node().index.find(key);
   if (found == node().index.end()) return false;
   const auto entry = found->entry;
@@ -160,7 +165,7 @@ bool Dict::erase(const Value& key) {
   return true;
 }
 
-void Dict::clear() {
+void Dict::clear() & {
   node().index.clear();
   node().entries.clear();
   node().ordered.attributes = {};
@@ -182,7 +187,7 @@ std::string Object::class_name() const {
 }
 
 Tuple Object::args() const { return node().args.as<Tuple>(); }
-Value Object::state() const { return node().state; }
-void Object::set_state(Value state) { node().state = std::move(state); }
+Value Object::state() const& { return node().state; }
+void Object::set_state(Value state) & { node().state = std::move(state); }
 
 }  // namespace hodcart

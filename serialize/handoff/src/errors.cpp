@@ -95,7 +95,7 @@ std::string quote(std::string_view text) {
   return '"' + printable(text.substr(0, longest)) + (text.size() > longest ? "...\"" : "\"");
 }
 
-void NestingGuard::refuse() { fail("values are nested more than ", max_nesting, " levels deep"); }
+void throw_too_deep() { fail("values are nested more than ", max_nesting, " levels deep"); }
 
 void throw_out_of_range(const std::string& number, int bits, bool is_signed) {
   fail("the integer ", number, " does not fit in ", bits, is_signed ? " signed" : " unsigned",

@@ -143,11 +143,11 @@ bool Hash::contains(const Value& key) const {
   return node().look_up(key, [](const Value* value) { return value != nullptr; });
 }
 
-std::optional<Value> Hash::get(const Value& key) const {
-  std::optional<Value> found = node().look_up(key, [](const Value* value) {
-    return value == nullptr ? std::nullopt : std::optional<Value>(*value);
-  });
-  if (found && found->kind() >= Value::Kind::list) found = detail::snapshot(std::move(*found));
+Found Hash::get(const Value& key) const {
+  Found found = node().look_up(key, [](const Value* value) { return value == nullptr ? Found() : Found(*value); });
+  if (found && found->kind() >= Value::Kind::list) {
+    *found = detail::Access::given_out(detail::snapshot(std::move(*found)));
+  }
   return found;
 }
 
@@ -202,7 +202,7 @@ Value Hash::update(const Value& key, const std::function<Value(Value)>& fn) cons
   Value next = fn(get(key).value_or(Value()));
   stored = detail::snapshot(next);
   node().exchange(shard, probe, stored);
-  return next;
+  return detail::Access::given_out(std::move(next));
 }
 
 std::vector<std::pair<Value, Value>> Hash::items() const {

@@ -99,6 +99,7 @@ Value::Value(Value&& other) noexcept { take(other); }
 void Value::take(Value& other) noexcept {
   kind_ = std::exchange(other.kind_, Kind::none);
   is_parameter_ = other.is_parameter_;
+  snapshot_ = std::min(other.snapshot_, detail::Snapshot::if_temporary);
   with_member([&](auto member) {
     std::construct_at(&(data_.*member), std::move(other.data_.*member));
     std::destroy_at(&(other.data_.*member));
@@ -171,18 +172,18 @@ c10::Storage Value::get() const {
 }
 
 template <>
-List Value::get() const {
-  return Access::handle<List, detail::ListNode>(*this, Kind::list);
+List Value::container(bool is_snapshot) const {
+  return Access::handle<List, detail::ListNode>(*this, Kind::list, is_snapshot);
 }
 
 template <>
-Tuple Value::get() const {
-  return Access::handle<Tuple, detail::TupleNode>(*this, Kind::tuple);
+Tuple Value::container(bool is_snapshot) const {
+  return Access::handle<Tuple, detail::TupleNode>(*this, Kind::tuple, is_snapshot);
 }
 
 template <>
-Dict Value::get() const {
-  return Access::handle<Dict, detail::DictNode>(*this, Kind::dict);
+Dict Value::container(bool is_snapshot) const {
+  return Access::handle<Dict, detail::DictNode>(*this, Kind::dict, is_snapshot);
 }
 
 template <>
@@ -201,11 +202,27 @@ AtomicCounter Value::get() const {
 }
 
 template <>
-Object Value::get() const {
-  return Access::handle<Object, detail::ObjectNode>(*this, Kind::object);
+Object Value::container(bool is_snapshot) const {
+  return Access::handle<Object, detail::ObjectNode>(*this, Kind::object, is_snapshot);
 }
 
-Value Value::operator[](const Value& key) const {
+Value Value::operator[](const Value& key) const& {
+  if (snapshot_ != detail::Snapshot::temporary) return look_up(key);
+  return marked(look_up(key), true);
+}
+
+Value Value::operator[](const Value& key) && {
+  if (snapshot_ == detail::Snapshot::no) return look_up(key);
+  return marked(look_up(key), true);
+}
+
+void detail::throw_lost_write() {
+  fail(
+      "this write would be lost: a Hash or Vec gives out a snapshot of a List, Dict or Object; change "
+      "it inside update, or name the snapshot and set it back");
+}
+
+Value Value::look_up(const Value& key) const {
   switch (kind_) {
     case Kind::list:
       return as<List>()[key.as<std::int64_t>()];

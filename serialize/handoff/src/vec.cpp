@@ -82,7 +82,7 @@ Value Vec::get(std::int64_t index) const {
   std::shared_lock lock(node().readers);
   Value element = node().elements[checked_index(index, node().elements.size(), "Vec")];
   lock.unlock();
-  return snapshot(std::move(element));
+  return detail::Access::given_out(snapshot(std::move(element)));
 }
 
 void Vec::set(std::int64_t index, Value value) const {
@@ -139,7 +139,7 @@ Value Vec::update(std::int64_t index, const std::function<Value(Value)>& fn) con
   stored = snapshot(next);
   const std::unique_lock exclusive(node().readers);
   std::swap(node().elements[static_cast<std::size_t>(index)], stored);
-  return next;
+  return detail::Access::given_out(std::move(next));
 }
 
 void Vec::sort(const std::function<bool(const Value&, const Value&)>& less) const {

@@ -37,7 +37,7 @@ c10::IValue Writer::write_container(const c10::IValue& value) {
                 .first->second.result;
   };
 
-  const NestingGuard nesting(depth_);
+  return one_level_down(depth_, [&]() -> c10::IValue {
   if (value.isList()) {
     auto list = remember(c10::impl::GenericList(value.toList().elementType())).toList();
     for (const c10::IValue& element : value.toListRef()) list.push_back(write(element));
@@ -61,6 +61,7 @@ c10::IValue Writer::write_container(const c10::IValue& value) {
     object->setSlot(slot, write(object->getSlot(slot)));
   }
   return object;
+});
 }
 
 }  // namespace hodcart::detail

@@ -84,7 +84,7 @@ Value Writer::fill_container(const Value& value) {
     return results[place->second.result];
   };
 
-  const NestingGuard nesting(depth_);
+  return one_level_down(depth_, [&]() -> Value {
   switch (value.kind()) {
     case Kind::list: {
       auto list = remember(List()).as<List>();
@@ -128,6 +128,7 @@ Value Writer::fill_container(const Value& value) {
     default:
       return remember(AtomicCounter(value.as<AtomicCounter>().get()));
   }
+});
 }
 
 }  // namespace hodcart::detail

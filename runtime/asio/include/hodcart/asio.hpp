@@ -33,7 +33,7 @@ class Executor {
   template <class Function>
   void execute(Function&& function) const {
     try {
-      pool_->submit(share(std::forward<Function>(function)), where_);
+      detail::PoolAccess::submit(*pool_, detail::JobKind::posted, share(std::forward<Function>(function)), where_);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     }
   }

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <hodcart/detail/promise.hpp>
+#include <hodcart/detail/continuation.hpp>
 
 namespace hodcart {
 
-class Pool;
-
 namespace detail {
-struct PoolAccess;
+struct FutureAccess;
 }  // namespace detail
 
 /// The result of a submitted job. One thread at a time may use it, and it may outlive its pool.
@@ -19,59 +17,113 @@ class Future {
   Future(Future&&) noexcept = default;
   Future& operator=(Future&&) noexcept = default;
 
-  /// False after `get` or a move. The other methods then throw Error.
+  /// False after `get`, `then` or a move. The other methods then throw Error.
   [[nodiscard]] bool valid() const noexcept { return promise_ != nullptr; }
   /// Whether the job has ended. Never blocks.
-  [[nodiscard]] bool ready() const { return promise().ready(); }
-  /// Blocks until the job has ended. In a job of the same pool, it runs the awaited job if that has
-  /// not started.
-  void wait() const { promise().wait(); }
+  [[nodiscard]] bool ready() const { return promise()->is_ready(); }
+  /// Blocks until the job has ended. In a job of the same pool, it runs what it waits for if that
+  /// has not started.
+  void wait() const { detail::wait(promise()); }
+  /// Blocks for at most `timeout`, and returns whether the job has ended. It runs no job itself.
+  template <class Rep, class Period>
+  bool wait_for(std::chrono::duration<Rep, Period> timeout) const {
+    return detail::wait_until(promise(), detail::deadline_after(timeout));
+  }
 
   /// Waits, then gives the result or rethrows what the job threw. Call it once.
   T get() {
     wait();
-    const auto promise = std::move(promise_);
+    const detail::SharedPromise promise = std::move(promise_);
     if (auto error = promise->take_failure().exception) std::rethrow_exception(std::move(error));
-    if constexpr (!std::is_void_v<T>) return promise->outcome->open();
+    if constexpr (!std::is_void_v<T>) return detail::open_source<T>(promise);
   }
+
+  /// Adds the job `fn(result)` to the same pool, once this one has ended. If this one fails, `fn`
+  /// is not called and the new future has the failure. Never blocks.
+  template <class Fn>
+  auto then(Fn fn, std::source_location where = std::source_location::current()) && {
+    using Function = typename detail::Unmarked<Fn>::Type;
+    detail::Writer writer(promise()->handoff);
+    Function written = detail::write_function(writer, std::move(fn));
+    writer.finish();
+    Future<detail::ThenResult<T, Function>> next;
+    next.promise_ = std::make_shared<detail::ThenPromise<T, Function>>(std::move(written));
+    detail::prepare_continuation(*next.promise_, *promise_, where);
+    detail::PromiseBase::follow(next.promise_, {promise_});
+    promise_.reset();
+    return next;
+  }
+
+  /// Drops the job if it has not started, so that `get` throws JobCancelled, and else asks it to
+  /// stop. It does the same to the jobs that this future consumed. Never blocks.
+  void cancel() const { detail::cancel(promise()); }
 
  private:
-  friend struct detail::PoolAccess;
+  template <class Other>
+  friend class Future;
+  friend struct detail::FutureAccess;
 
-  [[nodiscard]] detail::PromiseBase& promise() const {
+  [[nodiscard]] const detail::SharedPromise& promise() const {
     if (!valid()) detail::throw_empty_future();
-    return *promise_;
+    return promise_;
   }
 
-  std::shared_ptr<detail::Promise<T>> promise_;
+  detail::SharedPromise promise_;  // A Promise<T>.
 };
 
 namespace detail {
 
-/// What the rooms above the pool need of it.
-struct PoolAccess {
+struct FutureAccess {
   template <class T>
-  static auto& promise(Future<T>& future) {
-    return future.promise_;
+  static Future<T> make(SharedPromise promise) {
+    Future<T> future;
+    future.promise_ = std::move(promise);
+    return future;
   }
-  /// Throws Error in the child of a fork, and JobCancelled once the pool drops all that it gets.
-  static void check_usable(const Pool& pool);
-  static Handoff handoff(const Pool& pool);
-  static void count_bytes(const Pool& pool, const Writer& writer);
-  /// One object that is made on first use, and destroyed when the workers are gone.
-  static void* companion(const Pool& pool, std::shared_ptr<void> (*make)());
-  /// Marks in the pool's trace, if it has one, that this thread has waited for a loader.
-  static void trace_loader_wait(const Pool& pool, std::chrono::steady_clock::time_point since);
+  template <class T>
+  static const SharedPromise& promise(const Future<T>& future) {
+    return future.promise();
+  }
+  template <class T>
+  static std::vector<SharedPromise> promises(const std::vector<Future<T>>& futures) {
+    std::vector<SharedPromise> all;
+    all.reserve(futures.size());
+    for (const Future<T>& future : futures) all.push_back(future.promise());
+    return all;
+  }
 };
-
-/// Whether the calling job's pool is being destroyed.
-bool is_in_dying_pool();
 
 /// Drops the future's job or waits for it, and discards its result.
 template <class T>
 void abandon(Future<T>& future) noexcept {
-  if (const auto promise = std::move(PoolAccess::promise(future))) promise->abandon();
+  if (future.valid()) abandon(FutureAccess::promise(future));
+  future = {};
 }
 
 }  // namespace detail
+
+/// Blocks until one of the futures is ready, and returns its index. Those whose results were taken
+/// are passed over; it throws Error if there is no other.
+template <class T>
+std::size_t wait_any(const std::vector<Future<T>>& futures) {
+  std::vector<detail::SharedPromise> promises(futures.size());
+  for (std::size_t i = 0; i < futures.size(); ++i) {
+    if (futures[i].valid()) promises[i] = detail::FutureAccess::promise(futures[i]);
+  }
+  return detail::wait_any(promises);
+}
+
+/// A future of all the results, in order, or a `Future<void>`. It is ready when every job has
+/// ended. It gives the first failure, and any others become their pools'. Never blocks.
+template <class T>
+Future<detail::Gathered<T>> when_all(std::vector<Future<T>> futures,
+                                     std::source_location where = std::source_location::current()) {
+  std::vector<detail::SharedPromise> sources = detail::FutureAccess::promises(futures);
+  const detail::SharedPromise all = std::make_shared<detail::GatherPromise<T>>();
+  if (!sources.empty()) detail::prepare_continuation(*all, *sources.front(), where);
+  all->kind = detail::JobKind::gather;
+  detail::PromiseBase::follow(all, std::move(sources));
+  return detail::FutureAccess::make<detail::Gathered<T>>(all);
+}
+
 }  // namespace hodcart

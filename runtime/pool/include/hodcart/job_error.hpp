@@ -25,10 +25,12 @@ class JobError : public Error {
   std::shared_ptr<const std::vector<JobFailure>> failures_;  // Copying an exception must not throw.
 };
 
-/// What a Future throws if its job was dropped before it started.
+/// What a Future throws if its job was dropped before it started, and what a wait throws in a job
+/// that is asked to stop. A job that lets it out has failed only if no stop was requested.
 class JobCancelled : public Error {
  public:
   JobCancelled() : Error("the job was dropped before it started") {}
+  explicit JobCancelled(const std::string& message) : Error(message) {}
 };
 
 }  // namespace hodcart

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <hodcart/detail/map_range.hpp>
-#include <hodcart/detail/slab.hpp>
 #include <hodcart/future.hpp>
 #include <hodcart/handoff.hpp>
 #include <hodcart/job.hpp>
@@ -10,6 +9,11 @@
 #include <hodcart/worker_local.hpp>
 
 namespace hodcart {
+
+namespace detail {
+class PoolState;
+struct PoolAccess;
+}  // namespace detail
 
 /// The CPUs that this process may use, by its affinity mask and its control group's quota.
 [[nodiscard]] int available_cpus();
@@ -28,6 +32,9 @@ struct PoolOptions {
   /// Where to write a timeline that Perfetto opens; by default, where HODCART_TRACE says. "%p"
   /// becomes the process's id.
   std::filesystem::path trace{};
+  /// `exit` runs the queued jobs. It gives up, with a failing status, after this long in which their
+  /// number has not fallen.
+  std::chrono::milliseconds exit_timeout = std::chrono::seconds(30);
 };
 
 /// Runs jobs on worker threads. A job is `job(fn, captures...)` or any callable without arguments.
@@ -54,14 +61,29 @@ class Pool {
     int index_;
   };
 
+  /// The pool's lower priority, as `Pool::background` gives it.
+  class Background {
+   public:
+    /// As `Pool::submit`. The job gives way to others, and leaves them a worker if there are two.
+    template <class Work>
+    Future<detail::ResultOf<Work>> submit(Work&& work, Where where = Where::current()) const {
+      return pool_->submit_as(detail::JobKind::background, any_worker, std::forward<Work>(work), where);
+    }
+
+   private:
+    friend class Pool;
+    explicit Background(Pool* pool) : pool_(pool) {}
+    Pool* pool_;
+  };
+
   /// Starts the workers. Throws Error for a bad option or a thread that cannot be started, and
   /// JobError if `init` throws.
   explicit Pool(const PoolOptions& options = {}, Where where = Where::current());
   explicit Pool(int workers) : Pool(PoolOptions{.workers = workers}) {}
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
-  /// Finishes the jobs, runs no callbacks, and prints failures that nobody collected. While an
-  /// exception unwinds the stack, it drops the jobs that have not started.
+  /// Finishes the jobs and runs no callbacks. It prints those that it drops, and failures that nobody
+  /// collected. While an exception unwinds the stack, it first asks the jobs to stop.
   ~Pool();
 
   /// Driver. Adds a job, whose result goes to `callback` in a later driver call. While the pool is
@@ -100,8 +122,16 @@ class Pool {
   /// Adds a job without blocking, whatever the capacity. Throws Error after `terminate`.
   template <class Work>
   Future<detail::ResultOf<Work>> submit(Work&& work, Where where = Where::current()) {
-    return submit_to(any_worker, std::forward<Work>(work), where);
+    return submit_as(detail::JobKind::ordinary, any_worker, std::forward<Work>(work), where);
   }
+  [[nodiscard]] Background background() { return Background(this); }
+
+  /// Calls `body(first, last)` in jobs, on ranges that together are [begin, end), and blocks until
+  /// they have ended. After a failure it starts no more, and rethrows the first. The body is used
+  /// in place, in either handoff mode.
+  void parallel_for(std::int64_t begin, std::int64_t end,
+                    c10::function_ref<void(std::int64_t, std::int64_t)> body,
+                    Where where = Where::current());
 
   /// Driver. Runs a copy of the job on each worker, waits for them, and gives their results, if
   /// any, as a vector. Throws JobError if any of them throws.
@@ -110,8 +140,8 @@ class Pool {
     using Result = detail::ResultOf<const Work&>;
     std::vector<Future<Result>> futures(static_cast<std::size_t>(std::max(workers_, 1)));
     run_on_each([&](int worker) {
-      futures[worker] = submit_to(worker, work, where);
-      return detail::PoolAccess::promise(futures[worker]).get();
+      futures[worker] = submit_as(detail::JobKind::ordinary, worker, work, where);
+      return detail::FutureAccess::promise(futures[worker]);
     });
     if constexpr (!std::is_void_v<Result>) {
       std::vector<Result> results;
@@ -124,8 +154,9 @@ class Pool {
   /// Driver. Calls `make(worker)` on all workers at once, and waits as `broadcast` does.
   template <class Make, class T = std::decay_t<std::invoke_result_t<Make&, int>>>
   [[nodiscard]] WorkerLocal<T> local(Make make, Where where = Where::current()) {
+    using Slot = typename WorkerLocal<T>::Slot;
     typename WorkerLocal<T>::Values values(static_cast<std::size_t>(std::max(workers_, 1)));
-    broadcast(share([&] { values[this_worker()].reset(new T(make(this_worker()))); }), where);
+    broadcast(share([&] { values[this_worker()].reset(new Slot{T(make(this_worker()))}); }), where);
     return {id_, std::move(values)};
   }
 
@@ -147,43 +178,38 @@ class Pool {
 
  private:
   friend struct detail::PoolAccess;
-  struct State;
   static constexpr int any_worker = -1;
 
   template <class Work, class Callback>
   void add(int worker, Work&& work, Callback&& callback, Where where) {
     detail::Writer writer(handoff_);
     detail::Task task;
-    task.origin = detail::Origin::here(where);
+    task.origin.where = where;
     task.emplace<detail::Added<detail::ClosureOf<Work>, std::decay_t<Callback>>>(
         detail::make_closure(writer, std::forward<Work>(work)), std::forward<Callback>(callback));
     add_task(worker, task, writer);
   }
 
   template <class Work>
-  Future<detail::ResultOf<Work>> submit_to(int worker, Work&& work, Where where) {
+  Future<detail::ResultOf<Work>> submit_as(detail::JobKind kind, int worker, Work&& work, Where where) {
     detail::Writer writer(handoff_);
-    detail::Task task;
-    task.origin = detail::Origin::here(where);
-    Future<detail::ResultOf<Work>> future;
-    auto& promise = detail::PoolAccess::promise(future);
-    promise = std::allocate_shared<detail::PromiseOf<detail::ClosureOf<Work>>>(
-        detail::SlabAllocator<std::byte>(), id_, task.origin,
+    detail::SharedPromise promise = std::make_shared<detail::JobPromise<detail::ClosureOf<Work>>>(
         detail::make_closure(writer, std::forward<Work>(work)));
-    task.emplace<detail::Submitted>(promise);
-    submit_task(worker, task, writer);
-    return future;
+    promise->kind = kind;
+    promise->origin.where = where;
+    submit_promise(worker, promise, writer);
+    return detail::FutureAccess::make<detail::ResultOf<Work>>(std::move(promise));
   }
 
   void add_task(int worker, detail::Task& task, const detail::Writer& writer);
-  void submit_task(int worker, detail::Task& task, const detail::Writer& writer);
-  void run_on_each(const std::function<detail::PromiseBase*(int worker)>& start);
-  [[nodiscard]] State& state() const;
+  void submit_promise(int worker, const detail::SharedPromise& promise, const detail::Writer& writer);
+  void run_on_each(c10::function_ref<detail::SharedPromise(int worker)> start);
+  [[nodiscard]] detail::PoolState& state() const;
 
   int workers_;
   Handoff handoff_;
   detail::PoolId id_;
-  State* state_;  // Owned. Jobs may use it all through the destructor, and in cases outlive that.
+  detail::PoolState* state_;  // The process owns it. Jobs may use it all through the destructor.
 };
 
 }  // namespace hodcart

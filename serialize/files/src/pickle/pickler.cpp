@@ -155,7 +155,7 @@ void Pickler::write_new(const Value& value) {
     write_tensor(value);
     return Access::has_extras(value) ? remember_or_replace(value) : remember(value);
   }
-  const NestingGuard nesting(depth_);
+  one_level_down(depth_, [&] {
   if (value.kind() == Kind::tuple) return write_tuple(value);
   if (value.kind() == Kind::object) return write_object(value);
   if (value.kind() == Kind::dict || value.kind() == Kind::hash) return write_dict(value);
@@ -163,6 +163,7 @@ void Pickler::write_new(const Value& value) {
   remember(value);
   if (value.kind() == Kind::vec) return write_elements(value.as<Vec>().items());
   write_elements(elements_of(value));
+});
 }
 
 void Pickler::write_each(const std::vector<Value>& elements) {

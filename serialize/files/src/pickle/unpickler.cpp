@@ -22,9 +22,10 @@ class DepthCheck {
     const auto [place, is_new] = is_open.try_emplace(Access::identity(value), true);
     has_cycle = has_cycle || (!is_new && place->second);
     if (!is_new) return;
-    const NestingGuard nesting(depth_);
+    one_level_down(depth_, [&] {
     for_each_part(value, [this](const Value& part) { visit(part); });
     is_open[Access::identity(value)] = false;
+});
   }
 
   boost::unordered_flat_map<const void*, bool> is_open;

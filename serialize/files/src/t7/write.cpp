@@ -143,8 +143,9 @@ class T7Writer {
                   !written_.contains(identity) && looks_like_another_table(value))) {
       return;
     }
-    const NestingGuard nesting(depth_);
+    one_level_down(depth_, [&] {
     write_contents(value);
+});
   }
 
   void write_contents(const Value& value) {
@@ -233,7 +234,7 @@ class T7Writer {
     if (!storage.storage || storage.storage.device_type() == at::kMeta) path_.refuse("has no data");
     out_.tag(Tag::instance);
     if (!refer_to(part != nullptr ? part : Access::identity(storage), storage)) return;
-    const NestingGuard nesting(depth_);
+    one_level_down(depth_, [&] {
     write_array_class(storage.dtype, storage.storage.device_type(), "Storage");
     Source source{storage.storage, part};
     if (source.bytes() % c10::elementSize(storage.dtype) != 0) {
@@ -243,6 +244,7 @@ class T7Writer {
     out_.number(static_cast<std::int64_t>(source.bytes() / c10::elementSize(storage.dtype)));
     gaps.push_back({description_.position(), storage.dtype});
     saving_.add(std::move(source));
+});
   }
 
   void write_tensor(const at::Tensor& given) {

@@ -52,7 +52,7 @@ class TensorHooks : public UnpickleHooks {
   static void attach_extras(Value& tensor, const Value& type, const Value& state);
 
   // In rebuild_old.cpp.
-  std::optional<at::Tensor> tensor_of_array(const Value& array);
+  std::optional<at::Tensor> tensor_of_array(const Value& value);
 };
 
 /// For the formats whose pickles refer to storages by StorageId. A subclass finds them.

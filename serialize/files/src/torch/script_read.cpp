@@ -56,7 +56,7 @@ class ScriptReader {
 
   void add_module(const std::string& prefix, const Value& module) {
     const ModuleClass& declared = *class_of(module);
-    const NestingGuard nesting(depth_);
+    one_level_down(depth_, [&] {
     const bool is_first_visit = seen_.insert(Access::identity(module)).second;
     if (is_first_visit && !declared.methods.empty()) {
       budget_.charge(true, declared.methods.size() / 64);
@@ -86,6 +86,7 @@ class ScriptReader {
         add_attribute(joined(prefix, name), value);
       }
     }
+});
   }
 
   void add_attribute(const std::string& name, const Value& value) {

@@ -2,7 +2,7 @@
 
 // Containers that threads share. Copying one aliases it, and any thread may call any method, also
 // through a const handle. A List, Dict or Object is snapshotted on its way in and on its way out;
-// a tensor is shared.
+// a tensor is shared. A write to such a snapshot throws Error unless it has been given a name.
 //
 // The function given to `update` or `sort` runs while other writers wait. It may read the container
 // but throws Error if it writes to it. If it throws, the container stays as it was.
@@ -26,7 +26,7 @@ class Hash : public detail::Handle<detail::HashNode> {
 
   [[nodiscard]] std::size_t size() const;
   [[nodiscard]] bool contains(const Value& key) const;
-  [[nodiscard]] std::optional<Value> get(const Value& key) const;
+  [[nodiscard]] Found get(const Value& key) const;
   /// Throws Error if the key is missing.
   [[nodiscard]] Value operator[](const Value& key) const;
   void set(const Value& key, Value value) const;

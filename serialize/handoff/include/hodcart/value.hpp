@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <hodcart/error.hpp>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,10 +17,12 @@ namespace hodcart {
 
 class AtomicCounter;
 class Dict;
+class Found;
 class Hash;
 class List;
 class Object;
 class Tuple;
+class Value;
 class Vec;
 
 /// Binary data, as opposed to text.
@@ -39,6 +42,12 @@ namespace detail {
 struct Access;
 struct Cycle;
 [[noreturn]] void throw_out_of_range(const std::string& number, int bits, bool is_signed);
+
+[[noreturn]] void throw_lost_write();
+
+/// Marks what a Hash or Vec has just given out, where a write would be lost unless it has a name. A
+/// copy is not marked.
+enum class Snapshot : std::uint8_t { no, if_temporary, temporary };
 
 /// A Value's pointer to a container. One that joins two members of a Cycle owns nothing, so that
 /// the cycle can die, and a copy of it owns the whole Cycle.
@@ -63,20 +72,32 @@ struct Link {
 template <class Node>
 class Handle {
  public:
-  Handle(const Handle&) = default;
-  Handle& operator=(const Handle&) = default;
+  Handle(const Handle& other) : node_(other.node_) {}
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): shared_ptr handles it.
+  Handle& operator=(const Handle& other) {
+    node_ = other.node_;
+    is_snapshot_ = false;
+    return *this;
+  }
 
   /// Whether the two are one container, as Python's `is`.
   [[nodiscard]] bool is(const Handle& other) const { return node_ == other.node_; }
 
  protected:
-  explicit Handle(std::shared_ptr<Node> node) : node_(std::move(node)) {}
+  explicit Handle(std::shared_ptr<Node> node, bool is_snapshot = false)
+      : node_(std::move(node)), is_snapshot_(is_snapshot) {}
   ~Handle() = default;
   [[nodiscard]] Node& node() const { return *node_; }
+  /// For the methods of a temporary.
+  void refuse_lost_write() const {
+    if (is_snapshot_) throw_lost_write();
+  }
+  [[nodiscard]] Value as_part(Value part) const;
 
  private:
   friend struct Access;
   std::shared_ptr<Node> node_;
+  bool is_snapshot_ = false;
 };
 
 }  // namespace detail
@@ -153,7 +174,26 @@ class Value {
   /// a container or an Object. An integer also reads as a floating-point type, and a NumPy scalar
   /// as its number. Throws Error for any other kind, and for an integer that T cannot hold.
   template <class T>
-  [[nodiscard]] T as() const {
+  [[nodiscard]] T as() const& {
+    return read<T>(snapshot_ == detail::Snapshot::temporary);
+  }
+  template <class T>
+  [[nodiscard]] T as() && {
+    return read<T>(snapshot_ != detail::Snapshot::no);
+  }
+
+  /// An element of a container, or an attribute of an Object. Throws Error if there is none.
+  [[nodiscard]] Value operator[](const Value& key) const&;
+  [[nodiscard]] Value operator[](const Value& key) &&;
+
+ private:
+  friend struct detail::Access;
+  friend class Found;
+  template <class Node>
+  friend class detail::Handle;
+
+  template <class T>
+  T read([[maybe_unused]] bool is_snapshot) const {
     if constexpr (std::integral<T> && !std::same_as<T, bool>) {
       const auto number = get<std::int64_t>();
       const auto narrowed = static_cast<T>(number);
@@ -163,23 +203,27 @@ class Value {
       return narrowed;
     } else if constexpr (std::floating_point<T>) {
       return static_cast<T>(get<double>());
+    } else if constexpr (is_any_of<T, List, Tuple, Dict, Object>) {
+      return container<T>(is_snapshot);
     } else {
       static_assert(is_any_of<T, bool, std::string, Bytes, at::Tensor, c10::Storage, TypedStorage,
-                              List, Tuple, Dict, Hash, Vec, AtomicCounter, Object>,
+                              Hash, Vec, AtomicCounter>,
                     "hodcart: a Value cannot hold this type");
       return get<T>();
     }
   }
 
-  /// An element of a container, or an attribute of an Object. Throws Error if there is none.
-  [[nodiscard]] Value operator[](const Value& key) const;
-
- private:
-  friend struct detail::Access;
   template <class T, class... Types>
   static constexpr bool is_any_of = (std::same_as<T, Types> || ...);
   template <class T>
   T get() const;
+  template <class T>
+  T container(bool is_snapshot) const;
+  [[nodiscard]] Value look_up(const Value& key) const;
+  static Value marked(Value value, bool is_snapshot) {
+    value.snapshot_ = is_snapshot ? detail::Snapshot::if_temporary : detail::Snapshot::no;
+    return value;
+  }
   static Value list_of(std::vector<Value> elements);
 
   template <class Use>
@@ -210,6 +254,28 @@ class Value {
   } data_{0};
   Kind kind_ = Kind::none;
   bool is_parameter_ = false;  // A file's nn.Parameter is written back as one.
+  detail::Snapshot snapshot_ = detail::Snapshot::no;
 };
+
+/// The result of a look-up that may find nothing. Use it as the `std::optional` that it is.
+class Found : public std::optional<Value> {
+ public:
+  using optional::optional;
+  using optional::operator=;
+  Found(std::optional<Value> value) : optional(std::move(value)) {}
+
+  const Value* operator->() const& { return optional::operator->(); }
+  Value* operator->() & { return optional::operator->(); }
+  Value* operator->() && {
+    Value* const value = optional::operator->();
+    if (value->snapshot_ != detail::Snapshot::no) value->snapshot_ = detail::Snapshot::temporary;
+    return value;
+  }
+};
+
+template <class Node>
+Value detail::Handle<Node>::as_part(Value part) const {
+  return Value::marked(std::move(part), is_snapshot_);
+}
 
 }  // namespace hodcart

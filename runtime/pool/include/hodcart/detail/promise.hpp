@@ -3,67 +3,133 @@
 // The state that a submitted job shares with its Future.
 
 #include <atomic>
+#include <boost/intrusive/list_hook.hpp>
 #include <hodcart/detail/closure.hpp>
+#include <hodcart/detail/signal.hpp>
 #include <hodcart/job_error.hpp>
+#include <span>
 
 namespace hodcart::detail {
 
-class FailureLog;
+class JobList;
+class PromiseBase;
+class RunningJob;
+struct Profile;
+
+using SharedPromise = std::shared_ptr<PromiseBase>;
 
 /// No two pools of a process and its forks have the same.
-enum class PoolId : std::uint64_t {};
+enum class PoolId : std::uint64_t { none };
 
+enum class JobKind : std::uint8_t {
+  ordinary,
+  background,
+  prefetch,  // A loader's. The user cannot wait for it, so it stays out of libtorch's profiler.
+  posted,    // Asio's, which `cancel` must leave: a strand counts on each of them to run.
+  gather,    // No job, but the end of `when_all`. Whoever ends its last source completes it.
+};
+
+/// Whoever claims a promise first, to run it or to drop it, ends it. One that has sources waits in
+/// no queue until they have ended.
 class PromiseBase {
+  using Hook = boost::intrusive::list_member_hook<boost::intrusive::link_mode<
+      boost::intrusive::normal_link>>;
+
  public:
-  PromiseBase(PoolId pool, Origin origin) : pool_(pool), origin_(origin) {}
+  /// One thread's wait for one promise.
+  class Watch;
+
+  PromiseBase() = default;
   PromiseBase(const PromiseBase&) = delete;
   PromiseBase& operator=(const PromiseBase&) = delete;
   /// Reports a failure that nobody took to the pool.
   virtual ~PromiseBase();
 
-  /// Runs the job, unless it has started. Only on a worker.
-  void run() noexcept;
-  /// Ends the job with an error, unless it has started. Returns whether it did.
-  bool drop() noexcept;
+  [[nodiscard]] bool is_started() const noexcept { return (progress_.load() & started) != 0; }
+  [[nodiscard]] bool is_ready() const noexcept { return (progress_.load() & ended) != 0; }
+  /// Once it is ready: what the job threw, if anything.
+  JobFailure take_failure() noexcept { return {std::exchange(error_, {}), failed_at_}; }
 
-  [[nodiscard]] bool ready() const noexcept {
-    return (progress_.load(std::memory_order_acquire) & ended) != 0;
+  [[nodiscard]] bool claim() noexcept { return (progress_.fetch_or(started) & started) == 0; }
+  /// These end a claimed promise, the last with no outcome at all. The caller holds a reference.
+  void run(const RunningJob& job) noexcept;
+  void drop() noexcept;
+  void discard() noexcept { end(); }
+  /// Whether it was dropped or cancelled before it could run.
+  [[nodiscard]] bool was_dropped() const noexcept { return (progress_.load() & dropped) != 0; }
+
+  /// Makes `next` start when all of `sources` have ended.
+  static void follow(const SharedPromise& next, std::vector<SharedPromise> sources) noexcept;
+  /// Whether it has no source that has yet to end.
+  [[nodiscard]] bool is_runnable() const noexcept { return sources_left_.load() == 0; }
+  [[nodiscard]] bool has_sources() const noexcept { return has_sources_; }
+  /// `last`, and all that it waits for at any remove, each before its own sources.
+  static std::vector<SharedPromise> with_sources(const SharedPromise& last);
+
+  /// Asks this job alone to stop, or never to start.
+  void request_stop() noexcept;
+  [[nodiscard]] bool is_stop_requested() const noexcept;
+  /// For the job itself. The token also follows `of_pool`.
+  std::stop_token stop_token(const std::stop_token& of_pool);
+
+  // These are set before any other thread knows the promise.
+  PoolId pool = PoolId::none;
+  Origin origin;
+  JobKind kind = JobKind::ordinary;
+  Handoff handoff = Handoff::share;
+  std::shared_ptr<const Profile> profile;
+
+ protected:
+  /// For `invoke`. Nothing else changes them while the promise is claimed.
+  [[nodiscard]] std::span<const SharedPromise> sources() const noexcept
+      HODCART_LOCKING(no_thread_safety_analysis) {
+    return sources_;
   }
-  void wait();
-  /// After `wait`: what the job threw, if anything.
-  JobFailure take_failure() noexcept { return {std::exchange(error_, {}), origin_.where}; }
-  /// Drops the job or waits for it, and forgets how it ended.
-  void abandon() noexcept;
 
  private:
-  static constexpr std::uint32_t started = 1;
-  static constexpr std::uint32_t ended = 2;
-  static constexpr std::uint32_t awaited = 4;
+  friend class JobList;
+  struct Stop;
+  enum : std::uint8_t { started = 1, ended = 2, watched = 4, stop_requested = 8, dropped = 16 };
 
   virtual void invoke() = 0;
   virtual void release_captures() noexcept = 0;
-  bool claim() noexcept;
-  void finish() noexcept;
 
-  std::atomic<std::uint32_t> progress_ = 0;
-  PoolId pool_;
-  Origin origin_;
+  bool inherit_error() noexcept;
+  void compute(const RunningJob* job) noexcept;
+  void cancel_unstarted(bool is_failure) noexcept;
+  SharedPromise end() noexcept;
+  static void count_source_ended(SharedPromise next) noexcept;
+
+  std::atomic<std::uint8_t> progress_ = 0;
+  bool is_failure_ = false;  // If nobody takes the error.
+  bool has_sources_ = false;
+  std::atomic<std::size_t> sources_left_ = 0;
   std::exception_ptr error_;
-  std::shared_ptr<FailureLog> log_;  // Set only when the job throws.
+  std::source_location failed_at_;
+
+  // The JobList's, under its lock. It owns a queued promise through `self_`.
+  Hook hook_;
+  SharedPromise self_;
+  std::atomic<JobList*> list_ = nullptr;
+
+  // Whoever sets `watches_` or `next_` also sets `watched`, so that the end takes the lock.
+  Mutex mutex_;
+  Watch* watches_ HODCART_GUARDED_BY(mutex_) = nullptr;
+  SharedPromise next_ HODCART_GUARDED_BY(mutex_);
+  std::vector<SharedPromise> sources_ HODCART_GUARDED_BY(mutex_);
+  std::shared_ptr<Stop> stop_ HODCART_GUARDED_BY(mutex_);
 };
 
 template <class Result>
 class Promise : public PromiseBase {
  public:
-  using PromiseBase::PromiseBase;
   std::optional<Parcel<Stored<Result>>> outcome;
 };
 
 template <class Work>
-class PromiseOf final : public Promise<typename Work::Result> {
+class JobPromise final : public Promise<typename Work::Result> {
  public:
-  PromiseOf(PoolId pool, Origin origin, Work&& closure)
-      : Promise<typename Work::Result>(pool, origin), closure_(std::move(closure)) {}
+  explicit JobPromise(Work&& closure) : closure_(std::move(closure)) {}
 
  private:
   void invoke() override { this->outcome.emplace(closure_->run()); }
@@ -72,17 +138,15 @@ class PromiseOf final : public Promise<typename Work::Result> {
   std::optional<Work> closure_;
 };
 
-/// The body of a job from `submit`. Destroyed before it has run, it fails the future.
-struct Submitted {
-  explicit Submitted(std::shared_ptr<PromiseBase> held) : promise(std::move(held)) {}
-  Submitted(Submitted&&) noexcept = default;
-  ~Submitted() {
-    if (promise) promise->drop();
-  }
-  void operator()(Task& /*end*/) { std::exchange(promise, {})->run(); }
-
-  std::shared_ptr<PromiseBase> promise;
-};
+// What a Future's methods do. Each throws Error in the child of a fork.
+void wait(const SharedPromise& promise);
+bool wait_until(const SharedPromise& promise, Instant deadline);
+std::size_t wait_any(std::span<const SharedPromise> promises);
+void cancel(const SharedPromise& promise);
+/// Drops a job that has no sources, or waits for it, and forgets how it ended.
+void abandon(const SharedPromise& promise) noexcept;
+/// Gives `next` the pool of `source`, and the calling thread's modes.
+void prepare_continuation(PromiseBase& next, const PromiseBase& source, std::source_location where);
 
 [[noreturn]] void throw_empty_future();
 

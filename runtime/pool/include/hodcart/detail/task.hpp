@@ -1,7 +1,5 @@
 #pragma once
 
-#include <c10/core/AutogradState.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -13,25 +11,22 @@ namespace hodcart::detail {
 
 /// What a job takes over from the call that adds it.
 struct Origin {
-  [[gnu::always_inline]] static Origin here(std::source_location where) {
-    // Asking libtorch takes two calls between libraries, and the address never changes.
-    static constinit thread_local const c10::AutogradState* known = nullptr;
-    if (known == nullptr) known = &c10::AutogradState::get_tls_state();
-    const c10::AutogradState& state = *known;
-    return {where, (state.get_grad_mode() ? 1U : 0U) | (state.get_inference_mode() ? 2U : 0U)};
-  }
-  [[nodiscard]] bool grad_mode() const { return (modes & 1) != 0; }
-  [[nodiscard]] bool inference_mode() const { return (modes & 2) != 0; }
-
   std::source_location where{};
-  std::uint32_t modes = 0;
+  std::uint32_t era = 0;  // How often the pool had been cancelled.
+  bool grad_mode = true;
+  bool inference_mode = false;
 };
+
+/// Eras wrap around.
+inline bool is_before(std::uint32_t era, std::uint32_t other) {
+  return static_cast<std::int32_t>(era - other) < 0;
+}
 
 /// A job or an end callback with its type erased. A small body lives in the Task, and so in the
 /// queue's slot. Running a body may leave another Task, its end, for the driver.
 class Task {
  public:
-  static constexpr std::size_t inline_bytes = 88;
+  static constexpr std::size_t inline_bytes = 96;
 
   Task() noexcept {}  // NOLINT(modernize-use-equals-default): `Task{}` must not zero the storage.
   Task(Task&& other) noexcept { take(other); }
@@ -48,20 +43,15 @@ class Task {
     }
   }
 
-  /// Moves another into an empty Task.
+  /// Moves another into an empty Task. It goes field by field: a load that spans two recent stores
+  /// waits for every earlier store, those to a queue's slot among them.
   void take(Task& other) noexcept {
-    relocate(other);
-    other.ops_ = nullptr;
-  }
-
-  /// The same, but `other` is over: it must not be destroyed. It goes field by field: a load that
-  /// spans two recent stores waits for every earlier store, those to a queue's slot among them.
-  void relocate(Task& other) noexcept {
     origin.where = other.origin.where;
-    origin.modes = other.origin.modes;
-    kind = other.kind;
-    era = other.era;
-    ops_ = other.ops_;
+    origin.era = other.origin.era;
+    origin.grad_mode = other.origin.grad_mode;
+    origin.inference_mode = other.origin.inference_mode;
+    is_submitted = other.is_submitted;
+    ops_ = std::exchange(other.ops_, nullptr);
     if (ops_ != nullptr) ops_->relocate(other.storage_, storage_);
   }
 
@@ -72,16 +62,8 @@ class Task {
     if (ops != nullptr && ops->destroy != nullptr) ops->destroy(storage_);
   }
 
-  enum class Kind : std::uint8_t {
-    added,      // The driver sees its end.
-    mailed,     // The same, and it came through the Mailbox.
-    submitted,  // A future sees its end.
-    failure,    // An end that rethrows what its job threw.
-  };
-
-  Origin origin;
-  Kind kind = Kind::added;
-  std::uint32_t era = 0;  // How often the pool had been cancelled when this was added.
+  [[no_unique_address]] Origin origin;
+  bool is_submitted = false;  // A future sees its end, and not the driver.
 
  private:
   struct Ops {

@@ -14,7 +14,7 @@ std::string key_text(const Value& key);
 std::string joined(std::string_view prefix, std::string_view name);
 
 /// The container whose keys an Object goes by, or none.
-Value named_part(const Object& object);
+Value named_part(const Object& handle);
 /// A Python object's attributes, with those in its slots. None for a state of another kind.
 Value attributes_in(const Value& state);
 

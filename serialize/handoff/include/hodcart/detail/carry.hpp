@@ -12,6 +12,10 @@ template <class T>
 struct Owning {
   using Type = T;
 };
+template <>
+struct Owning<Found> {
+  using Type = std::optional<Value>;
+};
 template <class... Fields>
 struct Owning<std::tuple<Fields...>> {
   using Type = std::tuple<std::decay_t<Fields>...>;
@@ -142,9 +146,9 @@ Carried<Arg> carry(Writer& writer, Arg&& value) {
           return Carried<Arg>{detail::carry(writer, std::forward<Fields>(fields))...};
         },
         std::forward<Arg>(value));
-  } else if constexpr (is_instance<T, std::optional>) {
+  } else if constexpr (is_instance<Carried<Arg>, std::optional>) {
     if (!value) return std::nullopt;
-    return T(std::in_place, carry_part<Arg>(writer, *value));
+    return Carried<Arg>(std::in_place, carry_part<Arg>(writer, *value));
   } else if constexpr (is_instance<T, std::variant>) {
     return detail::carry_variant(writer, std::forward<Arg>(value));
   } else if constexpr (PlainAggregate<T>) {

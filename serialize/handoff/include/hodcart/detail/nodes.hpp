@@ -67,10 +67,12 @@ struct Access {
     std::construct_at(&value.data_.link, handle.node_);
   }
   template <class Container, class Node>
-  static Container handle(const Value& value, Value::Kind kind) {
+  static Container handle(const Value& value, Value::Kind kind, bool is_snapshot = false) {
     value.expect(kind);
-    return Container(std::static_pointer_cast<Node>(value.data_.link.owner()));
+    return Container(std::static_pointer_cast<Node>(value.data_.link.owner()), is_snapshot);
   }
+  /// For what a Hash or Vec gives out.
+  static Value given_out(Value snapshot) { return Value::marked(std::move(snapshot), true); }
 
   /// The text of a string or of bytes, without a copy.
   static const std::string& text(const Value& value) {

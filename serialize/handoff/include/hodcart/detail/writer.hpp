@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hodcart/detail/stack.hpp>
 #include <hodcart/mode.hpp>
 #include <hodcart/value.hpp>
 #include <typeinfo>
@@ -13,21 +14,19 @@ namespace hodcart::detail {
 /// How deeply Values may nest, in a handoff or in a file. It bounds every recursion over them.
 inline constexpr int max_nesting = 2000;
 
-/// Counts one level of a recursion over Values. Throws Error past `max_nesting`.
-class NestingGuard {
- public:
-  explicit NestingGuard(int& depth) : depth_(depth) {
-    if (depth_ >= max_nesting) refuse();
-    ++depth_;
-  }
-  NestingGuard(const NestingGuard&) = delete;
-  NestingGuard& operator=(const NestingGuard&) = delete;
-  ~NestingGuard() { --depth_; }
+[[noreturn]] void throw_too_deep();
 
- private:
-  [[noreturn]] static void refuse();
-  int& depth_;
-};
+/// Runs one level of a recursion over Values. Throws Error past `max_nesting`.
+template <class Level>
+auto one_level_down(int& depth, Level level) {
+  if (depth >= max_nesting) throw_too_deep();
+  struct Counted {
+    ~Counted() { --depth; }
+    int& depth;
+  };
+  const Counted counted{++depth};
+  return with_enough_stack(level);
+}
 
 /// Writes the values of one message, and remembers what it has written so that identity and
 /// aliasing hold among them.

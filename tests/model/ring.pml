@@ -1,8 +1,9 @@
-// Queue in runtime/pool/src/queues.hpp: through a ring that wraps and overflows, each task
-// comes out once, and one producer's tasks reach each consumer in order.
+// Ring in detail/ring.hpp: through a ring that wraps, each task comes out once, and one producer's
+// tasks reach each consumer in order. With one producer it is a TaskQueue, which overflows; with two
+// it is a Channel, whose senders wait.
 //
-// Each atomic access is a step. The slot's turn orders its task by release and acquire, so no
-// reordering is modelled; ThreadSanitizer checks those orders in the code. A turn here is the
+// Each atomic access is a step. A slot's stamp orders its task by release and acquire, so no
+// reordering is modelled; ThreadSanitizer checks those orders in the code. A stamp here is the
 // code's plus the slot's index.
 
 #ifndef PRODUCERS
@@ -12,7 +13,7 @@
 #define SLOTS 2
 #define TASKS 4
 
-byte turn[SLOTS], slot[SLOTS], head, tail;
+byte stamp[SLOTS], slot[SLOTS], head, tail;
 bool overflowing, locked;
 chan overflow = [TASKS] of { byte };
 bool delivered[TASKS + 1];
@@ -22,7 +23,7 @@ inline lock() { atomic { !locked -> locked = true } }
 inline ring_push(task) {
   position = tail;
   do
-  :: turn[position % SLOTS] < position -> worked = false; break
+  :: stamp[position % SLOTS] < position -> worked = false; break
   :: else ->
     d_step {
       worked = tail == position;
@@ -30,12 +31,12 @@ inline ring_push(task) {
     };
     if
     :: worked ->
-#ifdef WITHOUT_LATE_TURN
-      turn[position % SLOTS] = position + 1;
+#ifdef WITHOUT_LATE_STAMP
+      stamp[position % SLOTS] = position + 1;
       slot[position % SLOTS] = task;
 #else
       slot[position % SLOTS] = task;
-      turn[position % SLOTS] = position + 1;
+      stamp[position % SLOTS] = position + 1;
 #endif
       break
     :: else
@@ -47,7 +48,7 @@ inline ring_push(task) {
 inline ring_pop(task) {
   position = head;
   do
-  :: turn[position % SLOTS] <= position -> break
+  :: stamp[position % SLOTS] <= position -> break
   :: else ->
     d_step {
       worked = head == position;
@@ -56,7 +57,7 @@ inline ring_pop(task) {
     if
     :: worked ->
       d_step { task = slot[position % SLOTS]; slot[position % SLOTS] = 0; assert(task != 0) };
-      turn[position % SLOTS] = position + SLOTS;
+      stamp[position % SLOTS] = position + SLOTS;
       break
     :: else
     fi
@@ -72,15 +73,6 @@ inline pop_overflow(task) {
   if
   :: task == 0 && len(overflow) > 0 ->
     overflow ? task;
-#if PRODUCERS > 1
-    do
-    :: overflow ? <moved> ->
-      ring_push(moved);
-      if :: worked -> overflow ? _ :: else -> break fi
-    :: empty(overflow) -> break
-    od;
-    atomic { moved = 0; worked = false };
-#endif
     if :: len(overflow) == 0 -> overflowing = false :: else fi
   :: else
   fi;
@@ -91,7 +83,11 @@ proctype producer(byte first) {
   byte own, position;
   bool worked;
   for (own : first .. first + TASKS / PRODUCERS - 1) {
+#if PRODUCERS > 1
+    do :: ring_push(own); if :: worked -> break :: else -> stamp[tail % SLOTS] >= tail fi od;
+#else
     if :: !overflowing -> ring_push(own) :: else fi;
+#endif
     if
     :: worked -> worked = false
     :: else -> lock(); overflow ! own; overflowing = true; locked = false
@@ -100,11 +96,11 @@ proctype producer(byte first) {
 }
 
 proctype consumer() {
-  byte got, last, moved, position;
+  byte got, last, position;
   bool worked;
 end:
   do
-  :: overflowing || turn[head % SLOTS] > head ->
+  :: overflowing || stamp[head % SLOTS] > head ->
     ring_pop(got);
     if :: got == 0 && overflowing -> pop_overflow(got) :: else fi;
     d_step {
@@ -126,7 +122,7 @@ end:
 init {
   byte i;
   atomic {
-    for (i : 0 .. SLOTS - 1) { turn[i] = i };
+    for (i : 0 .. SLOTS - 1) { stamp[i] = i };
     for (i : 0 .. PRODUCERS - 1) { run producer(1 + i * TASKS / PRODUCERS) };
     for (i : 1 .. CONSUMERS) { run consumer() }
   };

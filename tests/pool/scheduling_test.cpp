@@ -1,4 +1,4 @@
-// A job that is added while no other is pending takes its own way to a worker and back.
+// Which job runs when.
 
 #include <hodcart/pool.hpp>
 
@@ -94,4 +94,100 @@ TEST_CASE("a lone job's callback may add the next, whose captures do not overwri
   add(100);
   pool.synchronize();
   CHECK(sum == 5050);
+}
+
+TEST_CASE("no kind of job starves behind a stream of another") {
+  testing::Gate gate;
+  std::atomic<int> streamed = 0;
+  std::vector<int> seen_at;
+  const auto note = [&] { seen_at.push_back(streamed); };
+  const auto stream = [&] { ++streamed; };
+  const int kind = GENERATE(0, 1, 2);
+  Pool pool(1);
+  pool.submit([&] {
+    gate.pass();
+    pool.submit(note);
+  });
+  CHECK(eventually([&] { return gate.arrived() == 1; }));
+  if (kind != 0) pool.worker(0).addjob(note);
+  if (kind != 1) pool.addjob(note);
+  if (kind != 2) pool.submit(note);
+  for (int i = 0; i < 500; ++i) {
+    kind == 0 ? pool.worker(0).addjob(stream) : kind == 1 ? pool.addjob(stream) : void(pool.submit(stream));
+  }
+  gate.open();
+  pool.synchronize();
+  REQUIRE(seen_at.size() == 3);
+  CHECK(std::ranges::max(seen_at) <= 1);
+}
+
+TEST_CASE("background jobs give way to others") {
+  testing::Gate gate;
+  std::string ran;
+  Pool pool(1);
+  pool.submit([&] { gate.pass(); });
+  CHECK(eventually([&] { return gate.arrived() == 1; }));
+  pool.background().submit([&] { ran += 'b'; }).then([&] { ran += 'c'; });
+  pool.submit([&] { ran += 's'; });
+  gate.open();
+  pool.synchronize();
+  CHECK(ran == "sbc");
+}
+
+TEST_CASE("background jobs, their loops and their continuations leave one worker free") {
+  const int workers = GENERATE(2, 4);
+  testing::Gate gate;
+  Pool pool(workers);
+  const auto block = [&] { gate.pass(); };
+  switch (GENERATE(0, 1, 2)) {
+    case 0:
+      for (int i = 0; i < 100; ++i) pool.background().submit(block);
+      break;
+    case 1:
+      for (int i = 0; i < 100; ++i) pool.background().submit([] {}).then(block);
+      break;
+    default:
+      pool.background().submit([&] { pool.parallel_for(0, 100, [&](auto, auto) { block(); }); });
+  }
+  CHECK(eventually([&] { return gate.arrived() == workers - 1; }));
+  for (int i = 0; i < 100; ++i) REQUIRE(pool.submit([i] { return i; }).get() == i);
+  CHECK(gate.arrived() == workers - 1);
+  gate.open();
+  pool.synchronize();
+}
+
+TEST_CASE("a pool that always has other work does not starve background jobs") {
+  const int workers = GENERATE(1, 2);
+  std::atomic<int> ended = 0;
+  std::function<void()> keep_busy;
+  Pool pool(workers);
+  keep_busy = [&] {
+    if (!this_stop_token().stop_requested() && ended < 1000) pool.submit(keep_busy);
+  };
+  for (int i = 0; i < 8 * workers; ++i) pool.submit(keep_busy);
+  for (int i = 0; i < 1000; ++i) pool.background().submit([&] { ++ended; });
+  CHECK(eventually([&] { return ended == 1000; }));
+  ended = 1000;
+  pool.synchronize();
+}
+
+TEST_CASE("two threads that add jobs at once lose none: each call works or throws") {
+  std::atomic<int> accepted = 0;
+  std::atomic<int> ran = 0;
+  int called = 0;
+  Pool pool(2);
+  const auto add = [&] {
+    for (int i = 0; i < 20'000; ++i) {
+      testing::message_of([&] {
+        pool.addjob([&] { ++ran; }, [&] { ++called; });
+        ++accepted;
+      });
+    }
+  };
+  {
+    const std::array threads{std::jthread(add), std::jthread(add)};
+  }
+  pool.synchronize();
+  CHECK(ran == accepted);
+  CHECK(called == accepted);
 }

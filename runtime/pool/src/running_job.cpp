@@ -1,0 +1,90 @@
+#include "running_job.hpp"
+
+#include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/pool_access.hpp>
+
+#include "scheduler.hpp"
+
+namespace hodcart {
+
+int this_worker() noexcept {
+  const auto* job = detail::RunningJob::innermost();
+  return job == nullptr ? -1 : job->worker.index;
+}
+
+std::stop_token this_stop_token() {
+  const auto* job = detail::RunningJob::innermost();
+  if (job == nullptr) return {};
+  const std::stop_token of_pool = job->scheduler.stop_token(job->era);
+  return job->promise == nullptr ? of_pool : job->promise->stop_token(of_pool);
+}
+
+namespace detail {
+
+RunningJob::RunningJob(Scheduler& owner, Worker& runner, const Origin& added, PromiseBase* result)
+    : scheduler(owner),
+      worker(runner),
+      pool(owner.id()),
+      era(added.era),
+      serial(++runner.jobs_started),
+      promise(result),
+      outer(std::exchange(innermost_, this)) {}
+
+bool RunningJob::is_stop_requested() const {
+  return scheduler.is_stop_requested(era) || (promise != nullptr && promise->is_stop_requested());
+}
+
+[[gnu::noinline]] bool RunningJob::is_failing() const noexcept {
+  try {
+    throw;
+  } catch (const JobCancelled&) {
+    return !is_stop_requested();
+  } catch (...) {
+    return true;
+  }
+}
+
+void count_result_bytes(const Writer& writer) noexcept {
+  if (const RunningJob* job = RunningJob::innermost()) job->worker.bytes.add(writer);
+}
+
+bool is_in_dying_pool() { return RunningJob::innermost()->scheduler.is_dying(); }
+
+std::size_t worker_in(PoolId pool) {
+  if (const RunningJob* job = RunningJob::of(pool)) return job->worker.index;
+  fail(
+      "a WorkerLocal has a value of its own only in the jobs of the pool that made it; elsewhere, "
+      "use at(worker)");
+}
+
+void take_over_local(PoolId pool, std::uint64_t& last_user) {
+  const RunningJob* const user = RunningJob::of(pool);
+  if (last_user == user->serial) return;
+  for (const RunningJob* waiting = user->outer; waiting != nullptr; waiting = waiting->outer) {
+    if (waiting->pool != pool) continue;
+    if (waiting->serial < last_user) break;
+    if (waiting->serial == last_user) {
+      fail(
+          "this job runs inside the wait of a job that has used the same WorkerLocal, and would "
+          "overwrite its value; give them one each, or use at(this_worker()) if sharing is safe");
+    }
+  }
+  last_user = user->serial;
+}
+
+std::size_t checked_worker(int worker, std::size_t workers) {
+  if (worker < 0 || std::cmp_greater_equal(worker, workers)) {
+    fail("there is no worker ", worker, ": this pool's workers are 0 to ", workers - 1);
+  }
+  return worker;
+}
+
+void throw_opaque_closure() {
+  fail(
+      "a copying pool cannot look inside a capturing lambda or function object: write "
+      "hodcart::job(fn, captures...) with a lambda that captures nothing, or pass it as it is with "
+      "hodcart::share(fn)");
+}
+
+}  // namespace detail
+}  // namespace hodcart

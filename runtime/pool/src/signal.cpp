@@ -1,0 +1,34 @@
+#include <hodcart/detail/signal.hpp>
+
+#include "spin.hpp"
+
+namespace hodcart::detail {
+
+bool spin_for(Condition holds, Instant deadline) { return spin_until(holds, deadline); }
+
+// Sleepers are alike, so it does not matter which of them uses a wake-up.
+void Signal::sleep(Condition has_news, Instant deadline, const std::stop_token& stop) {
+  const std::stop_callback on_stop(stop, [this] {
+    const Lock lock(mutex_);
+    alarm_.notify_all();
+  });
+  Lock lock(mutex_);
+  unwoken_.fetch_add(1);
+  if (has_news()) return static_cast<void>(unwoken_.fetch_sub(1));
+  do {
+    if (stop.stop_requested() || alarm_.wait_until(lock, deadline) == std::cv_status::timeout) break;
+  } while (wakeups_ == 0);
+  wakeups_ > 0 ? --wakeups_ : unwoken_.fetch_sub(1);
+}
+
+[[gnu::noinline]] void Signal::wake(bool all) {
+  {
+    const Lock lock(mutex_);
+    const int woken = all ? unwoken_.load() : std::min(unwoken_.load(), 1);
+    unwoken_.fetch_sub(woken);
+    wakeups_ += woken;
+  }
+  all ? alarm_.notify_all() : alarm_.notify_one();
+}
+
+}  // namespace hodcart::detail

@@ -1,0 +1,128 @@
+#pragma once
+
+// The queues of Tasks, each with one producer. A fixed ring, which takes no lock and allocates
+// nothing, stands in front of a locked list that is used only while the ring is full.
+
+#include <boost/lockfree/spsc_queue.hpp>
+#include <deque>
+#include <hodcart/detail/mutex.hpp>
+#include <hodcart/detail/ring.hpp>
+#include <hodcart/detail/task.hpp>
+
+namespace hodcart::detail {
+
+/// For many consumers. A push is sequentially consistent, and so is `has_task`.
+class SharedTaskRing {
+ public:
+  using Position = Ring<Task>::Position;
+
+  explicit SharedTaskRing(std::size_t capacity) : ring_(capacity) {}
+
+  bool push(Task& task) {
+    return ring_.push([&](void* place) { ::new (place) Task(std::move(task)); });
+  }
+  template <class Use, class... End>
+  bool consume(Use use, End... end) {
+    return ring_.pop(use, end...);
+  }
+  [[nodiscard]] bool has_task() const { return !ring_.is_empty(); }
+  [[nodiscard]] Position end() const { return ring_.end(); }
+
+ private:
+  Ring<Task> ring_;
+};
+
+/// For one consumer. It orders a push before `has_task` only by release and acquire.
+class PrivateTaskRing {
+ public:
+  explicit PrivateTaskRing(std::size_t capacity) : ring_(capacity) {}
+
+  bool push(Task& task) {
+    // Before Boost 1.86, only a range can be moved in.
+    const auto first = std::make_move_iterator(&task);
+    return ring_.push(first, first + 1) != first;
+  }
+  template <class Use>
+  bool consume(Use use) {
+    return ring_.consume_one([&](auto&& slot) { use(slot.task); });
+  }
+  [[nodiscard]] bool has_task() const { return ring_.read_available() != 0; }
+
+ private:
+  struct alignas(cache_line_pair) Slot {
+    Slot(Task&& moved) : task(std::move(moved)) {}
+    Task task;
+  };
+
+  boost::lockfree::spsc_queue<Slot> ring_;
+};
+
+/// Makes a ring unbounded. Tasks keep their order, because the producer leaves the ring alone while
+/// the overflow holds any. tests/model/ring.pml checks this.
+template <class TaskRing>
+class TaskQueue {
+ public:
+  explicit TaskQueue(std::size_t capacity) : ring_(capacity) {}
+
+  /// If it throws, the task is untouched.
+  void push(Task& task) {
+    if (is_overflowing_.load() || !ring_.push(task)) push_overflow(task);
+  }
+
+  /// Gives the first task to `use`, which must not throw. No lock is held meanwhile.
+  template <class Use>
+  bool consume(Use use) {
+    return ring_.consume(use) || (is_overflowing_.load() && consume_overflow(use));
+  }
+  /// `task` must be empty.
+  bool pop(Task& task) {
+    return consume([&](Task& first) { task.take(first); });
+  }
+
+  [[nodiscard]] bool has_task() const { return is_overflowing_.load() || ring_.has_task(); }
+
+  /// For a shared ring: `pop`, but only of a task that lay before `end` or is older than `era`.
+  [[nodiscard]] auto end() const { return ring_.end(); }
+  bool pop_old(Task& task, SharedTaskRing::Position end, std::uint32_t era) {
+    if (ring_.consume([&](Task& first) { task.take(first); }, end)) return true;
+    const Lock lock(mutex_);
+    if (overflow_.empty() || !is_before(overflow_.front().origin.era, era)) return false;
+    take_overflow(task);
+    return true;
+  }
+
+ private:
+  [[gnu::noinline]] void push_overflow(Task& task) {
+    const Lock lock(mutex_);
+    overflow_.push_back(std::move(task));
+    is_overflowing_.store(true);
+  }
+
+  template <class Use>
+  [[gnu::noinline]] bool consume_overflow(Use use) {
+    Task task;
+    {
+      const Lock lock(mutex_);
+      // The ring may have filled up since the first look.
+      if (!ring_.consume([&](Task& first) { task.take(first); })) {
+        if (overflow_.empty()) return false;
+        take_overflow(task);
+      }
+    }
+    use(task);
+    return true;
+  }
+
+  void take_overflow(Task& task) HODCART_REQUIRES(mutex_) {
+    task.take(overflow_.front());
+    overflow_.pop_front();
+    if (overflow_.empty()) is_overflowing_.store(false);
+  }
+
+  TaskRing ring_;
+  alignas(cache_line_pair) std::atomic<bool> is_overflowing_ = false;  // Changed under mutex_.
+  Mutex mutex_;
+  std::deque<Task> overflow_ HODCART_GUARDED_BY(mutex_);
+};
+
+}  // namespace hodcart::detail

@@ -1,0 +1,29 @@
+// Under OpenMP's variables that bind threads, a pool still gets the CPUs of the parent process.
+
+#include <ATen/ops/ones.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <hodcart/pool.hpp>
+
+namespace {
+
+int cpus_of(pid_t thread) {
+  cpu_set_t mask;
+  return sched_getaffinity(thread, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : -1;
+}
+
+int after_a_product() {
+  at::ones({400, 400}).mm(at::ones({400, 400})).exp();
+  return cpus_of(0);
+}
+
+}  // namespace
+
+int main() {
+  const int available = hodcart::available_cpus();
+  const int all = cpus_of(getppid());
+  if (after_a_product() == all) return 4;  // There is one CPU, or one place.
+  const bool are_free = hodcart::Pool(2).broadcast(after_a_product) == std::vector{all, all};
+  return are_free && hodcart::available_cpus() == available ? 0 : 1;
+}
