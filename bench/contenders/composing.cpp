@@ -25,7 +25,8 @@ Measurements loops(const Request& request) {
   const bool is_skewed = request.words.contains("skewed");
   std::atomic<std::int64_t> covered = 0;
   const auto body = [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) compute(!is_skewed ? steps : i < size / 100 ? 91 * steps : steps / 10);
+    for (std::int64_t i = begin; i < end; ++i)
+      compute(!is_skewed ? steps : i < size / 100 ? 91 * steps : steps / 10);
     covered.fetch_add(end - begin, std::memory_order_relaxed);
   };
   const auto time = [&](auto loop) -> Measurements {
@@ -43,12 +44,16 @@ Measurements loops(const Request& request) {
   }
   const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, workers);
   using Range = tbb::blocked_range<std::int64_t>;
-  return time([&] { tbb::parallel_for(Range(0, size), [&](const Range& range) { body(range.begin(), range.end()); }); });
+  return time([&] {
+    tbb::parallel_for(Range(0, size),
+                      [&](const Range& range) { body(range.begin(), range.end()); });
+  });
 }
 
 std::int64_t leaves_by_futures(hodcart::Pool& pool, int depth, std::int64_t steps) {
   if (depth == 0) return compute(steps), 1;
-  auto half = pool.submit([&pool, depth, steps] { return leaves_by_futures(pool, depth - 1, steps); });
+  auto half =
+      pool.submit([&pool, depth, steps] { return leaves_by_futures(pool, depth - 1, steps); });
   const std::int64_t own = leaves_by_futures(pool, depth - 1, steps);
   return own + half.get();
 }
@@ -76,7 +81,8 @@ Measurements fork_and_join(const Request& request) {
   std::this_thread::sleep_for(20ms);
   if (request.contender() == "hodcart") {
     hodcart::Pool pool(workers);
-    return time([&] { return pool.submit([&] { return leaves_by_futures(pool, depth, steps); }).get(); });
+    return time(
+        [&] { return pool.submit([&] { return leaves_by_futures(pool, depth, steps); }).get(); });
   }
   const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, workers);
   return time([&] { return leaves_by_groups(depth, steps); });
@@ -164,13 +170,17 @@ Measurements idle_receiver(const Request& request) {
 
 // A batch is 8 rows of 0.5 ms each.
 Measurements batch_behind_jobs(const Request& request) {
-  const auto pool = std::make_shared<hodcart::Pool>(request.contender() == "its own work" ? 0 : workers);
-  const hodcart::Loader loader(hodcart::make_dataset(1000, {}, [](hodcart::Row& /*row*/) { compute(500'000); }),
-                               {.batch_size = 8, .pool = pool});
-  for (int i = 0; i < 100 && request.contender() == "hodcart"; ++i) pool->background().submit([] { compute(100'000'000); });
+  const auto pool =
+      std::make_shared<hodcart::Pool>(request.contender() == "its own work" ? 0 : workers);
+  const hodcart::Loader loader(
+      hodcart::make_dataset(1000, {}, [](hodcart::Row& /*row*/) { compute(500'000); }),
+      {.batch_size = 8, .pool = pool});
+  for (int i = 0; i < 100 && request.contender() == "hodcart"; ++i)
+    pool->background().submit([] { compute(100'000'000); });
   std::vector<double> waits(21);
   for (std::size_t i = 0; i < waits.size(); ++i) {
-    waits[i] = 1e3 * seconds_of([&] { require(loader.batch(0, i).size() == 8, "a batch is whole"); });
+    waits[i] =
+        1e3 * seconds_of([&] { require(loader.batch(0, i).size() == 8, "a batch is whole"); });
   }
   pool->cancel();
   return {{"milliseconds", percentile(waits, 0.5)}};

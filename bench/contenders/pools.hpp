@@ -172,7 +172,9 @@ class TaskGroup {
     for (std::size_t i = 0; i < pending_; ++i) callback(results_[i]);
     pending_ = 0;
   }
-  void round_trip(auto /*callback*/) { require(false, "its wait would run the job on this thread"); }
+  void round_trip(auto /*callback*/) {
+    require(false, "its wait would run the job on this thread");
+  }
 
  private:
   static constexpr std::size_t round = 1000;

@@ -13,6 +13,7 @@
 #include <boost/asio/strand.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <hodcart/asio.hpp>
+#include <hodcart/channel.hpp>
 #include <hodcart/params.hpp>
 #include <hodcart/pickle.hpp>
 #include <hodcart/vision.hpp>

@@ -7,6 +7,7 @@
 
 #include <hodcart/detail/nodes.hpp>
 #include <hodcart/files.hpp>
+#include <hodcart/handoff.hpp>
 #include <random>
 
 #include "support/folder.hpp"
@@ -354,7 +355,8 @@ TEST_CASE("a safetensors header may begin with spaces") {
 
 TEST_CASE("the deepest value is handed over, saved and loaded on a small stack") {
   Value deep = at::ones({1});
-  for (int depth = 0; depth < 1990; ++depth) deep = depth % 2 == 0 ? Value(Dict{{"in", deep}}) : Value(List{deep});
+  for (int depth = 0; depth < 1990; ++depth)
+    deep = depth % 2 == 0 ? Value(Dict{{"in", deep}}) : Value(List{deep});
   testing::on_small_stack([&] {
     const auto [copied] = unpack<Value>(pack(Handoff::copy, deep));
     for (const Format format : {Format::torch, Format::t7}) {

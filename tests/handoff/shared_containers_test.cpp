@@ -38,8 +38,7 @@ TEST_CASE("a List is snapshotted on its way in and out") {
   const Vec vec{list};
   hash.set(0, list);
   list.push_back(2);
-  hash[0].as<List>().push_back(3);
-  vec[0].as<List>().push_back(3);
+  for (List snapshot : {hash[0].as<List>(), vec[0].as<List>()}) snapshot.push_back(3);
   CHECK(hash[0].as<List>().size() == 1);
   CHECK(vec[0].as<List>().size() == 1);
 }
@@ -161,7 +160,9 @@ TEST_CASE("a value's destructor may use the Hash that let go of it") {
 TEST_CASE("a write to a snapshot that has no name throws, and any other write works") {
   const Hash hash;
   hash.set("losses", List{1});
-  hash.set("run", Dict{{"losses", List{1}}, {"pair", Tuple{List{}}}, {"model", Object("nn.Net", {}, Dict{})}});
+  hash.set(
+      "run",
+      Dict{{"losses", List{1}}, {"pair", Tuple{List{}}}, {"model", Object("nn.Net", {}, Dict{})}});
   hash.set("inner", Hash());
   const Vec vec{List{1}};
   const Value erased = hash;
@@ -186,7 +187,8 @@ TEST_CASE("a write to a snapshot that has no name throws, and any other write wo
   const Dict holder{{"kept", hash["losses"]}};
   holder["kept"].as<List>().push_back(2);
   CHECK(list.size() == 3);
-  for (const Value& grown : {run["losses"], *found, holder["kept"]}) CHECK(grown.as<List>().size() == 2);
+  for (const Value& grown : {run["losses"], *found, holder["kept"]})
+    CHECK(grown.as<List>().size() == 2);
 
   hash["inner"].as<Hash>().set("shared", 1);
   hash.update("losses", [](Value old) { return old.as<List>().push_back(2), old; });

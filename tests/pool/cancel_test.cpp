@@ -88,7 +88,8 @@ TEST_CASE("a child that was queued before a cancel is not run by its parent's wa
     Future<void> before = pool.submit([&] { ran = true; });
     // The callback runs inside `cancel`, before that has emptied the queues.
     std::string outcome;
-    const std::stop_callback on_stop(this_stop_token(), [&] { outcome = testing::message_of([&] { before.get(); }); });
+    const std::stop_callback on_stop(this_stop_token(),
+                                     [&] { outcome = testing::message_of([&] { before.get(); }); });
     pool.cancel();
     return outcome;
   };

@@ -95,7 +95,10 @@ TEST_CASE("a close, or a cancel of its job, wakes a thread that waits on a chann
   const int how = GENERATE(0, 1, 2);
   std::atomic<int> started = 0;
   Pool pool({.workers = 2, .handoff = Handoff::copy});
-  std::array futures{pool.submit(job(share([&](const Channel<int>& own) { return ++started, own.receive().has_value(); }), empty)),
+  std::array futures{pool.submit(job(share([&](const Channel<int>& own) {
+                                       return ++started, own.receive().has_value();
+                                     }),
+                                     empty)),
                      pool.submit(share([&] { return ++started, full.send(1); }))};
   CHECK(testing::eventually([&] { return started == 2; }));
   CHECK_FALSE(futures[0].wait_for(2ms));

@@ -22,7 +22,8 @@ TEST_CASE("wait_for times out, and never runs the job") {
   Pool pool(1);
   const auto parent = [&] {
     Future<int> child = pool.submit(one);
-    return std::array{child.wait_for(-1s), child.wait_for(0s), child.wait_for(2ms), child.get() == 1};
+    return std::array{child.wait_for(-1s), child.wait_for(0s), child.wait_for(2ms),
+                      child.get() == 1};
   };
   Future<std::array<bool, 4>> future = pool.submit(parent);
   CHECK(future.wait_for(std::chrono::hours::max()));
@@ -39,8 +40,11 @@ TEST_CASE("a continuation is a job that gets the result, in the pool's mode") {
   CHECK_FALSE(first.valid());  // NOLINT(bugprone-use-after-move)
   CHECK(second.get() == 2);
   CHECK(pool.submit([] {}).then(this_worker).get() >= 0);
-  CHECK(pool.submit([] { return share(std::make_unique<int>(3)); }).then([](std::unique_ptr<int> n) { return *n; }).get() == 3);
-  CHECK(pool.submit([] {}).then(share([x] { return x; })).get().is_same(x) == (mode == Handoff::share));
+  CHECK(pool.submit([] { return share(std::make_unique<int>(3)); })
+            .then([](std::unique_ptr<int> n) { return *n; })
+            .get() == 3);
+  CHECK(pool.submit([] {}).then(share([x] { return x; })).get().is_same(x) ==
+        (mode == Handoff::share));
   if (mode == Handoff::copy) CHECK_ERROR("capturing lambda", pool.submit([] {}).then([x] {}));
   const c10::NoGradGuard no_grad;
   CHECK_FALSE(pool.submit([] {}).then(c10::GradMode::is_enabled).get());
@@ -97,7 +101,8 @@ TEST_CASE("a continuation whose pool has ended is cancelled, and never in silenc
   CHECK(chained.get() == 3);
   CHECK_THROWS_AS(std::move(before).then(plus_one).get(), JobCancelled);
   Future<int> orphan = Pool(1).submit(one);
-  testing::check_contains(testing::stderr_of([&] { std::move(orphan).then(plus_one); }), "pool had ended");
+  testing::check_contains(testing::stderr_of([&] { std::move(orphan).then(plus_one); }),
+                          "pool had ended");
 }
 
 TEST_CASE("wait_any gives a future that is ready, and passes over those that were read") {
@@ -134,9 +139,13 @@ TEST_CASE("when_all keeps the order, across pools, and loses no failure") {
   Pool other(2);
   std::vector<Future<int>> futures(100);
   for (int i = 0; i < 100; ++i) futures[i] = (i % 2 == 0 ? pool : other).submit([i] { return i; });
-  const auto is_in_order = [](const std::vector<int>& all) { return std::ranges::equal(all, std::views::iota(0, 100)); };
+  const auto is_in_order = [](const std::vector<int>& all) {
+    return std::ranges::equal(all, std::views::iota(0, 100));
+  };
   CHECK(when_all(std::move(futures)).then(is_in_order).get());
-  CHECK(when_all(std::vector<Future<int>>()).then([](std::vector<int> none) { return none.empty(); }).get());
+  CHECK(when_all(std::vector<Future<int>>())
+            .then([](std::vector<int> none) { return none.empty(); })
+            .get());
   CHECK_ERROR("has no job", when_all(std::vector<Future<int>>(1)));
 
   std::vector<Future<int>> mixed;
@@ -147,7 +156,8 @@ TEST_CASE("when_all keeps the order, across pools, and loses no failure") {
 
 TEST_CASE("parallel_for covers its range once, from a thread or a job, in jobs") {
   const std::int64_t size = GENERATE(0, 1, 3, 100'000);
-  const std::int64_t begin = GENERATE(std::int64_t{-5}, std::numeric_limits<std::int64_t>::max() - 100'000);
+  const std::int64_t begin =
+      GENERATE(std::int64_t{-5}, std::numeric_limits<std::int64_t>::max() - 100'000);
   Pool pool({.workers = EACH_POOL_SIZE, .handoff = Handoff::copy});
   const auto counts = pool.local([](int) { return std::int64_t{0}; });
   std::vector<int> visits(size);
@@ -180,7 +190,8 @@ TEST_CASE("parallel_for nests, and does not wait for a worker that is busy elsew
 TEST_CASE("parallel_for throws for a failure or a cancel, and never returns with work undone") {
   constexpr std::int64_t endless = std::numeric_limits<std::int64_t>::max();
   Pool pool(EACH_POOL_SIZE);
-  CHECK_THROWS_AS(pool.parallel_for(-endless, endless, [](auto, auto) { failing(); }), std::out_of_range);
+  CHECK_THROWS_AS(pool.parallel_for(-endless, endless, [](auto, auto) { failing(); }),
+                  std::out_of_range);
   CHECK_THROWS_AS(pool.parallel_for(0, endless, [&](auto, auto) { pool.cancel(); }), JobCancelled);
   CHECK_NOTHROW(pool.terminate());
   CHECK_ERROR("terminated", pool.parallel_for(0, 1, [](auto, auto) {}));

@@ -14,7 +14,8 @@ TEST_CASE("the tightest quota counts, at any level of either version of control 
     std::istringstream lines(memberships);
     return hodcart::detail::within_control_groups(64, lines, folder / "");
   };
-  for (const auto& [group, quota] : {std::pair("", "800"), {"slurm", "250"}, {"slurm/job:7", "-1"}}) {
+  for (const auto& [group, quota] :
+       {std::pair("", "800"), {"slurm", "250"}, {"slurm/job:7", "-1"}}) {
     write(std::string("cpu/") + group + "/cpu.cfs_quota_us", quota);
     write(std::string("cpu/") + group + "/cpu.cfs_period_us", "100");
   }

@@ -225,7 +225,8 @@ TEST_CASE("a job that a wait runs cannot overwrite the WorkerLocal of the job th
   const auto child = [&] { pool.submit([&] { ++*scratch; }).get(); };
   CHECK_ERROR("same WorkerLocal", run(true, child));
   CHECK_ERROR("same WorkerLocal", run(true, [&] { pool.submit(child).get(); }));
-  CHECK_ERROR("same WorkerLocal", run(true, [&] { pool.parallel_for(0, 1, [&](auto, auto) { ++*scratch; }); }));
+  CHECK_ERROR("same WorkerLocal",
+              run(true, [&] { pool.parallel_for(0, 1, [&](auto, auto) { ++*scratch; }); }));
   CHECK(run(true, [&] { pool.submit([&] { *other = 5; }).get(); }) == 1);
   CHECK(run(false, [&] { child(), child(); }) == 3);
 }

@@ -103,7 +103,8 @@ TEST_CASE("whatever a job leaves behind, the next starts from the same state") {
   pool.submit(check).get();
 }
 
-TEST_CASE("a worker keeps its intra-op threads through a parallel loop and a job that changes them") {
+TEST_CASE(
+    "a worker keeps its intra-op threads through a parallel loop and a job that changes them") {
   const int before = at::get_num_threads();
   at::set_num_threads(4);
   Pool pool(1);

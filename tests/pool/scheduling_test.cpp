@@ -113,7 +113,9 @@ TEST_CASE("no kind of job starves behind a stream of another") {
   if (kind != 1) pool.addjob(note);
   if (kind != 2) pool.submit(note);
   for (int i = 0; i < 500; ++i) {
-    kind == 0 ? pool.worker(0).addjob(stream) : kind == 1 ? pool.addjob(stream) : void(pool.submit(stream));
+    kind == 0   ? pool.worker(0).addjob(stream)
+    : kind == 1 ? pool.addjob(stream)
+                : void(pool.submit(stream));
   }
   gate.open();
   pool.synchronize();

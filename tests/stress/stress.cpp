@@ -167,7 +167,8 @@ class Round {
     Ledger::Entry* entry = ledger_.open();
     if (entry == nullptr) return;
     const auto job = job_for(entry, random(), depth, random.bernoulli(0.01));
-    Future<at::Tensor> future = random.bernoulli(0.1) ? raw_pool_.background().submit(job) : raw_pool_.submit(job);
+    Future<at::Tensor> future =
+        random.bernoulli(0.1) ? raw_pool_.background().submit(job) : raw_pool_.submit(job);
     if (cancels_ && random.bernoulli(0.05)) {
       ledger_.was_cancelled = true;
       future.cancel();
@@ -195,11 +196,14 @@ class Round {
       }
       const std::size_t count = parts.size();
       if (random.bernoulli()) require(parts[wait_any(parts)].ready(), "wait_any finds an end");
-      auto all = when_all(std::move(parts)).then([](const std::vector<std::int64_t>& ones) { return ones; });
+      auto all = when_all(std::move(parts)).then([](const std::vector<std::int64_t>& ones) {
+        return ones;
+      });
       is_cancelled = random.bernoulli(0.2);
       if (is_cancelled) all.cancel();
       require(all.get() == std::vector<std::int64_t>(count, 1), "results pass along");
-      raw_pool_.parallel_for(0, size, [&](std::int64_t begin, std::int64_t end) { covered += end - begin; });
+      raw_pool_.parallel_for(0, size,
+                             [&](std::int64_t begin, std::int64_t end) { covered += end - begin; });
       require(covered == size, "a loop that returns is whole");
     } catch (const JobCancelled&) {
       require(is_cancelled || ledger_.was_cancelled, "only a cancel drops jobs");
@@ -214,10 +218,12 @@ class Round {
         while (channel.send(ledger_.tensor)) ++in_transit;
       };
       const auto receive = [&] {
-        while (!channel.drained()) in_transit -= channel.receive_for(std::chrono::microseconds(50)) ? 1 : 0;
+        while (!channel.drained())
+          in_transit -= channel.receive_for(std::chrono::microseconds(50)) ? 1 : 0;
       };
       const std::array threads{std::jthread(send), std::jthread(send), std::jthread(receive)};
-      for (std::int64_t left = random_.integer(0, 100); left > 0; --left) in_transit -= channel.receive() ? 1 : 0;
+      for (std::int64_t left = random_.integer(0, 100); left > 0; --left)
+        in_transit -= channel.receive() ? 1 : 0;
       channel.close();
     }
     require(in_transit == 0, "what a channel takes is received once");

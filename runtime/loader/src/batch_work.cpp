@@ -74,7 +74,8 @@ void BatchWork::start_helpers() {
   refuse_if_exiting(*shop_.options.pool);
   helpers_.reserve(helper_count_);
   while (std::ssize(helpers_) < helper_count_) {
-    helpers_.push_back(PoolAccess::submit(*shop_.options.pool, JobKind::prefetch, share([this] { help(); })));
+    helpers_.push_back(
+        PoolAccess::submit(*shop_.options.pool, JobKind::prefetch, share([this] { help(); })));
   }
 }
 

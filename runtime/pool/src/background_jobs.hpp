@@ -15,7 +15,9 @@ class BackgroundJobs {
   explicit BackgroundJobs(int workers) : most_running_(std::max(workers - 1, 1)) {}
 
   JobList& list() { return list_; }
-  [[nodiscard]] bool can_start() const { return list_.has_job() && running_.load() < most_running_; }
+  [[nodiscard]] bool can_start() const {
+    return list_.has_job() && running_.load() < most_running_;
+  }
 
   /// For a worker that has found no other job. Call `count_end` after a job from either of these.
   SharedPromise take() noexcept { return can_start() ? take_if_fewer(most_running_) : nullptr; }

@@ -13,7 +13,8 @@ std::size_t checked_channel_capacity(std::int64_t capacity) {
   return capacity;
 }
 
-bool await_channel(Signal& signal, Condition seems_possible, Condition is_possible, Instant deadline) {
+bool await_channel(Signal& signal, Condition seems_possible, Condition is_possible,
+                   Instant deadline) {
   if (deadline != never && now() >= deadline && !is_possible()) return false;
   if (spin_until(seems_possible, deadline)) return true;
   if (is_possible()) {

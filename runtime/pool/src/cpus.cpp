@@ -56,7 +56,8 @@ int within_control_groups(int cpus, std::istream& memberships, const std::filesy
   for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
                                           std::getline(memberships, controllers, ':') &&
                                           std::getline(memberships, path);) {
-    if (!controllers.empty() && (',' + controllers + ',').find(",cpu,") == std::string::npos) continue;
+    if (!controllers.empty() && (',' + controllers + ',').find(",cpu,") == std::string::npos)
+      continue;
     for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
       if (controllers.empty()) {
         std::ifstream limit(root / group / "cpu.max");
@@ -76,7 +77,8 @@ int within_control_groups(int cpus, std::istream& memberships, const std::filesy
 
 int available_cpus() {
   std::ifstream memberships("/proc/self/cgroup");
-  return detail::within_control_groups(detail::ProcessCpus().count(), memberships, "/sys/fs/cgroup");
+  return detail::within_control_groups(detail::ProcessCpus().count(), memberships,
+                                       "/sys/fs/cgroup");
 }
 
 }  // namespace hodcart

@@ -17,7 +17,8 @@ Driver::Call::Call(Driver& driver, const char* name) : driver_(driver), name_(na
     fail(name, " cannot be called from one of the pool's own jobs; submit can");
   }
   const void* holder = nullptr;
-  is_outermost_ = driver.thread_.compare_exchange_strong(holder, this_thread(), std::memory_order_acquire);
+  is_outermost_ =
+      driver.thread_.compare_exchange_strong(holder, this_thread(), std::memory_order_acquire);
   if (!is_outermost_ && holder != this_thread()) [[unlikely]] {
     fail(name, " was called while another thread drives the pool; submit works from any thread");
   }
@@ -52,7 +53,9 @@ std::int64_t Driver::unended() const {
   return static_cast<std::int64_t>(added_.load(std::memory_order_acquire) - ended);
 }
 
-bool Driver::have_all_ended() const { return unended() == 0 && scheduler_.submitted_unended() == 0; }
+bool Driver::have_all_ended() const {
+  return unended() == 0 && scheduler_.submitted_unended() == 0;
+}
 
 void Driver::add(int worker, Task& task, const Writer& writer) {
   if (is_full() && !is_in_callback_) make_room();
@@ -72,7 +75,8 @@ void Driver::add(int worker, Task& task, const Writer& writer) {
 
 [[gnu::noinline]] void Driver::make_room() {
   while (is_full()) {
-    wait_for_ends([&] { return std::cmp_less_equal(unended(), capacity_ / 2) && find_unseen_end(); });
+    wait_for_ends(
+        [&] { return std::cmp_less_equal(unended(), capacity_ / 2) && find_unseen_end(); });
     see_all_ends();
     if (destroyed_pool_) fail("cannot add a job: a callback has destroyed the pool");
   }

@@ -5,7 +5,8 @@
 namespace hodcart::detail {
 
 /// The driving thread's side of a pool: it counts pending jobs, waits for their ends and runs the
-/// callbacks. Only the thread that has the driver's role may use it, unless a comment says otherwise.
+/// callbacks. Only the thread that has the driver's role may use it, unless a comment says
+/// otherwise.
 class alignas(cache_line_pair) Driver {
  public:
   /// Holds the role for the length of a driver call. It refuses a call from one of the pool's jobs,

@@ -66,14 +66,16 @@ void drain_pools() {
       fewest = unended;
       progress_at = now();
     }
-    if (std::chrono::duration<double>(now() - progress_at) > timeout) give_up(pools, unended, timeout);
+    if (std::chrono::duration<double>(now() - progress_at) > timeout)
+      give_up(pools, unended, timeout);
     std::this_thread::sleep_for(tuning::short_nap);
   }
 }
 
 void on_exit(void* /*unused*/) {
   ExitPhase expected = ExitPhase::running;
-  if (is_moving_handler || !exit_phase.compare_exchange_strong(expected, ExitPhase::draining)) return;
+  if (is_moving_handler || !exit_phase.compare_exchange_strong(expected, ExitPhase::draining))
+    return;
   has_called_exit = true;
   for (const RunningJob* job = RunningJob::innermost(); job != nullptr; job = job->outer) {
     job->worker.running.store({});
@@ -116,7 +118,9 @@ void watch_for_exit_in_jobs() { watch_this_thread(true); }
 
 bool is_exiting_thread() { return has_called_exit; }
 
-bool is_process_exiting() { return exit_phase.load(std::memory_order_relaxed) != ExitPhase::running; }
+bool is_process_exiting() {
+  return exit_phase.load(std::memory_order_relaxed) != ExitPhase::running;
+}
 
 [[gnu::noinline]] void wait_out_exit() {
   if (has_called_exit || RunningJob::innermost() != nullptr) return;

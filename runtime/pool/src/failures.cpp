@@ -86,9 +86,10 @@ void DroppedCallbacks::count(std::source_location where) noexcept {
 void DroppedCallbacks::print() const noexcept {
   for (const auto& [where, callbacks] : places_) {
     if (callbacks == 0) return;
-    std::fprintf(stderr,
-                 "hodcart: a pool's destructor dropped %zu %s added at %s:%u; call synchronize first\n",
-                 callbacks, callbacks == 1 ? "callback" : "callbacks", where.file_name(), where.line());
+    std::fprintf(
+        stderr,
+        "hodcart: a pool's destructor dropped %zu %s added at %s:%u; call synchronize first\n",
+        callbacks, callbacks == 1 ? "callback" : "callbacks", where.file_name(), where.line());
   }
   if (elsewhere_ > 0) std::fprintf(stderr, "hodcart: and %zu added elsewhere\n", elsewhere_);
 }

@@ -25,7 +25,8 @@ class FailureLog {
  private:
   void throw_added();
 
-  std::atomic<bool> has_unreported_ = false;  // Changed under mutex_. One may only have been printed.
+  std::atomic<bool> has_unreported_ =
+      false;  // Changed under mutex_. One may only have been printed.
   Mutex mutex_;
   std::vector<JobFailure> failures_ HODCART_GUARDED_BY(mutex_);
   bool is_closed_ HODCART_GUARDED_BY(mutex_) = false;

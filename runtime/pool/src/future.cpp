@@ -64,7 +64,8 @@ void run_one_if_stuck(std::span<const SharedPromise> promises) {
 }
 
 void withdraw(PromiseBase& promise) noexcept {
-  if (const std::shared_ptr<PoolState> pool = find_pool(promise.pool)) pool->scheduler().withdraw(promise);
+  if (const std::shared_ptr<PoolState> pool = find_pool(promise.pool))
+    pool->scheduler().withdraw(promise);
 }
 
 }  // namespace
@@ -90,7 +91,8 @@ std::size_t wait_any(std::span<const SharedPromise> promises) {
   }
   std::size_t first = 0;
   const auto is_any_ready = [&] {
-    first = std::ranges::find_if(promises, [](const auto& promise) { return promise && promise->is_ready(); }) -
+    first = std::ranges::find_if(
+                promises, [](const auto& promise) { return promise && promise->is_ready(); }) -
             promises.begin();
     return first < promises.size();
   };
@@ -137,7 +139,8 @@ void abandon(const SharedPromise& promise) noexcept {
   }
 }
 
-void prepare_continuation(PromiseBase& next, const PromiseBase& source, std::source_location where) {
+void prepare_continuation(PromiseBase& next, const PromiseBase& source,
+                          std::source_location where) {
   refuse_inherited(source);
   const TorchState& torch = TorchState::here();
   if (torch.is_profiled()) next.profile = torch.profile();
@@ -146,7 +149,8 @@ void prepare_continuation(PromiseBase& next, const PromiseBase& source, std::sou
   next.pool = source.pool;
   next.handoff = source.handoff;
   if (source.kind == JobKind::background) next.kind = JobKind::background;
-  if (const std::shared_ptr<PoolState> pool = find_pool(source.pool)) next.origin.era = pool->scheduler().era();
+  if (const std::shared_ptr<PoolState> pool = find_pool(source.pool))
+    next.origin.era = pool->scheduler().era();
 }
 
 void throw_empty_future() { fail("this Future has no job: its result was taken, or it was moved"); }

@@ -10,7 +10,8 @@ namespace hodcart::detail {
 /// nothing, and a job that is run out of turn can leave from the middle.
 class alignas(cache_line_pair) JobList {
   using Jobs = boost::intrusive::list<
-      PromiseBase, boost::intrusive::member_hook<PromiseBase, PromiseBase::Hook, &PromiseBase::hook_>,
+      PromiseBase,
+      boost::intrusive::member_hook<PromiseBase, PromiseBase::Hook, &PromiseBase::hook_>,
       boost::intrusive::constant_time_size<false>>;
 
  public:

@@ -28,9 +28,9 @@ class IdleMeter {
   std::atomic<Instant::rep> ticks_ = 0;
 };
 
-/// The most jobs that were waiting or running at once. To count them takes other cores' lines, so it
-/// does so only when the last count leaves room for a new record: by more than 1 in 1,024, so that a
-/// flood does so rarely.
+/// The most jobs that were waiting or running at once. To count them takes other cores' lines, so
+/// it does so only when the last count leaves room for a new record: by more than 1 in 1,024, so
+/// that a flood does so rarely.
 class HighWater {
  public:
   /// `level` rises by one with each job, and falls only with their ends.

@@ -12,7 +12,11 @@ class Loop {
   using Body = c10::function_ref<void(std::int64_t, std::int64_t)>;
 
   Loop(std::int64_t begin, std::int64_t end, Body body, int jobs, const Scheduler& scheduler)
-      : begin_(begin), size_(static_cast<std::uint64_t>(end) - begin), body_(body), jobs_(jobs), scheduler_(scheduler) {}
+      : begin_(begin),
+        size_(static_cast<std::uint64_t>(end) - begin),
+        body_(body),
+        jobs_(jobs),
+        scheduler_(scheduler) {}
 
   /// A range doubles while it is quick, so that cheap elements pay for few claims and dear ones are
   /// spread. It also shrinks with what is left, so that the jobs end together.
@@ -26,13 +30,16 @@ class Loop {
         count = std::clamp<std::uint64_t>((size_ - first) / (2 * jobs_), 1, wanted);
       } while (!next_.compare_exchange_weak(first, first + count, std::memory_order_relaxed));
       try {
-        body_(static_cast<std::int64_t>(begin_ + first), static_cast<std::int64_t>(begin_ + first + count));
+        body_(static_cast<std::int64_t>(begin_ + first),
+              static_cast<std::int64_t>(begin_ + first + count));
       } catch (...) {
         return fail_with(std::current_exception());
       }
       const Instant end = now();
       const auto taken = end - std::exchange(start, end);
-      wanted = taken < tuning::spin_time ? 2 * count : std::max<std::uint64_t>(count / (taken / tuning::spin_time), 1);
+      wanted = taken < tuning::spin_time
+                   ? 2 * count
+                   : std::max<std::uint64_t>(count / (taken / tuning::spin_time), 1);
     }
   }
 
@@ -69,8 +76,8 @@ void Pool::parallel_for(std::int64_t begin, std::int64_t end,
   const auto jobs = static_cast<int>(
       std::min<std::uint64_t>(std::max(workers_, 1), static_cast<std::uint64_t>(end) - begin));
   const detail::RunningJob* caller = detail::RunningJob::of(id_);
-  const bool is_background =
-      caller != nullptr && caller->promise != nullptr && caller->promise->kind == detail::JobKind::background;
+  const bool is_background = caller != nullptr && caller->promise != nullptr &&
+                             caller->promise->kind == detail::JobKind::background;
   const auto kind = is_background ? detail::JobKind::background : detail::JobKind::ordinary;
 
   detail::Loop loop(begin, end, body, jobs, pool->scheduler());

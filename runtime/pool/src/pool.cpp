@@ -92,14 +92,16 @@ Pool::Worker Pool::worker(int index) {
   pool.driver().add(worker, task, writer);
 }
 
-void Pool::submit_promise(int worker, const detail::SharedPromise& promise, const detail::Writer& writer) {
+void Pool::submit_promise(int worker, const detail::SharedPromise& promise,
+                          const detail::Writer& writer) {
   PoolState& pool = state();
   detail::Scheduler& scheduler = pool.scheduler();
   // A job keeps its pool's state alive. Any other thread has to, until this call returns.
   const detail::RunningJob* const parent = detail::RunningJob::of(id_);
   const auto held = parent == nullptr ? pool.shared_from_this() : nullptr;
   const TorchState& torch = TorchState::here();
-  const bool is_users = promise->kind == detail::JobKind::ordinary || promise->kind == detail::JobKind::background;
+  const bool is_users =
+      promise->kind == detail::JobKind::ordinary || promise->kind == detail::JobKind::background;
   if (torch.is_profiled() && is_users) promise->profile = torch.profile();
   torch.record_modes(promise->origin);
   promise->origin.era = scheduler.era();

@@ -21,7 +21,8 @@ std::size_t capacity_of(const PoolOptions& options) {
 
 // A ring takes memory in proportion, so past the default capacity the overflow takes the rest.
 PoolState::PoolState(const PoolOptions& options, PoolId id)
-    : scheduler_(options, id, capacity_of(options), std::min(capacity_of(options), sharing_capacity)),
+    : scheduler_(options, id, capacity_of(options),
+                 std::min(capacity_of(options), sharing_capacity)),
       driver_(scheduler_, capacity_of(options)),
       exit_timeout_(options.exit_timeout) {}
 

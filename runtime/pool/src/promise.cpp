@@ -80,7 +80,8 @@ void PromiseBase::compute(const RunningJob* job) noexcept {
 void PromiseBase::cancel_unstarted(bool is_failure) noexcept {
   progress_.fetch_or(dropped);
   if (has_sources_ && inherit_error()) return;
-  error_ = cancellation(is_failure ? "the pool had ended before this continuation could start" : nullptr);
+  error_ = cancellation(is_failure ? "the pool had ended before this continuation could start"
+                                   : nullptr);
   is_failure_ = is_failure;
   failed_at_ = origin.where;
 }
@@ -107,7 +108,8 @@ void PromiseBase::count_source_ended(SharedPromise next) noexcept {
     if (is_job && !is_cancelled) {
       if (const std::shared_ptr<PoolState> pool = find_pool(next->pool)) {
         is_cancelled = next->origin.era != pool->scheduler().era();
-        if (!is_cancelled && pool->scheduler().submit(next, pool->driver().is_calling_thread())) return;
+        if (!is_cancelled && pool->scheduler().submit(next, pool->driver().is_calling_thread()))
+          return;
       }
     }
     if (!next->claim()) return;
@@ -144,7 +146,9 @@ std::vector<SharedPromise> PromiseBase::with_sources(const SharedPromise& last) 
   return all;
 }
 
-bool PromiseBase::is_stop_requested() const noexcept { return (progress_.load() & stop_requested) != 0; }
+bool PromiseBase::is_stop_requested() const noexcept {
+  return (progress_.load() & stop_requested) != 0;
+}
 
 void PromiseBase::request_stop() noexcept {
   progress_.fetch_or(stop_requested);

@@ -106,13 +106,15 @@ bool Scheduler::submit(const SharedPromise& job, bool is_driver) noexcept {
   } else {
     JobList& list = job->kind == JobKind::background ? background_.list() : submitter.submitted;
     list.push(job);
-    sleep_.notify_any([&] { return &list == &submitter.submitted ? list.has_job() : background_.can_start(); });
+    sleep_.notify_any(
+        [&] { return &list == &submitter.submitted ? list.has_job() : background_.can_start(); });
   }
   return true;
 }
 
 void Scheduler::count_submission(Worker& submitter) noexcept {
-  &submitter == &outside() ? void(submitter.submitted_count.fetch_add(1)) : bump(submitter.submitted_count);
+  &submitter == &outside() ? void(submitter.submitted_count.fetch_add(1))
+                           : bump(submitter.submitted_count);
   submitter.high_water.note(submitter.submitted_count.load(std::memory_order_relaxed) -
                                 submitter.submitted_ended.load(std::memory_order_relaxed),
                             [&] { return submitted_unended(); });
@@ -154,7 +156,8 @@ std::uint64_t Scheduler::submitted_unended() const {
 
 bool Scheduler::has_shared_job() const {
   return added_.has_task() || background_.can_start() ||
-         std::ranges::any_of(workers_, [](const auto& worker) { return worker->submitted.has_job(); });
+         std::ranges::any_of(workers_,
+                             [](const auto& worker) { return worker->submitted.has_job(); });
 }
 
 void Scheduler::cancel() {

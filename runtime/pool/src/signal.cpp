@@ -15,9 +15,11 @@ void Signal::sleep(Condition has_news, Instant deadline, const std::stop_token& 
   Lock lock(mutex_);
   unwoken_.fetch_add(1);
   if (has_news()) return static_cast<void>(unwoken_.fetch_sub(1));
-  do {
-    if (stop.stop_requested() || alarm_.wait_until(lock, deadline) == std::cv_status::timeout) break;
-  } while (wakeups_ == 0);
+  for (bool is_over = stop.stop_requested(); !is_over;) {
+    // Before glibc 2.30, a timed wait goes by another clock, on which `never` overflows.
+    deadline == never ? alarm_.wait(lock) : void(alarm_.wait_until(lock, deadline));
+    is_over = wakeups_ > 0 || stop.stop_requested() || now() >= deadline;
+  }
   wakeups_ > 0 ? --wakeups_ : unwoken_.fetch_sub(1);
 }
 

@@ -30,7 +30,14 @@ bool spin_until(
     hear_time(time);
     if (is_first) deadline = std::min(deadline, time + tuning::spin_time);
     if (time >= deadline) return false;
-    std::this_thread::yield();
+    static const int mode = getenv("HY") ? atoi(getenv("HY")) : 0;
+    static thread_local Instant no_yield_until;
+    if (mode == 1) std::this_thread::yield();
+    if (mode >= 2 && time > no_yield_until) {
+      std::this_thread::yield();
+      const Instant back = now();
+      if (back - time > tuning::short_nap) no_yield_until = back + (back - time) * mode;
+    }
   }
 }
 

@@ -50,7 +50,15 @@ class PrivateTaskRing {
 
  private:
   struct alignas(cache_line_pair) Slot {
+    Slot() = default;
     Slot(Task&& moved) : task(std::move(moved)) {}
+    Slot(Slot&&) noexcept = default;
+    Slot& operator=(Slot&& other) noexcept {  // The queue asks for it.
+      task.reset();
+      task.take(other.task);
+      return *this;
+    }
+
     Task task;
   };
 

@@ -48,7 +48,8 @@ ProfileScope::~ProfileScope() { at::set_record_function_tls_(outer_); }
 }
 
 [[gnu::noinline]] std::shared_ptr<const Profile> TorchState::profile() const {
-  return std::make_shared<const Profile>(Profile{*callbacks_, c10::ThreadLocalDebugInfo::current()});
+  return std::make_shared<const Profile>(
+      Profile{*callbacks_, c10::ThreadLocalDebugInfo::current()});
 }
 
 // libtorch and this program each have their own flag for the first call.

@@ -87,7 +87,9 @@ bool Scheduler::take_from(unsigned queue, Worker& worker, Found& found) {
   if (queue == bound_queue) return worker.bound.pop(found.task);
   if (queue == added_queue) return added_.pop(found.task);
   if (queue == other_list && ++worker.next_victim == workers_.size()) worker.next_victim = 0;
-  Worker& owner = queue == own_list ? worker : queue == outside_list ? outside() : *workers_[worker.next_victim];
+  Worker& owner = queue == own_list       ? worker
+                  : queue == outside_list ? outside()
+                                          : *workers_[worker.next_victim];
   if (!owner.submitted.has_job()) return false;
   return (found.promise = owner.submitted.pop()) != nullptr;
 }
@@ -98,7 +100,8 @@ bool Scheduler::take_from(unsigned queue, Worker& worker, Found& found) {
   many_ends_.notify_all();
   if (streak > 1) {
     const Instant until =
-        now() + std::min(tuning::pause_per_job * static_cast<std::int64_t>(streak), tuning::spin_time);
+        now() +
+        std::min(tuning::pause_per_job * static_cast<std::int64_t>(streak), tuning::spin_time);
     while (now() < until) pause_processor();
   }
 
@@ -107,7 +110,9 @@ bool Scheduler::take_from(unsigned queue, Worker& worker, Found& found) {
   const auto hear_time = [&](Instant time) {
     if (std::exchange(latest, time) == Instant()) worker.idle.start(time);
   };
-  const auto has_news = [&] { return worker.bound.has_task() || has_shared_job() || is_joining_.load(); };
+  const auto has_news = [&] {
+    return worker.bound.has_task() || has_shared_job() || is_joining_.load();
+  };
   while (!spin_until([&] { return take(worker, found) || is_joining_.load(); }, never, hear_time)) {
     many_ends_.notify_all();
     if (worker.trace) worker.trace->flush();

@@ -9,8 +9,8 @@
 // 1. A producer that sees no sleeper does nothing. A worker that lies down later looks once more,
 //    sees the job, and gets up.
 // 2. One that sees a sleeper and no searcher wakes a worker, which is a searcher from that moment.
-// 3. One that sees a searcher leaves the job to the searchers. The last of them to stop looks at the
-//    queues: on its way to sleep it acts as in 1, and on its way to another job as a producer.
+// 3. One that sees a searcher leaves the job to the searchers. The last of them to stop looks at
+//    the queues: on its way to sleep it acts as in 1, and on its way to another job as a producer.
 // 4. A job for one worker wakes that worker, whoever is searching.
 //
 // tests/model/worker_sleep.pml checks this. Change the two together.

@@ -150,10 +150,10 @@ class Tree {
     std::cout << summary(detail::plain(value), contents) << '\n';
     if (!contents || is_flat(value)) return;
     detail::one_level_down(depth_, [&] {
-    for (const auto& [key, child] : *contents) {
-      print(label_for(key), detail::joined(name, key).substr(0, longest_name), child);
-    }
-});
+      for (const auto& [key, child] : *contents) {
+        print(label_for(key), detail::joined(name, key).substr(0, longest_name), child);
+      }
+    });
   }
 
   void print_unnamed(const Named& tensors) {

@@ -72,20 +72,21 @@ class ToIValue {
 
   c10::IValue convert_container(const Value& value) {
     return one_level_down(depth_, [&]() -> c10::IValue {
-    if (value.kind() == Kind::dict) return convert_entries(value, value.as<Dict>());
-    if (value.kind() == Kind::hash) return convert_entries(value, value.as<Hash>().items());
-    c10::impl::GenericList list(c10::AnyType::get());
-    if (value.kind() != Kind::tuple) remember(value, list);
-    CommonType type;
-    for (const Value& element :
-         value.kind() == Kind::vec ? value.as<Vec>().items() : elements_of(value)) {
-      list.push_back(convert_at(list.size(), element));
-      type.add(list.get(list.size() - 1));
-    }
-    if (value.kind() == Kind::tuple) return remember(value, c10::ivalue::Tuple::create(list.vec()));
-    list.unsafeSetElementType(type.get());
-    return list;
-});
+      if (value.kind() == Kind::dict) return convert_entries(value, value.as<Dict>());
+      if (value.kind() == Kind::hash) return convert_entries(value, value.as<Hash>().items());
+      c10::impl::GenericList list(c10::AnyType::get());
+      if (value.kind() != Kind::tuple) remember(value, list);
+      CommonType type;
+      for (const Value& element :
+           value.kind() == Kind::vec ? value.as<Vec>().items() : elements_of(value)) {
+        list.push_back(convert_at(list.size(), element));
+        type.add(list.get(list.size() - 1));
+      }
+      if (value.kind() == Kind::tuple)
+        return remember(value, c10::ivalue::Tuple::create(list.vec()));
+      list.unsafeSetElementType(type.get());
+      return list;
+    });
   }
 
   template <class Entries>
@@ -144,37 +145,37 @@ class FromIValue {
 
   Value convert_container(const c10::IValue& value) {
     return one_level_down(depth_, [&]() -> Value {
-    const auto remember = [&](const Value& result) {
-      return done_.try_emplace(value.internalToPointer(), made_.add(result)).first->second;
-    };
-    if (value.isList()) {
-      auto list = remember(List()).as<List>();
-      for (const c10::IValue& element : value.toListRef()) list.push_back(convert(element));
-      return list;
-    }
-    if (value.isTuple()) {
-      std::vector<Value> elements;
-      for (const c10::IValue& element : value.toTupleRef().elements()) {
-        elements.push_back(convert(element));
+      const auto remember = [&](const Value& result) {
+        return done_.try_emplace(value.internalToPointer(), made_.add(result)).first->second;
+      };
+      if (value.isList()) {
+        auto list = remember(List()).as<List>();
+        for (const c10::IValue& element : value.toListRef()) list.push_back(convert(element));
+        return list;
       }
-      return remember(Tuple(std::move(elements)));
-    }
-    Dict dict;
-    if (value.isGenericDict()) {
-      remember(dict);
-      for (const auto& entry : value.toGenericDict()) {
-        dict.set(convert(entry.key()), convert(entry.value()));
+      if (value.isTuple()) {
+        std::vector<Value> elements;
+        for (const c10::IValue& element : value.toTupleRef().elements()) {
+          elements.push_back(convert(element));
+        }
+        return remember(Tuple(std::move(elements)));
       }
-      return dict;
-    }
-    const auto& source = value.toObjectRef();
-    Value object = remember(Object(source.name(), {}, dict));
-    Access::node<ObjectNode>(object).form = ObjectNode::Form::allocation;
-    for (std::size_t slot = 0; slot < source.slots().size(); ++slot) {
-      dict.set(source.type()->getAttributeName(slot), convert(source.getSlot(slot)));
-    }
-    return object;
-});
+      Dict dict;
+      if (value.isGenericDict()) {
+        remember(dict);
+        for (const auto& entry : value.toGenericDict()) {
+          dict.set(convert(entry.key()), convert(entry.value()));
+        }
+        return dict;
+      }
+      const auto& source = value.toObjectRef();
+      Value object = remember(Object(source.name(), {}, dict));
+      Access::node<ObjectNode>(object).form = ObjectNode::Form::allocation;
+      for (std::size_t slot = 0; slot < source.slots().size(); ++slot) {
+        dict.set(source.type()->getAttributeName(slot), convert(source.getSlot(slot)));
+      }
+      return object;
+    });
   }
 
   Unfinished made_;

@@ -29,16 +29,16 @@ class Walk {
     }
 
     one_level_down(depth_, [&] {
-    const std::size_t length = name_.size();
-    container.is_open = true;
-    for (const auto& [key, child] : *container.contents) {
-      name_.append(depth_ > 1 ? "." : "").append(key);
-      budget_.charge(is_new, name_.size());
-      enter(child);
-      name_.resize(length);
-    }
-    container.is_open = false;
-});
+      const std::size_t length = name_.size();
+      container.is_open = true;
+      for (const auto& [key, child] : *container.contents) {
+        name_.append(depth_ > 1 ? "." : "").append(key);
+        budget_.charge(is_new, name_.size());
+        enter(child);
+        name_.resize(length);
+      }
+      container.is_open = false;
+    });
   }
 
  private:

@@ -144,7 +144,8 @@ bool Hash::contains(const Value& key) const {
 }
 
 Found Hash::get(const Value& key) const {
-  Found found = node().look_up(key, [](const Value* value) { return value == nullptr ? Found() : Found(*value); });
+  Found found = node().look_up(
+      key, [](const Value* value) { return value == nullptr ? Found() : Found(*value); });
   if (found && found->kind() >= Value::Kind::list) {
     *found = detail::Access::given_out(detail::snapshot(std::move(*found)));
   }

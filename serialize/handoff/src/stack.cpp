@@ -48,7 +48,8 @@ void visit_stack() {
   StackVisit& visit = *starting_visit;
   const void* old_low = nullptr;
   std::size_t old_size = 0;
-  if (__sanitizer_finish_switch_fiber) __sanitizer_finish_switch_fiber(nullptr, &old_low, &old_size);
+  if (__sanitizer_finish_switch_fiber)
+    __sanitizer_finish_switch_fiber(nullptr, &old_low, &old_size);
   try {
     visit.action();
   } catch (...) {

@@ -218,7 +218,8 @@ Value Value::operator[](const Value& key) && {
 
 void detail::throw_lost_write() {
   fail(
-      "this write would be lost: a Hash or Vec gives out a snapshot of a List, Dict or Object; change "
+      "this write would be lost: a Hash or Vec gives out a snapshot of a List, Dict or Object; "
+      "change "
       "it inside update, or name the snapshot and set it back");
 }
 

@@ -38,30 +38,30 @@ c10::IValue Writer::write_container(const c10::IValue& value) {
   };
 
   return one_level_down(depth_, [&]() -> c10::IValue {
-  if (value.isList()) {
-    auto list = remember(c10::impl::GenericList(value.toList().elementType())).toList();
-    for (const c10::IValue& element : value.toListRef()) list.push_back(write(element));
-    return list;
-  }
-  if (value.isTuple()) {
-    const c10::ivalue::Tuple& source = value.toTupleRef();
-    std::vector<c10::IValue> elements;
-    for (const c10::IValue& element : source.elements()) elements.push_back(write(element));
-    return remember(c10::ivalue::Tuple::createNamed(std::move(elements), source.type()));
-  }
-  if (value.isGenericDict()) {
-    const auto source = value.toGenericDict();
-    auto dict =
-        remember(c10::impl::GenericDict(source.keyType(), source.valueType())).toGenericDict();
-    for (const auto& entry : source) dict.insert(write(entry.key()), write(entry.value()));
-    return dict;
-  }
-  const auto object = remember(value.toObject()->copy()).toObject();
-  for (std::size_t slot = 0; slot < object->slots().size(); ++slot) {
-    object->setSlot(slot, write(object->getSlot(slot)));
-  }
-  return object;
-});
+    if (value.isList()) {
+      auto list = remember(c10::impl::GenericList(value.toList().elementType())).toList();
+      for (const c10::IValue& element : value.toListRef()) list.push_back(write(element));
+      return list;
+    }
+    if (value.isTuple()) {
+      const c10::ivalue::Tuple& source = value.toTupleRef();
+      std::vector<c10::IValue> elements;
+      for (const c10::IValue& element : source.elements()) elements.push_back(write(element));
+      return remember(c10::ivalue::Tuple::createNamed(std::move(elements), source.type()));
+    }
+    if (value.isGenericDict()) {
+      const auto source = value.toGenericDict();
+      auto dict =
+          remember(c10::impl::GenericDict(source.keyType(), source.valueType())).toGenericDict();
+      for (const auto& entry : source) dict.insert(write(entry.key()), write(entry.value()));
+      return dict;
+    }
+    const auto object = remember(value.toObject()->copy()).toObject();
+    for (std::size_t slot = 0; slot < object->slots().size(); ++slot) {
+      object->setSlot(slot, write(object->getSlot(slot)));
+    }
+    return object;
+  });
 }
 
 }  // namespace hodcart::detail

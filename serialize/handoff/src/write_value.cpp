@@ -85,50 +85,50 @@ Value Writer::fill_container(const Value& value) {
   };
 
   return one_level_down(depth_, [&]() -> Value {
-  switch (value.kind()) {
-    case Kind::list: {
-      auto list = remember(List()).as<List>();
-      for (const Value& element : elements_of(value)) list.push_back(write(element));
-      return list;
-    }
-    case Kind::tuple: {
-      // A cycle through a tuple also passes a mutable container, which ends the recursion. The
-      // innermost visit then makes the tuple that all of them return.
-      std::vector<Value> elements;
-      for (const Value& element : elements_of(value)) elements.push_back(write(element));
-      return remember(Tuple(std::move(elements)));
-    }
-    case Kind::dict: {
-      const auto source = value.as<Dict>();
-      auto dict = remember(Dict()).as<Dict>();
-      for (const auto& [name, element] : source) dict.set(write(name), write(element));
-      const OrderedDictParts& ordered = ordered_dict_parts(source);
-      ordered_dict_parts(dict) = {ordered.is_ordered, write(ordered.attributes)};
-      return dict;
-    }
-    case Kind::object: {
-      Value result = remember(Object(""));
-      auto& object = Access::node<ObjectNode>(result);
-      object = Access::node<ObjectNode>(value);
-      for (Value* part : object.parts()) *part = write(*part);
-      return result;
-    }
-    case Kind::hash: {
-      const auto hash = remember(Hash()).as<Hash>();
-      for (const auto& [name, element] : copy_plain_entries(value.as<Hash>(), hash)) {
-        hash.set(write(name), write(element));
+    switch (value.kind()) {
+      case Kind::list: {
+        auto list = remember(List()).as<List>();
+        for (const Value& element : elements_of(value)) list.push_back(write(element));
+        return list;
       }
-      return hash;
+      case Kind::tuple: {
+        // A cycle through a tuple also passes a mutable container, which ends the recursion. The
+        // innermost visit then makes the tuple that all of them return.
+        std::vector<Value> elements;
+        for (const Value& element : elements_of(value)) elements.push_back(write(element));
+        return remember(Tuple(std::move(elements)));
+      }
+      case Kind::dict: {
+        const auto source = value.as<Dict>();
+        auto dict = remember(Dict()).as<Dict>();
+        for (const auto& [name, element] : source) dict.set(write(name), write(element));
+        const OrderedDictParts& ordered = ordered_dict_parts(source);
+        ordered_dict_parts(dict) = {ordered.is_ordered, write(ordered.attributes)};
+        return dict;
+      }
+      case Kind::object: {
+        Value result = remember(Object(""));
+        auto& object = Access::node<ObjectNode>(result);
+        object = Access::node<ObjectNode>(value);
+        for (Value* part : object.parts()) *part = write(*part);
+        return result;
+      }
+      case Kind::hash: {
+        const auto hash = remember(Hash()).as<Hash>();
+        for (const auto& [name, element] : copy_plain_entries(value.as<Hash>(), hash)) {
+          hash.set(write(name), write(element));
+        }
+        return hash;
+      }
+      case Kind::vec: {
+        const auto vec = remember(Vec()).as<Vec>();
+        for (const Value& element : value.as<Vec>().items()) vec.push_back(write(element));
+        return vec;
+      }
+      default:
+        return remember(AtomicCounter(value.as<AtomicCounter>().get()));
     }
-    case Kind::vec: {
-      const auto vec = remember(Vec()).as<Vec>();
-      for (const Value& element : value.as<Vec>().items()) vec.push_back(write(element));
-      return vec;
-    }
-    default:
-      return remember(AtomicCounter(value.as<AtomicCounter>().get()));
-  }
-});
+  });
 }
 
 }  // namespace hodcart::detail

@@ -33,7 +33,8 @@ class Executor {
   template <class Function>
   void execute(Function&& function) const {
     try {
-      detail::PoolAccess::submit(*pool_, detail::JobKind::posted, share(std::forward<Function>(function)), where_);
+      detail::PoolAccess::submit(*pool_, detail::JobKind::posted,
+                                 share(std::forward<Function>(function)), where_);
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     }
   }

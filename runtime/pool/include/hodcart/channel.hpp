@@ -11,8 +11,9 @@ namespace hodcart {
 /// A job that waits here holds its worker, and gets JobCancelled when it is asked to stop.
 template <class T>
 class Channel {
-  static_assert(std::same_as<T, detail::Delivered<T>>,
-                "hodcart: a Channel holds plain values; its mode is an argument of its constructor");
+  static_assert(
+      std::same_as<T, detail::Delivered<T>>,
+      "hodcart: a Channel holds plain values; its mode is an argument of its constructor");
   template <class Rep, class Period>
   using Timeout = std::chrono::duration<Rep, Period>;
 

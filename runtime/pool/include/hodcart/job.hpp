@@ -24,8 +24,9 @@ template <class Fn, class... Captures>
 /// The index of the worker that runs the calling job, or -1 outside a job.
 [[nodiscard]] int this_worker() noexcept;
 
-/// For a job that runs long. A stop is requested if its future is cancelled, if its pool is cancelled
-/// after the job was added or is destroyed by an exception, and by `exit`. Outside a job it never is.
+/// For a job that runs long. A stop is requested if its future is cancelled, if its pool is
+/// cancelled after the job was added or is destroyed by an exception, and by `exit`. Outside a job
+/// it never is.
 [[nodiscard]] std::stop_token this_stop_token();
 
 }  // namespace hodcart

@@ -32,8 +32,8 @@ struct PoolOptions {
   /// Where to write a timeline that Perfetto opens; by default, where HODCART_TRACE says. "%p"
   /// becomes the process's id.
   std::filesystem::path trace{};
-  /// `exit` runs the queued jobs. It gives up, with a failing status, after this long in which their
-  /// number has not fallen.
+  /// `exit` runs the queued jobs. It gives up, with a failing status, after this long in which
+  /// their number has not fallen.
   std::chrono::milliseconds exit_timeout = std::chrono::seconds(30);
 };
 
@@ -67,7 +67,8 @@ class Pool {
     /// As `Pool::submit`. The job gives way to others, and leaves them a worker if there are two.
     template <class Work>
     Future<detail::ResultOf<Work>> submit(Work&& work, Where where = Where::current()) const {
-      return pool_->submit_as(detail::JobKind::background, any_worker, std::forward<Work>(work), where);
+      return pool_->submit_as(detail::JobKind::background, any_worker, std::forward<Work>(work),
+                              where);
     }
 
    private:
@@ -82,8 +83,8 @@ class Pool {
   explicit Pool(int workers) : Pool(PoolOptions{.workers = workers}) {}
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
-  /// Finishes the jobs and runs no callbacks. It prints those that it drops, and failures that nobody
-  /// collected. While an exception unwinds the stack, it first asks the jobs to stop.
+  /// Finishes the jobs and runs no callbacks. It prints those that it drops, and failures that
+  /// nobody collected. While an exception unwinds the stack, it first asks the jobs to stop.
   ~Pool();
 
   /// Driver. Adds a job, whose result goes to `callback` in a later driver call. While the pool is
@@ -191,7 +192,8 @@ class Pool {
   }
 
   template <class Work>
-  Future<detail::ResultOf<Work>> submit_as(detail::JobKind kind, int worker, Work&& work, Where where) {
+  Future<detail::ResultOf<Work>> submit_as(detail::JobKind kind, int worker, Work&& work,
+                                           Where where) {
     detail::Writer writer(handoff_);
     detail::SharedPromise promise = std::make_shared<detail::JobPromise<detail::ClosureOf<Work>>>(
         detail::make_closure(writer, std::forward<Work>(work)));
@@ -202,7 +204,8 @@ class Pool {
   }
 
   void add_task(int worker, detail::Task& task, const detail::Writer& writer);
-  void submit_promise(int worker, const detail::SharedPromise& promise, const detail::Writer& writer);
+  void submit_promise(int worker, const detail::SharedPromise& promise,
+                      const detail::Writer& writer);
   void run_on_each(c10::function_ref<detail::SharedPromise(int worker)> start);
   [[nodiscard]] detail::PoolState& state() const;
 

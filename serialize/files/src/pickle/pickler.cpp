@@ -156,14 +156,14 @@ void Pickler::write_new(const Value& value) {
     return Access::has_extras(value) ? remember_or_replace(value) : remember(value);
   }
   one_level_down(depth_, [&] {
-  if (value.kind() == Kind::tuple) return write_tuple(value);
-  if (value.kind() == Kind::object) return write_object(value);
-  if (value.kind() == Kind::dict || value.kind() == Kind::hash) return write_dict(value);
-  op(Op::empty_list);
-  remember(value);
-  if (value.kind() == Kind::vec) return write_elements(value.as<Vec>().items());
-  write_elements(elements_of(value));
-});
+    if (value.kind() == Kind::tuple) return write_tuple(value);
+    if (value.kind() == Kind::object) return write_object(value);
+    if (value.kind() == Kind::dict || value.kind() == Kind::hash) return write_dict(value);
+    op(Op::empty_list);
+    remember(value);
+    if (value.kind() == Kind::vec) return write_elements(value.as<Vec>().items());
+    write_elements(elements_of(value));
+  });
 }
 
 void Pickler::write_each(const std::vector<Value>& elements) {

@@ -23,9 +23,9 @@ class DepthCheck {
     has_cycle = has_cycle || (!is_new && place->second);
     if (!is_new) return;
     one_level_down(depth_, [&] {
-    for_each_part(value, [this](const Value& part) { visit(part); });
-    is_open[Access::identity(value)] = false;
-});
+      for_each_part(value, [this](const Value& part) { visit(part); });
+      is_open[Access::identity(value)] = false;
+    });
   }
 
   boost::unordered_flat_map<const void*, bool> is_open;

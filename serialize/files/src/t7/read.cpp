@@ -177,11 +177,11 @@ class Reader {
 
   Value read_new(Tag tag, std::int32_t index) {
     return one_level_down(depth_, [&]() -> Value {
-    if (tag == Tag::table) return read_table(index);
-    if (tag == Tag::instance) return read_instance(index);
-    const Object function("function", {static_cast<int>(tag), Bytes{in_.text()}});
-    return read_state(index, function, Form::lua_function);
-});
+      if (tag == Tag::table) return read_table(index);
+      if (tag == Tag::instance) return read_instance(index);
+      const Object function("function", {static_cast<int>(tag), Bytes{in_.text()}});
+      return read_state(index, function, Form::lua_function);
+    });
   }
 
   Value read_state(std::int32_t index, Object object, Form form) {

@@ -143,9 +143,7 @@ class T7Writer {
                   !written_.contains(identity) && looks_like_another_table(value))) {
       return;
     }
-    one_level_down(depth_, [&] {
-    write_contents(value);
-});
+    one_level_down(depth_, [&] { write_contents(value); });
   }
 
   void write_contents(const Value& value) {
@@ -235,16 +233,16 @@ class T7Writer {
     out_.tag(Tag::instance);
     if (!refer_to(part != nullptr ? part : Access::identity(storage), storage)) return;
     one_level_down(depth_, [&] {
-    write_array_class(storage.dtype, storage.storage.device_type(), "Storage");
-    Source source{storage.storage, part};
-    if (source.bytes() % c10::elementSize(storage.dtype) != 0) {
-      source = {.storage = storage.storage,
-                .elements = flat_view_of(storage.storage, storage.dtype)};
-    }
-    out_.number(static_cast<std::int64_t>(source.bytes() / c10::elementSize(storage.dtype)));
-    gaps.push_back({description_.position(), storage.dtype});
-    saving_.add(std::move(source));
-});
+      write_array_class(storage.dtype, storage.storage.device_type(), "Storage");
+      Source source{storage.storage, part};
+      if (source.bytes() % c10::elementSize(storage.dtype) != 0) {
+        source = {.storage = storage.storage,
+                  .elements = flat_view_of(storage.storage, storage.dtype)};
+      }
+      out_.number(static_cast<std::int64_t>(source.bytes() / c10::elementSize(storage.dtype)));
+      gaps.push_back({description_.position(), storage.dtype});
+      saving_.add(std::move(source));
+    });
   }
 
   void write_tensor(const at::Tensor& given) {

@@ -57,36 +57,37 @@ class ScriptReader {
   void add_module(const std::string& prefix, const Value& module) {
     const ModuleClass& declared = *class_of(module);
     one_level_down(depth_, [&] {
-    const bool is_first_visit = seen_.insert(Access::identity(module)).second;
-    if (is_first_visit && !declared.methods.empty()) {
-      budget_.charge(true, declared.methods.size() / 64);
-      methods_.emplace_back(joined(prefix, "<code>"), declared.methods);
-    }
-    const Value fields = module.as<Object>().state();
-    // A quantized layer has a state of its own making.
-    if (fields.kind() != Kind::dict) return add_contents(prefix, fields, state_);
+      const bool is_first_visit = seen_.insert(Access::identity(module)).second;
+      if (is_first_visit && !declared.methods.empty()) {
+        budget_.charge(true, declared.methods.size() / 64);
+        methods_.emplace_back(joined(prefix, "<code>"), declared.methods);
+      }
+      const Value fields = module.as<Object>().state();
+      // A quantized layer has a state of its own making.
+      if (fields.kind() != Kind::dict) return add_contents(prefix, fields, state_);
 
-    const Named attributes = *children(fields);
-    const auto is_buffer = [&](const std::string& name) {
-      return !declared.buffers || declared.buffers->contains(name);
-    };
-    for (const auto& [name, value] : attributes) {
-      budget_.charge(is_first_visit, prefix.size() + name.size());
-      if (value.kind() == Kind::tensor && declared.parameters.contains(name)) {
-        state_.set(joined(prefix, name), value);
+      const Named attributes = *children(fields);
+      const auto is_buffer = [&](const std::string& name) {
+        return !declared.buffers || declared.buffers->contains(name);
+      };
+      for (const auto& [name, value] : attributes) {
+        budget_.charge(is_first_visit, prefix.size() + name.size());
+        if (value.kind() == Kind::tensor && declared.parameters.contains(name)) {
+          state_.set(joined(prefix, name), value);
+        }
       }
-    }
-    for (const auto& [name, value] : attributes) {
-      if (value.kind() == Kind::tensor && is_buffer(name)) state_.set(joined(prefix, name), value);
-    }
-    for (const auto& [name, value] : attributes) {
-      if (class_of(value) != nullptr) {
-        add_module(joined(prefix, name), value);
-      } else if (!state_.contains(joined(prefix, name))) {
-        add_attribute(joined(prefix, name), value);
+      for (const auto& [name, value] : attributes) {
+        if (value.kind() == Kind::tensor && is_buffer(name))
+          state_.set(joined(prefix, name), value);
       }
-    }
-});
+      for (const auto& [name, value] : attributes) {
+        if (class_of(value) != nullptr) {
+          add_module(joined(prefix, name), value);
+        } else if (!state_.contains(joined(prefix, name))) {
+          add_attribute(joined(prefix, name), value);
+        }
+      }
+    });
   }
 
   void add_attribute(const std::string& name, const Value& value) {

@@ -32,11 +32,15 @@ class List : public detail::Handle<detail::ListNode> {
   [[nodiscard]] Value operator[](std::int64_t index) const&;
   [[nodiscard]] Value operator[](std::int64_t index) && { return as_part((*this)[index]); }
   void set(std::int64_t index, Value value) &;
-  void set(std::int64_t index, Value value) && { return refuse_lost_write(), set(index, std::move(value)); }
+  void set(std::int64_t index, Value value) && {
+    return refuse_lost_write(), set(index, std::move(value));
+  }
   void push_back(Value value) &;
   void push_back(Value value) && { return refuse_lost_write(), push_back(std::move(value)); }
   void insert(std::int64_t index, Value value) &;
-  void insert(std::int64_t index, Value value) && { return refuse_lost_write(), insert(index, std::move(value)); }
+  void insert(std::int64_t index, Value value) && {
+    return refuse_lost_write(), insert(index, std::move(value));
+  }
   void erase(std::int64_t index) &;
   void erase(std::int64_t index) && { return refuse_lost_write(), erase(index); }
   void clear() &;
@@ -87,7 +91,9 @@ class Dict : public detail::Handle<detail::DictNode> {
   [[nodiscard]] Value operator[](const Value& key) && { return as_part((*this)[key]); }
   /// A key that is already there keeps its place.
   void set(Value key, Value value) &;
-  void set(Value key, Value value) && { return refuse_lost_write(), set(std::move(key), std::move(value)); }
+  void set(Value key, Value value) && {
+    return refuse_lost_write(), set(std::move(key), std::move(value));
+  }
   /// Returns whether the key was there.
   bool erase(const Value& key) &;
   bool erase(const Value& key) && { return refuse_lost_write(), erase(key); }

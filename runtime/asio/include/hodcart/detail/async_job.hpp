@@ -37,7 +37,9 @@ template <class Handler, class Result>
 class AsyncOperation {
  public:
   AsyncOperation(Handler handler, bool has_timer)
-      : work_(boost::asio::get_associated_executor(handler)), handler_(std::move(handler)), has_timer_(has_timer) {}
+      : work_(boost::asio::get_associated_executor(handler)),
+        handler_(std::move(handler)),
+        has_timer_(has_timer) {}
   AsyncOperation(const AsyncOperation&) = delete;
   AsyncOperation& operator=(const AsyncOperation&) = delete;
 
@@ -61,7 +63,8 @@ class AsyncOperation {
       }
     }
     // On the timer's thread, a handler with no executor of its own cannot race with the timer.
-    boost::asio::post(relay_executor(), boost::asio::bind_executor(work_.get_executor(), std::move(bound)));
+    boost::asio::post(relay_executor(),
+                      boost::asio::bind_executor(work_.get_executor(), std::move(bound)));
   }
 
   std::exception_ptr error;

@@ -12,7 +12,8 @@ std::size_t checked_channel_capacity(std::int64_t capacity);
 
 /// Waits until it is worth trying again. `is_possible` is exact and `seems_possible` is cheap.
 /// Returns false if the deadline has passed, and throws JobCancelled if the calling job is to stop.
-bool await_channel(Signal& signal, Condition seems_possible, Condition is_possible, Instant deadline);
+bool await_channel(Signal& signal, Condition seems_possible, Condition is_possible,
+                   Instant deadline);
 
 /// Once a slot is filled or freed, the other side may go on and destroy the channel. So a thread
 /// looks for sleepers while it still has the slot, and holds the channel only if it must wake one.
@@ -64,7 +65,8 @@ class ChannelState : public std::enable_shared_from_this<ChannelState<T>> {
       const auto is_possible = [&] { return !ring_.is_empty() || is_closed(); };
       if (ring_.pop(read)) {
         aftermath.finish(&ChannelState::not_full_);
-      } else if (seems_drained() || !await_channel(not_empty_, seems_possible, is_possible, deadline)) {
+      } else if (seems_drained() ||
+                 !await_channel(not_empty_, seems_possible, is_possible, deadline)) {
         break;
       }
     }

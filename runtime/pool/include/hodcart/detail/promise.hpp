@@ -32,8 +32,8 @@ enum class JobKind : std::uint8_t {
 /// Whoever claims a promise first, to run it or to drop it, ends it. One that has sources waits in
 /// no queue until they have ended.
 class PromiseBase {
-  using Hook = boost::intrusive::list_member_hook<boost::intrusive::link_mode<
-      boost::intrusive::normal_link>>;
+  using Hook = boost::intrusive::list_member_hook<
+      boost::intrusive::link_mode<boost::intrusive::normal_link>>;
 
  public:
   /// One thread's wait for one promise.
