@@ -55,7 +55,7 @@ TEST_CASE("a send that fails leaves its argument whole, and the channel usable")
   CHECK_ERROR("cannot copy", copying.send(std::move(wrapped)));
   CHECK(**wrapped == 2);
   CHECK(copying.send(std::nullopt));
-  CHECK(copying.try_receive() == std::optional(std::optional<std::unique_ptr<int>>()));
+  CHECK_FALSE(copying.try_receive().value().has_value());
   CHECK_FALSE(copying.try_receive());
   // NOLINTEND(bugprone-use-after-move)
 }

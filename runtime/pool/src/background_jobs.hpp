@@ -8,7 +8,7 @@ namespace hodcart::detail {
 /// The jobs of `Pool::background`, and the rule for when one may start.
 ///
 /// They take all workers but one when nothing else waits. Once they have been passed over for
-/// `background_patience`, one of them at a time goes ahead, and the others then get as long as it
+/// `long_while`, one of them at a time goes ahead, and the others then get as long as it
 /// took. So a busy pool gives them up to half of one worker.
 class BackgroundJobs {
  public:
@@ -27,7 +27,7 @@ class BackgroundJobs {
     if (!list_.has_job() || running_.load() != 0) return nullptr;
     Instant due = due_.load();
     if (due != never) return now() >= due ? take_if_fewer(1) : nullptr;
-    due_.compare_exchange_strong(due, now() + tuning::background_patience);
+    due_.compare_exchange_strong(due, now() + tuning::long_while);
     return nullptr;
   }
 

@@ -91,7 +91,9 @@ void Driver::drain() {
 
 // Returns when `is_enough`, or else within a short nap of there being an end to see.
 void Driver::wait_for_ends(Condition is_enough) {
-  if (spin_until(is_enough)) return;
+  // Each look takes from the workers the lines in which they count.
+  int polls = 0;
+  if (spin_until([&] { return polls++ % tuning::polls_per_yield == 0 && is_enough(); })) return;
   scheduler_.many_ends().sleep(is_enough, now() + tuning::short_nap);
   scheduler_.any_end().sleep([&] { return is_enough() || find_unseen_end(); });
 }
@@ -101,7 +103,7 @@ bool Driver::find_unseen_end() {
   const auto workers = scheduler_.workers();
   for (std::size_t left = workers.size(), worker = found_worker_; left > 0; --left) {
     if (++worker == workers.size()) worker = 0;
-    if (workers[worker]->added_ended.load() != ends_seen_[worker]) {
+    if (workers[worker]->added_ended.load() > ends_seen_[worker]) {
       found_worker_ = worker;
       return true;
     }
@@ -111,27 +113,35 @@ bool Driver::find_unseen_end() {
 
 [[gnu::flatten]] bool Driver::see_one_end() {
   if (pending() == 0) return false;
-  const auto has_news = [&] { return find_unseen_end(); };
+  const auto has_news = [&] {
+    scheduler_.workers()[found_worker_]->ends.ring().warm_consumer();
+    return find_unseen_end();
+  };
   while (!spin_until(has_news)) scheduler_.any_end().sleep(has_news);
-  see_ends(found_worker_, 1);
+  see_ends(found_worker_, false);
   return true;
 }
 
 void Driver::see_all_ends() {
-  for (std::size_t worker = 0; worker < ends_seen_.size(); ++worker) see_ends(worker, pending());
+  for (std::size_t worker = 0; worker < ends_seen_.size(); ++worker) see_ends(worker, true);
 }
 
-// Ends without a callback are only counted, and all are alike. So those with one come first.
-[[gnu::flatten]] void Driver::see_ends(std::size_t worker, std::uint64_t most) {
+// Ends without a callback are only counted, and all are alike. So those with one come first. The
+// last of all may be seen just before its worker counts it.
+[[gnu::flatten]] void Driver::see_ends(std::size_t worker, bool all) {
   Worker& state = *scheduler_.workers()[worker];
-  std::uint64_t unseen = std::min(most, state.added_ended.load() - ends_seen_[worker]);
-  ends_seen_[worker] += unseen;
+  const std::uint64_t counted = state.added_ended.load();
+  std::uint64_t& seen = ends_seen_[worker];
+  if (counted <= seen) return;
+  const std::uint64_t goal = all ? counted : seen + 1;
   const auto see = [&](Task& end) {
+    ++seen;
     bump(pending_, -1);
-    run_callback(end);
+    destroyed_pool_ ? dropped_.count(end.origin.where) : run_callback(end);
   };
-  while (unseen > 0 && !destroyed_pool_ && state.ends.consume(see)) --unseen;
-  bump(pending_, -unseen);
+  if (all) state.ends.ring().consume_all(see);
+  while (seen < goal && state.ends.consume(see)) continue;
+  if (seen < goal) bump(pending_, std::exchange(seen, goal) - goal);
 }
 
 void Driver::run_callback(Task& end) noexcept {
@@ -163,11 +173,10 @@ void Driver::wait_for_jobs() {
     destroyed_pool_ = std::move(owner);
     return;
   }
-  DroppedCallbacks dropped;
   for (const auto& worker : scheduler_.workers()) {
-    while (worker->ends.consume([&](Task& end) { dropped.count(end.origin.where); })) continue;
+    while (worker->ends.consume([&](Task& end) { dropped_.count(end.origin.where); })) continue;
   }
-  dropped.print();
+  dropped_.print();
 }
 
 void Driver::add_to(PoolStats& stats) const {

@@ -53,7 +53,7 @@ class alignas(cache_line_pair) Driver {
   void wait_for_ends(Condition is_enough);
   [[nodiscard]] bool have_all_ended() const;
   bool find_unseen_end();
-  void see_ends(std::size_t worker, std::uint64_t most);
+  void see_ends(std::size_t worker, bool all);
   void see_all_ends();
   void run_callback(Task& end) noexcept;
 
@@ -66,6 +66,7 @@ class alignas(cache_line_pair) Driver {
   std::size_t found_worker_ = 0;
   bool is_in_callback_ = false;
   std::shared_ptr<void> destroyed_pool_;
+  DroppedCallbacks dropped_;
   HighWater high_water_;
   ByteMeter bytes_;
 };

@@ -3,6 +3,7 @@
 #include <hodcart/detail/signal.hpp>
 #include <hodcart/detail/tuning.hpp>
 #include <thread>
+#include <utility>
 
 namespace hodcart::detail {
 
@@ -14,6 +15,21 @@ inline void pause_processor() {
 #elif defined(__aarch64__)
   asm volatile("isb");
 #endif
+}
+
+/// Yields, in case the thread that this one waits for needs its core. On a busy machine that gives
+/// whole time slices to strangers, while a sleeper is let back in as soon as it is woken. So after
+/// such losses it returns false for a while: the caller should sleep.
+inline bool offer_core(Instant time) {
+  static constinit thread_local Instant last_loss{};
+  static constinit thread_local Instant next_offer{};
+  if (time < next_offer) return false;
+  std::this_thread::yield();
+  const Instant back = now();
+  if (back - time > tuning::short_nap && time - std::exchange(last_loss, back) < tuning::short_nap) {
+    next_offer = back + tuning::long_while;
+  }
+  return true;
 }
 
 /// Polls for up to `spin_time`. Returns whether `holds` did. `hear_time` gets each reading of the
@@ -29,15 +45,7 @@ bool spin_until(
     const Instant time = now();
     hear_time(time);
     if (is_first) deadline = std::min(deadline, time + tuning::spin_time);
-    if (time >= deadline) return false;
-    static const int mode = getenv("HY") ? atoi(getenv("HY")) : 0;
-    static thread_local Instant no_yield_until;
-    if (mode == 1) std::this_thread::yield();
-    if (mode >= 2 && time > no_yield_until) {
-      std::this_thread::yield();
-      const Instant back = now();
-      if (back - time > tuning::short_nap) no_yield_until = back + (back - time) * mode;
-    }
+    if (time >= deadline || !offer_core(time)) return false;
   }
 }
 

@@ -8,6 +8,7 @@
 #include <hodcart/detail/mutex.hpp>
 #include <hodcart/detail/ring.hpp>
 #include <hodcart/detail/task.hpp>
+#include <thread>
 
 namespace hodcart::detail {
 
@@ -19,13 +20,14 @@ class SharedTaskRing {
   explicit SharedTaskRing(std::size_t capacity) : ring_(capacity) {}
 
   bool push(Task& task) {
-    return ring_.push([&](void* place) { ::new (place) Task(std::move(task)); });
+    return ring_.push_alone([&](void* place) { ::new (place) Task(std::move(task)); });
   }
-  template <class Use, class... End>
-  bool consume(Use use, End... end) {
-    return ring_.pop(use, end...);
+  /// Workers collide only over tiny jobs, which one of them runs faster than several.
+  template <class Use>
+  bool consume(Use use, Position end = Ring<Task>::closed) {
+    return ring_.pop(use, end, [] { std::this_thread::yield(); });
   }
-  [[nodiscard]] bool has_task() const { return !ring_.is_empty(); }
+  [[nodiscard]] bool has_task() const { return ring_.seems_readable(); }
   [[nodiscard]] Position end() const { return ring_.end(); }
 
  private:
@@ -44,14 +46,31 @@ class PrivateTaskRing {
   }
   template <class Use>
   bool consume(Use use) {
-    return ring_.consume_one([&](auto&& slot) { use(slot.task); });
+    return ring_.consume_one([&](auto&& slot) {
+      next_ = &slot + 1;
+      use(slot.task);
+    });
+  }
+  /// It passes the two indices between the cores once, and not for each task. Returns how many.
+  template <class Use>
+  std::size_t consume_all(Use use) {
+    return ring_.consume_all([&](auto&& slot) {
+      __builtin_prefetch(&slot + tuning::slots_ahead);
+      use(slot.task);
+    });
+  }
+  /// For a side that is polling anyway: these fetch the lines that its next call will need.
+  void warm_producer() const { asm volatile("" : : "r"(ring_.write_available())); }
+  void warm_consumer() const {
+    __builtin_prefetch(next_);
+    asm volatile("" : : "r"(ring_.read_available()));
   }
   [[nodiscard]] bool has_task() const { return ring_.read_available() != 0; }
 
  private:
   struct alignas(cache_line_pair) Slot {
     Slot() = default;
-    Slot(Task&& moved) : task(std::move(moved)) {}
+    Slot(Task&& moved) : task(std::move(moved)) { prefetch_to_write(this + tuning::slots_ahead); }
     Slot(Slot&&) noexcept = default;
     Slot& operator=(Slot&& other) noexcept {  // The queue asks for it.
       task.reset();
@@ -63,6 +82,7 @@ class PrivateTaskRing {
   };
 
   boost::lockfree::spsc_queue<Slot> ring_;
+  alignas(cache_line_pair) const Slot* next_ = nullptr;  // The consumer's guess.
 };
 
 /// Makes a ring unbounded. Tasks keep their order, because the producer leaves the ring alone while
@@ -88,6 +108,9 @@ class TaskQueue {
   }
 
   [[nodiscard]] bool has_task() const { return is_overflowing_.load() || ring_.has_task(); }
+
+  /// Its tasks come before those of the overflow.
+  [[nodiscard]] TaskRing& ring() { return ring_; }
 
   /// For a shared ring: `pop`, but only of a task that lay before `end` or is older than `era`.
   [[nodiscard]] auto end() const { return ring_.end(); }

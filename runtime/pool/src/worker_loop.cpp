@@ -101,7 +101,7 @@ bool Scheduler::take_from(unsigned queue, Worker& worker, Found& found) {
   if (streak > 1) {
     const Instant until =
         now() +
-        std::min(tuning::pause_per_job * static_cast<std::int64_t>(streak), tuning::spin_time);
+        std::min(tuning::pause_per_job * static_cast<std::int64_t>(streak), tuning::spin_time / 3);
     while (now() < until) pause_processor();
   }
 
@@ -113,7 +113,11 @@ bool Scheduler::take_from(unsigned queue, Worker& worker, Found& found) {
   const auto has_news = [&] {
     return worker.bound.has_task() || has_shared_job() || is_joining_.load();
   };
-  while (!spin_until([&] { return take(worker, found) || is_joining_.load(); }, never, hear_time)) {
+  const auto is_over = [&] {
+    worker.ends.ring().warm_producer();
+    return take(worker, found) || is_joining_.load();
+  };
+  while (!spin_until(is_over, never, hear_time)) {
     many_ends_.notify_all();
     if (worker.trace) worker.trace->flush();
     sleep_.sleep(worker.index, has_news);

@@ -38,6 +38,7 @@ class WorkerSleep {
   void start_searching() { searching_.fetch_add(1); }
   template <class Check>
   void stop_searching(Check has_job) {
+    prefetch_to_write(&searching_);  // While the job's slot is being given back.
     if (searching_.fetch_sub(1) == 1) notify_any(has_job);
   }
   /// For a searching worker, which is searching again when this returns.

@@ -35,6 +35,7 @@ class Ring {
 
  public:
   using Position = std::uint64_t;
+  static constexpr Position closed = Position{1} << 63;  // Beyond every position.
 
   // Zeros are free slots, so a page costs nothing until the ring gets that far.
   explicit Ring(std::size_t capacity)
@@ -66,14 +67,33 @@ class Ring {
     return false;
   }
 
+  /// `push`, for a ring with one producer that is never closed. Its sequentially consistent step is
+  /// the one that `seems_readable` sees, so consumers need not look at the producer's line.
+  template <class Make>
+  bool push_alone(Make make) {
+    const Position position = tail_.load(std::memory_order_relaxed);
+    Slot& slot = slots_[position & index_mask_];
+    prefetch_to_write(&slot);  // Or a line that others poll would come twice: to read, to write.
+    if (stamp_of(slot).load(std::memory_order_acquire) < lap_of(position)) return false;
+    tail_.store(after(position), std::memory_order_relaxed);
+    prefetch_to_write(&slot + tuning::slots_ahead);
+    make(static_cast<void*>(slot.bytes));
+    stamp_of(slot).store(lap_of(position) + 1);
+    return true;
+  }
+
   /// Gives the first element to `use`, which must not throw. Returns false if that is not yet in
   /// its slot, or does not lie before `end`.
-  template <class Use>
-  bool pop(Use use, Position end = closed) {
+  template <class Use, class Lost = void (*)()>
+  bool pop(Use use, Position end = closed, Lost on_lost_race = [] {}) {
     for (Position position = head_.load(std::memory_order_relaxed); position < end;) {
       Slot& slot = slots_[position & index_mask_];
       if (stamp_of(slot).load(std::memory_order_acquire) <= lap_of(position)) return false;
-      if (!head_.compare_exchange_weak(position, after(position))) continue;
+      if (!head_.compare_exchange_strong(position, after(position))) {
+        on_lost_race();
+        position = head_.load(std::memory_order_relaxed);
+        continue;
+      }
       prefetch_to_write(&slot + tuning::slots_ahead);
       T* element = std::launder(reinterpret_cast<T*>(slot.bytes));
       use(*element);
@@ -99,8 +119,8 @@ class Ring {
   }
   /// Whether `pop` or `push` would be worth trying. They leave the other side's line alone.
   [[nodiscard]] bool seems_readable() const {
-    const Position head = head_.load(std::memory_order_relaxed);
-    return stamp_of(slots_[head & index_mask_]).load(std::memory_order_relaxed) > lap_of(head);
+    const Position head = head_.load();
+    return stamp_of(slots_[head & index_mask_]).load() > lap_of(head);
   }
   [[nodiscard]] bool seems_writable() const {
     const Position tail = tail_.load(std::memory_order_relaxed);
@@ -108,8 +128,6 @@ class Ring {
   }
 
  private:
-  static constexpr Position closed = Position{1} << 63;
-
   // A small slot lies within one cache line, and a large one starts on a line.
   struct alignas(std::max(alignof(T), std::min(std::bit_ceil(sizeof(Position) + sizeof(T)),
                                                cache_line_pair))) Slot {

@@ -25,11 +25,11 @@ inline constexpr std::chrono::nanoseconds short_nap = 1ms;
 inline constexpr std::size_t slots_ahead = 6;
 
 /// Right behind a driver, a worker would pass each slot to and fro with it. So one that has caught
-/// up with a stream of jobs looks away for this long for each of them, up to `spin_time`.
+/// up with a stream of jobs looks away for this long for each of them, up to a third of a spin.
 inline constexpr std::chrono::nanoseconds pause_per_job = 100ns;
 
-/// How long background jobs give way before they start to take turns with the others. It is longer
-/// than a burst of ordinary work, such as a batch.
-inline constexpr std::chrono::nanoseconds background_patience = 100ms;
+/// Longer than a burst of work, such as a batch. Background jobs give way for this long before they
+/// take turns with the others, and a thread that finds the machine busy stops spinning for as long.
+inline constexpr std::chrono::nanoseconds long_while = 100ms;
 
 }  // namespace hodcart::detail::tuning
