@@ -33,7 +33,9 @@ def pool(arena: Arena) -> Iterator[Row]:
     contest = arena.contest("jobs_with_callbacks", pools, 15, workers=2, jobs=500_000, tensors=0)
     yield contest.row("jobs with a callback", "rate", "jobs/s")
     contest = arena.contest("jobs_with_callbacks", pools, 21, workers=2, jobs=500_000, tensors=64)
-    yield contest.row("jobs with a tensor and a callback", "rate", "jobs/s", Target(1.8, POOL_PEERS))
+    yield contest.row(
+        "jobs with a tensor and a callback", "rate", "jobs/s", Target(1.8, POOL_PEERS)
+    )
     yield contest.row("allocations by `new` for each such job", "allocations", "calls", Target(0))
     slow = [Contender(name, every=5) for name in QUEUES if name != "oneTBB"]
     fast = named("hodcart", "hodcart, 64 B captured", "two bare threads", "oneTBB")

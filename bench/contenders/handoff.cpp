@@ -1,6 +1,7 @@
 #include <ATen/ops/ones.h>
 #include <torch/csrc/jit/serialization/pickle.h>
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <hodcart/files.hpp>
 #include <hodcart/pickle.hpp>
 #include <hodcart/pool.hpp>
@@ -115,21 +116,28 @@ Measurements pack_tensor(const Request& request) {
   return {{"microseconds", 1e6 * seconds / static_cast<double>(repeats)}};
 }
 
+// The same 16 flat maps as in a Hash, each behind a `shared_mutex`.
 struct LockedMap {
   LockedMap() {
-    for (int i = 0; i < hash_entries; ++i) map[i] = "entry " + std::to_string(i);
+    for (int i = 0; i < hash_entries; ++i) set(i, "entry " + std::to_string(i));
   }
   std::optional<Value> get(std::int64_t key) const {
-    const std::shared_lock lock(mutex);
-    const auto found = map.find(key);
-    return found == map.end() ? std::nullopt : std::optional(found->second);
+    Shard& shard = shards[key % shards.size()];
+    const std::shared_lock lock(shard.mutex);
+    const auto found = shard.map.find(key);
+    return found == shard.map.end() ? std::nullopt : std::optional(found->second);
   }
   void set(std::int64_t key, Value value) const {
-    const std::lock_guard lock(mutex);
-    map[key] = std::move(value);
+    Shard& shard = shards[key % shards.size()];
+    const std::lock_guard lock(shard.mutex);
+    shard.map[key] = std::move(value);
   }
-  mutable std::unordered_map<std::int64_t, Value> map;
-  mutable std::shared_mutex mutex;
+
+  struct alignas(128) Shard {
+    std::shared_mutex mutex;
+    alignas(64) boost::unordered_flat_map<std::int64_t, Value> map;
+  };
+  mutable std::array<Shard, 16> shards;
 };
 
 Measurements look_up(const Request& request) {

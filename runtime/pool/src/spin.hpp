@@ -26,7 +26,8 @@ inline bool offer_core(Instant time) {
   if (time < next_offer) return false;
   std::this_thread::yield();
   const Instant back = now();
-  if (back - time > tuning::short_nap && time - std::exchange(last_loss, back) < tuning::short_nap) {
+  if (back - time > tuning::short_nap &&
+      time - std::exchange(last_loss, back) < tuning::short_nap) {
     next_offer = back + tuning::long_while;
   }
   return true;

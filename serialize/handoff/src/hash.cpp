@@ -29,7 +29,7 @@ struct HashNode {
     bool operator()(const Probe& a, const Value& b) const { return same_key(a.key, b); }
   };
   using Map = boost::unordered_flat_map<Value, Value, KeyHash, KeyEqual>;
-  using Turn = std::unique_lock<std::mutex>;
+  using WriterLock = std::unique_lock<std::mutex>;
 
   // A writer holds `writers` throughout, and `lock` only to change the map. So `update` is atomic,
   // and its function stalls no reader.
@@ -47,9 +47,9 @@ struct HashNode {
     return shards[mixed % shard_count];
   }
 
-  Turn take_turn(Shard& shard) const {
+  WriterLock lock_writers(Shard& shard) const {
     UserCodeScope::refuse_write_to(this);
-    return Turn(shard.writers);
+    return WriterLock(shard.writers);
   }
 
   /// Gives `use` the key's value, or null.
@@ -57,15 +57,16 @@ struct HashNode {
   auto look_up(const Value& key, Use use) {
     const Probe probe(key);
     Shard& shard = shard_of(probe);
-    const ReadBiasedLock::Reading reading(shard.lock, seats);
+    const ReadBiasedLock::Reading reading(shard.lock, marks);
     const auto found = shard.map.find(probe);
     return use(found == shard.map.end() ? nullptr : &found->second);
   }
 
-  /// In a turn. It leaves the old value in `value`, so that it is destroyed outside the locks.
+  /// Under the writers' lock. It leaves the old value in `value`, so that it is destroyed outside
+  /// the locks.
   void exchange(Shard& shard, const Probe& probe, Value& value) {
     const auto found = shard.map.find(probe);
-    const ReadBiasedLock::Writing writing(shard.lock, seats);
+    const ReadBiasedLock::Writing writing(shard.lock, marks);
     if (found != shard.map.end()) return std::swap(found->second, value);
     shard.map.emplace(probe.key, std::move(value));
     size.fetch_add(1);
@@ -76,12 +77,12 @@ struct HashNode {
   template <class Guard, class Action>
   void with_all_locked(Action action) {
     std::array<std::optional<Guard>, shard_count> guards;
-    for (std::size_t i = 0; i < shard_count; ++i) guards[i].emplace(shards[i].lock, seats);
+    for (std::size_t i = 0; i < shard_count; ++i) guards[i].emplace(shards[i].lock, marks);
     action();
   }
 
   std::array<Shard, shard_count> shards;
-  ReadBiasedLock::Seats seats;
+  ReadBiasedLock::Marks marks;
   std::atomic<std::size_t> size = 0;
 };
 
@@ -162,7 +163,7 @@ void Hash::set(const Value& key, Value value) const {
   value = detail::snapshot(std::move(value));
   const HashNode::Probe probe(key);
   HashNode::Shard& shard = node().shard_of(probe);
-  const auto turn = node().take_turn(shard);
+  const auto writer = node().lock_writers(shard);
   node().exchange(shard, probe, value);
 }
 
@@ -170,10 +171,10 @@ bool Hash::erase(const Value& key) const {
   Value old;
   const HashNode::Probe probe(key);
   HashNode::Shard& shard = node().shard_of(probe);
-  const auto turn = node().take_turn(shard);
+  const auto writer = node().lock_writers(shard);
   const auto found = shard.map.find(probe);
   if (found == shard.map.end()) return false;
-  const ReadBiasedLock::Writing writing(shard.lock, node().seats);
+  const ReadBiasedLock::Writing writing(shard.lock, node().marks);
   old = std::move(found->second);
   shard.map.erase(found);
   node().size.fetch_sub(1);
@@ -183,8 +184,8 @@ bool Hash::erase(const Value& key) const {
 void Hash::clear() const {
   auto& shards = node().shards;
   std::array<HashNode::Map, HashNode::shard_count> old;
-  std::array<HashNode::Turn, HashNode::shard_count> turns;
-  for (std::size_t i = 0; i < shards.size(); ++i) turns[i] = node().take_turn(shards[i]);
+  std::array<HashNode::WriterLock, HashNode::shard_count> writers;
+  for (std::size_t i = 0; i < shards.size(); ++i) writers[i] = node().lock_writers(shards[i]);
   node().with_all_locked<ReadBiasedLock::Writing>([&] {
     for (std::size_t i = 0; i < shards.size(); ++i) old[i].swap(shards[i].map);
     node().size.store(0);
@@ -198,7 +199,7 @@ Value Hash::update(const Value& key, const std::function<Value(Value)>& fn) cons
   const Value own_key = key;
   const HashNode::Probe probe(own_key);
   HashNode::Shard& shard = node().shard_of(probe);
-  const auto turn = node().take_turn(shard);
+  const auto writer = node().lock_writers(shard);
   const detail::UserCodeScope scope(&node());
   Value next = fn(get(key).value_or(Value()));
   stored = detail::snapshot(next);
