@@ -31,6 +31,7 @@ add_subdirectory(serialize/handoff)
 add_subdirectory(serialize/files)
 add_subdirectory(runtime/pool)
 add_subdirectory(runtime/loader)
+add_subdirectory(runtime/sources)
 if(HODCART_ASIO)
   add_subdirectory(runtime/asio)
 endif()
@@ -47,7 +48,7 @@ endif()
 
 add_library(hodcart_hodcart INTERFACE)
 target_link_libraries(hodcart_hodcart INTERFACE
-  hodcart::handoff hodcart::files hodcart::pool hodcart::loader)
+  hodcart::handoff hodcart::files hodcart::pool hodcart::loader hodcart::sources)
 hodcart_export(hodcart)
 include(cmake/Package.cmake)
 

@@ -4,7 +4,7 @@ find_package(Taskflow CONFIG REQUIRED)
 hodcart_program(hodcart_bench
   SOURCES
     contenders/composing.cpp contenders/files.cpp contenders/handoff.cpp contenders/images.cpp
-    contenders/loader.cpp contenders/main.cpp contenders/pool.cpp
+    contenders/loader.cpp contenders/main.cpp contenders/pool.cpp contenders/tokens.cpp
   USES
     hodcart::hodcart hodcart::vision fashion_data PkgConfig::hodcart_image_libraries
     nlohmann_json::nlohmann_json TBB::tbb Taskflow::Taskflow)

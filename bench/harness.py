@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 OURS = (str(BUILD / "release/bench/hodcart_bench"),)
 PYTORCH = (sys.executable, "-B", str(ROOT / "bench/peer_pytorch.py"))
+NUMPY = (sys.executable, "-B", str(ROOT / "bench/peer_numpy.py"))
 
 Command = tuple[str, ...]
 Arguments = Mapping[str, object]

@@ -3,11 +3,13 @@
 import os
 import random
 import shutil
+import struct
 import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from harness import BUILD, ROOT, Command
 from PIL import Image
 
@@ -52,6 +54,32 @@ def photo_crops(count: int, width: int, height: int) -> Path:
 
 def empty_files(count: int) -> Path:
     return image_folder(f"empty-{count}", count, lambda _, path: path.touch())
+
+
+def megatron_files(tokens: int, is_sparse: bool = False) -> Path:
+    """Random uint16 tokens, in documents of log-normal length that each end in token 50256."""
+    prefix = BUILD / "data" / f"tokens-{tokens}"
+    if prefix.with_suffix(".idx").exists():
+        return prefix
+    prefix.parent.mkdir(exist_ok=True)
+    draw = np.random.default_rng(0)
+    if is_sparse:
+        lengths = np.full(tokens // 1000, 1000, np.int32)
+    else:
+        lengths = np.ceil(draw.lognormal(6.2, 1.0, tokens // 800)).astype(np.int32)
+        lengths = lengths[lengths.cumsum() <= tokens]
+    ends = lengths.cumsum(dtype=np.int64)
+    with prefix.with_suffix(".bin").open("wb") as file:
+        if not is_sparse:
+            content = draw.integers(0, 50256, int(ends[-1]), np.uint16)
+            content[ends - 1] = 50256
+            content.tofile(file)
+        file.truncate(2 * int(ends[-1]))
+    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8, len(lengths), len(lengths) + 1)
+    tables = lengths.tobytes() + (2 * (ends - lengths)).tobytes()
+    marks = np.arange(len(lengths) + 1, dtype=np.int64).tobytes()
+    prefix.with_suffix(".idx").write_bytes(header + tables + marks)
+    return prefix
 
 
 def dali() -> Command:

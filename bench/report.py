@@ -28,7 +28,7 @@ def cell(row: Row, contender: str) -> str:
 def verdict(row: Row, target: Target) -> str:
     outcome = "met" if row.meets(target) else "**missed**"
     if not target.rivals:
-        return f"at most {number(target.bound)}: {outcome}"
+        return f"at {'least' if row.higher_is_better else 'most'} {number(target.bound)}: {outcome}"
     rival = row.best_of(target.rivals)
     lead = row.lead(target.subject, rival)
     subject = "" if target.subject == "hodcart" else f"{target.subject}: "
@@ -99,6 +99,7 @@ def study_markdown(rows: list[Row]) -> str:
 HEADLINES = {
     "jobs with a tensor and a callback": "Small jobs with a tensor and a callback",
     "Fashion-MNIST": "Loading Fashion-MNIST",
+    "packed rows of tokens": "Packing tokens into rows",
     "photos of 500×375": "Loading JPEG photos, after the first epoch",
     "load 20,000 tensors of 64 B": "Loading a file of 20,000 tensors",
 }
@@ -108,10 +109,11 @@ def headline_markdown(rows: list[Row]) -> str:
     lines = []
     for row in rows:
         if row.work in HEADLINES:
-            rival = row.best_of(row.targets[0].rivals)
-            ours = f"{number(row.median('hodcart'))} {row.unit}"
+            rivals = [row.best_of(row.targets[0].rivals)]
+            rivals += ["idiomatic libtorch"] if row.work == "Fashion-MNIST" else []
+            leads = "; ".join(f"{row.lead('hodcart', rival):.1f} times {rival}" for rival in rivals)
             lines.append(
-                [HEADLINES[row.work], ours, f"{row.lead('hodcart', rival):.1f} times {rival}"]
+                [HEADLINES[row.work], f"{number(row.median('hodcart'))} {row.unit}", leads]
             )
     return table(["Work", "hodcart", "Speed against a peer"], lines)
 

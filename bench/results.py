@@ -10,7 +10,7 @@ from statistics import median, quantiles
 
 @dataclass
 class Target:
-    """`subject` should lead the best of `rivals` by `bound` times or, with none, stay under it."""
+    """`subject` should lead the best of `rivals` by `bound` times or, with none, be as good."""
 
     bound: float
     rivals: list[str] = field(default_factory=list)
@@ -52,7 +52,8 @@ class Row:
 
     def meets(self, target: Target) -> bool:
         if not target.rivals:
-            return self.median(target.subject) <= target.bound
+            median = self.median(target.subject)
+            return median >= target.bound if self.higher_is_better else median <= target.bound
         return self.lead(target.subject, self.best_of(target.rivals)) >= target.bound
 
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 import inputs
-from harness import BUILD, PYTORCH, ROOT, Arena, Contender, busy_machine, named
+from harness import BUILD, NUMPY, PYTORCH, ROOT, Arena, Contender, busy_machine, named
 from results import Row, Target
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -198,17 +198,28 @@ def study(arena: Arena) -> Iterator[Row]:
 def loader(arena: Arena) -> Iterator[Row]:
     data = inputs.debian_data("fashion-mnist")
     ours = named("hodcart")
-    contest = arena.contest(
-        "fashion_epochs", named("hodcart", "idiomatic libtorch", "libtorch, raw loop"), 9, data=data
-    )
+    plain, idiomatic, raw = "hodcart, zeroed, no hint", "idiomatic libtorch", "libtorch, raw loop"
+    contest = arena.contest("fashion_epochs", named("hodcart", plain, idiomatic, raw), 9, data=data)
     contest.require_agreement("mean_label", 0.001)
     contest.require_agreement("mean_value", 0.15)
     yield contest.row(
         "Fashion-MNIST",
         "rate",
         "examples/s",
-        Target(18, ["idiomatic libtorch"]),
-        Target(1, ["libtorch, raw loop"]),
+        Target(1.5, [raw]),
+        Target(15, [idiomatic], plain),
+    )
+
+    tables = [*named("hodcart", "through concat", "through mix"), Contender("np.take", NUMPY)]
+    contest = arena.contest("table_rows", tables, 9)
+    contest.require_agreement("mean_value", 0.1)
+    yield contest.row(
+        "a shuffled table",
+        "rate",
+        "rows/s",
+        Target(1.5, ["np.take"]),
+        Target(0.5, ["hodcart"], "through concat"),
+        Target(0.5, ["hodcart"], "through mix"),
     )
 
     contest = arena.contest("memory_growth", ours, 3, data=data)
@@ -230,6 +241,33 @@ def loader(arena: Arena) -> Iterator[Row]:
         "examples/s",
         Target(0.9 * 32, ["1 worker"], "32 workers"),
     )
+
+
+def tokens(arena: Arena) -> Iterator[Row]:
+    data, ours = inputs.megatron_files(10**8), named("hodcart")
+    contenders = [*named("hodcart", "a bare loop"), Contender("NumPy", NUMPY)]
+    contest = arena.contest("packed_rows", contenders, 9, data=data)
+    contest.require_agreement("mean_token", 1500)
+    yield contest.row(
+        "packed rows of tokens",
+        "rate",
+        "tokens/s",
+        Target(3, ["NumPy"]),
+        Target(0.5, ["a bare loop"]),
+    )
+
+    contest = arena.contest("whole_packing", ours, 7, data=data)
+    yield contest.row("`Packing::whole`: padding", "padding", "%", Target(0.1))
+    yield contest.row("its indexing", "rate", "documents/s", Target(2e6))
+    yield contest.row("its peak memory for each document", "bytes", "B", Target(32))
+    contest = arena.contest("budgeted_batches", ours, 1, data=data, budget=8192)
+    yield contest.row("`max_tokens` of 8,192: padding", "padding", "%", Target(3))
+    yield contest.row("the part of that budget that holds no token", "unused", "%", Target(15))
+
+    arena.restart()
+    contest = arena.contest("huge_mix", ours, 1, data=inputs.megatron_files(10**10, is_sparse=True))
+    yield contest.row("first batch of a mix of huge files", "milliseconds", "ms", Target(1000))
+    yield contest.row("its memory, besides mapped pages", "memory", "MiB", Target(95))
 
 
 def images(arena: Arena) -> Iterator[Row]:
@@ -312,5 +350,6 @@ def files(arena: Arena) -> Iterator[Row]:
 
 
 SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
-    suite.__name__: suite for suite in [pool, composing, handoff, study, loader, images, files]
+    suite.__name__: suite
+    for suite in [pool, composing, handoff, study, loader, tokens, images, files]
 }

@@ -18,6 +18,8 @@ function(hodcart_sample name)
 endfunction()
 
 hodcart_sample(in_place)
+hodcart_sample(actors)
+hodcart_sample(language_model)
 hodcart_sample(fashion_mnist fashion_data)
 hodcart_sample(shared_weights fashion_data)
 if(TARGET hodcart::asio)

@@ -2,6 +2,7 @@
 
 #include <ATen/Parallel.h>
 #include <mpi.h>
+#include <torch/nn/modules/batchnorm.h>
 #include <torch/optim/sgd.h>
 
 #include "support/fashion.hpp"
@@ -12,11 +13,24 @@ namespace {
 
 using samples::Fashion;
 
+struct Network : samples::Perceptron {
+  explicit Network(bool has_batch_norm) {
+    if (has_batch_norm) norm = register_module("norm", torch::nn::BatchNorm1d(256));
+  }
+  at::Tensor forward(const at::Tensor& images) {
+    const at::Tensor features = hidden(images.flatten(1));
+    return output((norm ? norm(features) : features).relu());
+  }
+
+  torch::nn::BatchNorm1d norm = nullptr;
+};
+
 struct Settings {
   std::string data;
   int epochs = 2;
   std::int64_t batch_size = 64;
   std::int64_t stop_after = -1;
+  bool has_batch_norm = true;
   std::string report;
   samples::CheckpointOptions checkpoints{.path = "data_parallel.pt"};
 };
@@ -26,8 +40,9 @@ void sum_over_ranks(const at::Tensor& floats) {
                 MPI_SUM, MPI_COMM_WORLD);
 }
 
-// The last batches are short or empty, so the mean is taken over all ranks' examples together.
-double step(samples::Perceptron& model, torch::optim::SGD& optimizer, const hodcart::Batch& batch) {
+// The last batches are shorter, and differ by a row, so the mean is taken over all ranks' examples
+// together.
+double step(Network& model, torch::optim::SGD& optimizer, const hodcart::Batch& batch) {
   optimizer.zero_grad();
   const at::Tensor loss =
       at::cross_entropy_loss(model.forward(batch["image"]), batch["label"], {}, at::Reduction::Sum);
@@ -39,6 +54,9 @@ double step(samples::Perceptron& model, torch::optim::SGD& optimizer, const hodc
     parameter.grad().div_(totals[1]);
   }
   optimizer.step();
+  for (const at::Tensor& statistic : model.buffers()) {
+    if (statistic.is_floating_point()) sum_over_ranks(statistic.mul_(batch.size() / totals[1]));
+  }
   return (totals[0] / totals[1]).item<double>();
 }
 
@@ -58,7 +76,7 @@ int train(const Settings& settings) {
   const hodcart::Shard shard = checked_shard();
   at::set_num_threads(1);
   at::manual_seed(0);  // Every rank starts from the same weights.
-  samples::Perceptron model;
+  Network model(settings.has_batch_norm);
   torch::optim::SGD optimizer(model.parameters(), torch::optim::SGDOptions(0.02).momentum(0.9));
   hodcart::Value position;
   if (settings.checkpoints.resume)
@@ -110,6 +128,8 @@ int main(int argc, char** argv) {
   app.add_option("--data", settings.data, "The folder with the four files")->required();
   app.add_option("--epochs", settings.epochs);
   app.add_option("--batch-size", settings.batch_size, "For each rank");
+  app.add_flag("!--no-batch-norm", settings.has_batch_norm,
+               "Then any number of ranks learns alike");
   app.add_option("--stop-after", settings.stop_after, "Save and stop after this many steps");
   app.add_option("--report", settings.report,
                  "Each rank saves its weights and examples to this plus RANK.pt");

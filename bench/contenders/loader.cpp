@@ -54,7 +54,7 @@ class RawLoopFashion : public data::datasets::BatchDataset<RawLoopFashion, data:
     auto* label = batch.target.data_ptr<std::int64_t>();
     hodcart::Random& random = thread_random();
     for (std::int64_t row = 0, expected = 0; row < rows; ++row) {
-      for (; expected < rows && expected <= row + 2; ++expected) source_->expect(indices[expected]);
+      for (; expected < rows && expected <= row + 4; ++expected) source_->expect(indices[expected]);
       source_->write_image(indices[row], random.bernoulli(), image + row * Fashion::pixels);
       label[row] = source_->labels[indices[row]];
     }
@@ -68,6 +68,18 @@ class RawLoopFashion : public data::datasets::BatchDataset<RawLoopFashion, data:
 Measurements fashion_epochs(const Request& request) {
   constexpr int fast_epochs = 20;
   if (request.contender() == "hodcart") return time_epochs(fashion_loader(request), 0, fast_epochs);
+  if (request.contender() == "hodcart, zeroed, no hint") {
+    const auto plain = hodcart::make_dataset(
+        fashion(request)->size(), fashion(request)->fields(),
+        [source = fashion(request)](hodcart::Row& row) {
+          source->write_image(row.index(), row.random().bernoulli(), row.span<float>(0).data());
+          row.span<std::int64_t>(1)[0] = source->labels[row.index()];
+        });
+    return time_epochs(
+        hodcart::Loader(
+            plain, {.batch_size = batch_size, .order = hodcart::Order::shuffled, .workers = 2}),
+        0, fast_epochs);
+  }
   if (request.contender() == "libtorch, raw loop") {
     return time_libtorch_epochs(*libtorch_loader(RawLoopFashion(*fashion(request)), batch_size),
                                 fast_epochs);
@@ -78,6 +90,30 @@ Measurements fashion_epochs(const Request& request) {
                            .map(data::transforms::Stack<>()),
                        batch_size),
       2);
+}
+
+Measurements table_rows(const Request& request) {
+  constexpr std::int64_t rows = 1'000'000;
+  constexpr std::int64_t epochs = 4;
+  static const at::Tensor table = at::rand({rows, 40});
+  const auto half = [](int i) { return hodcart::tensor_dataset({{"x", table.chunk(2)[i]}}); };
+  const auto dataset = request.contender() == "through concat" ? hodcart::concat({half(0), half(1)})
+                       : request.contender() == "through mix"
+                           ? hodcart::mix({{half(0), 1}, {half(1), 1}})
+                           : hodcart::tensor_dataset({{"x", table}});
+  const hodcart::Loader loader(
+      dataset, {.batch_size = 4096, .order = hodcart::Order::shuffled, .workers = 2});
+  double sum = 0;
+  double batches = 0;
+  const double seconds = seconds_of([&] {
+    for (std::int64_t epoch = 0; epoch < epochs; ++epoch) {
+      for (const hodcart::Batch& batch : loader.epoch(epoch)) {
+        sum += batch[0].const_data_ptr<float>()[batch[0].numel() - 1];
+        ++batches;
+      }
+    }
+  });
+  return {{"rate", rows * epochs / seconds}, {"mean_value", sum / batches}};
 }
 
 Measurements memory_growth(const Request& request) {
@@ -132,11 +168,9 @@ Measurements remote_reads(const Request& request) {
 }  // namespace
 
 Trials loader_trials() {
-  return {{"fashion_epochs", fashion_epochs},
-          {"memory_growth", memory_growth},
-          {"slow_trainer", slow_trainer},
-          {"huge_start", huge_start},
-          {"remote_reads", remote_reads}};
+  return {{"fashion_epochs", fashion_epochs}, {"table_rows", table_rows},
+          {"memory_growth", memory_growth},   {"slow_trainer", slow_trainer},
+          {"huge_start", huge_start},         {"remote_reads", remote_reads}};
 }
 
 }  // namespace bench

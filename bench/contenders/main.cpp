@@ -41,6 +41,7 @@ void bench::require(bool condition, const char* what) {
 
 double bench::cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 double bench::resident_mib() { return status_mib("VmRSS:"); }
+double bench::anonymous_mib() { return status_mib("RssAnon:"); }
 
 double bench::peak_mib_of(const std::function<void()>& action) {
   malloc_trim(0);
@@ -62,7 +63,8 @@ int main() {
   at::set_num_threads(1);
   bench::Trials trials;
   for (auto more : {bench::pool_trials(), bench::composing_trials(), bench::handoff_trials(),
-                    bench::loader_trials(), bench::image_trials(), bench::file_trials()}) {
+                    bench::loader_trials(), bench::token_trials(), bench::image_trials(),
+                    bench::file_trials()}) {
     trials.merge(more);
   }
   for (std::string line; std::getline(std::cin, line);) {

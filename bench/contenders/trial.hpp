@@ -28,6 +28,7 @@ Trials pool_trials();
 Trials composing_trials();
 Trials handoff_trials();
 Trials loader_trials();
+Trials token_trials();
 Trials image_trials();
 Trials file_trials();
 
@@ -36,6 +37,8 @@ void require(bool condition, const char* what);
 
 double cpu_seconds();
 double resident_mib();
+/// The same without the pages of mapped files.
+double anonymous_mib();
 /// How far resident memory rose above its level before `action`.
 double peak_mib_of(const std::function<void()>& action);
 /// Calls of `operator new`, on any thread.

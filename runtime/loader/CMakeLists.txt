@@ -1,9 +1,21 @@
-hodcart_room(loader
-  SOURCES
-    src/batch.cpp src/batch_work.cpp src/buffers.cpp src/datasets.cpp src/device_copy.cpp
-    src/loader.cpp src/order.cpp src/parallel_batch_loader.cpp src/pipeline.cpp src/plan.cpp
-    src/random.cpp src/row.cpp src/shard.cpp src/stats.cpp src/stack_rows.cpp src/workshop.cpp
-  USES hodcart::pool)
-# A fused multiply-add rounds differently, and the random streams must be the same everywhere.
-set_source_files_properties(src/order.cpp src/random.cpp PROPERTIES
-  COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)
+set(batches
+  src/batch.cpp src/batch_context.cpp src/batch_filling.cpp src/batch_memory.cpp src/batch_work.cpp
+  src/buffers.cpp src/device_copy.cpp src/launcher.cpp src/live_batches.cpp src/loader.cpp
+  src/parallel_batch_loader.cpp src/pass.cpp src/position.cpp src/stats.cpp
+  src/schedule/budget.cpp src/schedule/even.cpp src/schedule/sampler.cpp src/schedule/schedule.cpp)
+set(datasets
+  src/class_sampler.cpp src/dataset.cpp src/inner_row.cpp src/fork_safe_mutex.cpp
+  src/order.cpp src/random.cpp src/row.cpp src/schema.cpp
+  src/datasets/concat.cpp src/datasets/from_torch.cpp src/datasets/function.cpp src/datasets/mix.cpp
+  src/datasets/mix_order.cpp src/datasets/sources.cpp src/datasets/split.cpp src/datasets/subset.cpp
+  src/datasets/tensors.cpp src/datasets/transform.cpp src/datasets/with_lengths.cpp
+  src/datasets/wrapper.cpp)
+
+hodcart_room(loader SOURCES ${batches} ${datasets} USES hodcart::pool)
+# A fused multiply-add rounds differently, and the orders must be the same everywhere.
+target_compile_options(hodcart_loader PRIVATE -ffp-contract=off)
+
+set_target_properties(hodcart_loader PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(batch batches datasets)
+  set_source_files_properties(${${batch}} PROPERTIES UNITY_GROUP ${batch})
+endforeach()

@@ -23,7 +23,8 @@ class Fashion : public hodcart::Dataset {
     return {{"image", at::kFloat, {1, side, side}}, {"label", at::kLong, {}}};
   }
   void fill(hodcart::Row& row) const override {
-    write_image(row.index(), flips_ && row.random().bernoulli(), row.span<float>(0).data());
+    write_image(row.index(), flips_ && row.random().bernoulli(),
+                row.uninitialized_span<float>(0).data());
     row.span<std::int64_t>(1)[0] = labels[row.index()];
   }
 

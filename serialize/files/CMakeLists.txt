@@ -6,8 +6,9 @@ set(pytorch_formats
   src/torch/rebuild.cpp src/torch/rebuild_old.cpp src/torch/rebuild_wrapped.cpp
   src/torch/reduce.cpp src/torch/tar.cpp src/torch/zip.cpp)
 set(other_formats
-  src/details.cpp src/files.cpp src/losses.cpp src/names.cpp src/raw.cpp src/safetensors.cpp
-  src/sparse_check.cpp src/storage_plan.cpp src/walk.cpp src/t7/read.cpp src/t7/write.cpp
+  src/details.cpp src/files.cpp src/losses.cpp src/names.cpp src/npy_header.cpp src/raw.cpp
+  src/safetensors.cpp src/sparse_check.cpp src/storage_plan.cpp src/walk.cpp
+  src/t7/read.cpp src/t7/write.cpp
   src/torch/libtorch_optimizer.cpp src/torch/script_read.cpp src/torch/script_write.cpp)
 set(libtorch_state
   src/ivalue.cpp src/state/assignment.cpp src/state/generator.cpp src/state/module.cpp

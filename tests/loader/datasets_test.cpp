@@ -1,8 +1,3 @@
-#include <torch/data/datasets/base.h>
-#include <torch/data/datasets/map.h>
-#include <torch/data/transforms/stack.h>
-#include <torch/data/transforms/tensor.h>
-
 #include <hodcart/parallel_batch_loader.hpp>
 
 #include "loader/examples.hpp"
@@ -10,27 +5,6 @@
 
 using namespace hodcart;
 using namespace testing;
-
-namespace {
-
-// Its `get` is not thread-safe, as libtorch allows.
-class Scratchy : public torch::data::datasets::Dataset<Scratchy> {
- public:
-  explicit Scratchy(std::size_t odd_one = -1) : odd_one_(odd_one) {}
-  [[nodiscard]] std::optional<std::size_t> size() const override { return 40; }
-  torch::data::Example<> get(std::size_t index) override {
-    scratch_ = static_cast<std::int64_t>(index);
-    std::this_thread::sleep_for(100us);
-    return {at::ones({1, 1, index == odd_one_ ? 1 : 2}) * scratch_,
-            at::ones({}, at::kLong) * scratch_};
-  }
-
- private:
-  std::size_t odd_one_;
-  std::int64_t scratch_ = 0;
-};
-
-}  // namespace
 
 TEST_CASE("a dataset is told of each example before it fills it, also under a subset and a split") {
   struct Forewarned : Dataset {
@@ -87,18 +61,49 @@ TEST_CASE("a subset picks examples, and a split shares them all out by its seed"
   CHECK_ERROR("add up to 1", split(numbered(10), {}));
 }
 
-TEST_CASE("a torch::data dataset moves over in one line, with its transforms") {
-  using namespace torch::data::transforms;
-  const auto read = [](auto dataset) {
-    return Loader(from_torch(dataset), {.batch_size = 40, .workers = 4}).batch(0, 0);
+TEST_CASE("split_indices gives the parts of split, or keeps strata or groups") {
+  const std::vector fractions{0.7, 0.2, 0.1};
+  const std::uint64_t seed = GENERATE(1, 2, 3);
+  CHECK(split_indices(101, fractions, {.seed = seed})[1] ==
+        gather(Loader(split(numbered(101), fractions, seed)[1]).epoch(0)));
+
+  Indices keys(1000);
+  Random random(seed);
+  for (std::int64_t& key : keys) key = random.integer(0, 20) * random.integer(-5, 5);
+  const auto count = [&](const Indices& part, std::int64_t key) {
+    return static_cast<double>(std::ranges::count(part, key, [&](auto i) { return keys[i]; }));
   };
-  CHECK(elements(read(Scratchy())["target"]) == up_to(40));
-  const at::Tensor plain = read(Scratchy())["data"];
-  CHECK(plain.sizes() == at::IntArrayRef{40, 1, 1, 2});
-  CHECK(read(Scratchy().map(Normalize<>(1, 2)))["data"].equal((plain - 1) / 2));
-  CHECK(read(Scratchy().map(Stack<>()))["data"].equal(plain));
-  CHECK_ERROR("example 5 failed: its data is float32 [1, 1, 1], but example 0's is",
-              read(Scratchy(5)));
+  const auto strata = split_indices(1000, fractions, {.seed = seed, .strata = keys});
+  const auto groups = split_indices(1000, fractions, {.seed = seed, .groups = keys});
+  Indices all_strata;
+  Indices all_groups;
+  for (std::size_t part = 0; part < 3; ++part) {
+    CHECK(std::abs(static_cast<double>(strata[part].size()) - 1000 * fractions[part]) <= 2);
+    CHECK_FALSE(groups[part].empty());
+    for (const std::int64_t key : std::set(keys.begin(), keys.end())) {
+      const auto whole = static_cast<double>(std::ranges::count(keys, key));
+      REQUIRE(std::abs(count(strata[part], key) - whole * fractions[part]) < 1.001);
+      REQUIRE((count(groups[part], key) == 0 || count(groups[part], key) == whole));
+    }
+    std::ranges::copy(strata[part], std::back_inserter(all_strata));
+    std::ranges::copy(groups[part], std::back_inserter(all_groups));
+  }
+  CHECK(sorted(all_strata) == up_to(1000));
+  CHECK(sorted(all_groups) == up_to(1000));
+  CHECK_ERROR("2 strata, but 3 examples", split_indices(3, {1}, {.strata = {1, 2}}));
+  CHECK_ERROR("1 groups into 2 parts", split_indices(2, {0.5, 0.5}, {.groups = {1, 1}}));
+}
+
+TEST_CASE("a tensor_dataset copies windows, columns and broadcasts, of every width") {
+  const at::Tensor series = at::arange(60).view({20, 3}).to(
+      GENERATE(at::kByte, at::kHalf, at::kLong, at::kComplexDouble));
+  for (const at::Tensor& tensor :
+       {series.unfold(0, 4, 2), series.t().contiguous().t(), series.conj(),
+        series.unsqueeze(1).expand({20, 2, 3}), series.view({5, 2, 2, 3}).permute({0, 3, 2, 1})}) {
+    const auto dataset = tensor_dataset({{"x", tensor}});
+    CHECK(Loader(dataset, {.batch_size = 20}).batch(0, 0)["x"].equal(tensor));
+    CHECK(example(*dataset, 3)["x"].as<at::Tensor>().equal(tensor[3]));
+  }
 }
 
 TEST_CASE("ParallelBatchLoader evaluates in order, across changes of batch size") {

@@ -13,9 +13,14 @@ TEST_CASE("batches reach a device on a side stream, before they are read", "[.]"
   if (!at::getAccelerator()) CHECK_ERROR("pin_memory", Loader(numbered(1), {.pin_memory = true}));
 
   const c10::Device device = fake_device::install();
-  CHECK_ERROR("there are only 1", Loader(numbered(1), {.device = {device.type(), 1}}));
+  CHECK_ERROR("there are only 2", Loader(numbered(1), {.device = {device.type(), 2}}));
   CHECK(fake_device::is_pinned(
       Loader(numbered(1), {.pin_memory = true}).batch(0, 0)["noise"].const_data_ptr()));
+  const auto sentences = make_dataset(4, {{"x", at::kLong, {-1}, Extent::padded}},
+                                      [](Row& row) { row.resize(0, 2), row.tensor(0).fill_(7); });
+  const at::Tensor pinned = Loader(sentences, {.pin_memory = true}).batch(0, 0)["x"];
+  CHECK(fake_device::is_pinned(pinned.const_data_ptr()));
+  CHECK(elements(pinned) == Indices{7, 7});
   {
     const auto pool = std::make_shared<Pool>(2);
     const Loader loader(numbered(200), {.batch_size = 4, .pool = pool, .device = device});
@@ -36,4 +41,6 @@ TEST_CASE("batches reach a device on a side stream, before they are read", "[.]"
   CHECK(counts.sources_freed_too_early == 0);
   CHECK(counts.blocks_recorded_for_default_stream == 100);
   CHECK(counts.copies_waiting == 0);
+  CHECK(counts.contexts_on_other_device == 0);
+  CHECK(counts.calls_from_workers == 0);
 }

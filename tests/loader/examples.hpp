@@ -32,6 +32,25 @@ std::vector<T> gather(const hodcart::Epoch& epoch, std::string_view field = "ind
   return all;
 }
 
+/// The batches of all ranks, step by step, up to `steps`. It moves the position on.
+inline std::vector<hodcart::Batch> on_ranks(int world,
+                                            const std::shared_ptr<const hodcart::Dataset>& dataset,
+                                            hodcart::LoaderOptions options, std::int64_t epoch,
+                                            hodcart::Value& position,
+                                            std::int64_t steps = INT64_MAX) {
+  std::vector<hodcart::Epoch::iterator> ranks;
+  for (int rank = 0; rank < world; ++rank) {
+    options.shard = {rank, world};
+    ranks.push_back(hodcart::Loader(dataset, options).epoch(epoch, position).begin());
+  }
+  std::vector<hodcart::Batch> batches;
+  for (; steps > 0 && ranks[0] != std::default_sentinel; --steps) {
+    for (hodcart::Epoch::iterator& rank : ranks) batches.push_back(*rank), ++rank;
+    position = batches.back().position();
+  }
+  return batches;
+}
+
 inline Indices up_to(std::int64_t size) {
   Indices all(size);
   for (std::int64_t i = 0; i < size; ++i) all[i] = i;

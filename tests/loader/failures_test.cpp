@@ -129,35 +129,12 @@ TEST_CASE("a position from elsewhere is refused") {
   const auto from = [&](std::int64_t size, const LoaderOptions& others) {
     return loader.epoch(0, Loader(numbered(size), others).batch(0, 0).position());
   };
-  CHECK_ERROR("dataset size is 3, but this one's is 2", from(3, {.seed = 1}));
+  CHECK_ERROR("dataset size is 3, but this one's is 2", changed("size", 3));
   CHECK_ERROR(R"(seed is "2")", from(2, {.seed = 2}));
   CHECK_ERROR(R"(order is "sequential")", from(2, {.seed = 1}));
   CHECK_ERROR("weights", from(2, {.order = options.order, .seed = 1, .weights = {2, 1}}));
-  CHECK_ERROR("use a newer one", changed("version", 2));
+  CHECK_ERROR("use a newer one", changed("version", 3));
   CHECK_ERROR("no place 3", changed("next", 3));
   CHECK_ERROR(R"(needs "epoch" as an integer)", changed("epoch", "0"));
   CHECK_ERROR("a Dict or none", loader.epoch(0, 5));
-}
-
-TEST_CASE("a shard comes from the innermost launcher") {
-  const auto under = [](const std::map<std::string, std::string>& variables) {
-    for (const char* name : {"RANK", "WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
-                             "PMI_RANK", "PMI_SIZE", "SLURM_JOB_ID", "SLURM_STEP_ID",
-                             "SLURM_PROCID", "SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"}) {
-      variables.contains(name) ? setenv(name, variables.at(name).c_str(), 1) : unsetenv(name);
-    }
-    const Shard shard = Shard::from_env();
-    return std::vector{shard.rank, shard.world_size};
-  };
-  CHECK(under({{"RANK", "3"}, {"WORLD_SIZE", "8"}, {"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "2"}}) ==
-        std::vector{3, 8});
-  CHECK(under({{"OMPI_COMM_WORLD_RANK", "1"}, {"OMPI_COMM_WORLD_SIZE", "2"}}) == std::vector{1, 2});
-  CHECK(under({{"PMI_RANK", "2"}, {"PMI_SIZE", "3"}}) == std::vector{2, 3});
-  CHECK(under({{"SLURM_PROCID", "1"}, {"SLURM_NTASKS", "4"}}) == std::vector{1, 4});
-  CHECK(under({{"SLURM_JOB_ID", "9"}, {"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "4"}}) ==
-        std::vector{0, 1});
-  CHECK_ERROR("RANK is set, but WORLD_SIZE is not", under({{"RANK", "0"}}));
-  CHECK_ERROR("whole number", under({{"RANK", "1x"}, {"WORLD_SIZE", "2"}}));
-  CHECK_ERROR("outside its world", under({{"PMI_RANK", "2"}, {"PMI_SIZE", "2"}}));
-  CHECK(under({}) == std::vector{0, 1});
 }

@@ -7,6 +7,7 @@
 
 #include <cstring>
 #include <deque>
+#include <hodcart/job.hpp>
 #include <mutex>
 #include <set>
 
@@ -14,7 +15,7 @@ namespace testing::fake_device {
 namespace {
 
 constexpr c10::DeviceType fake = c10::DeviceType::PrivateUse1;
-const c10::Device the_device(fake, 0);
+const c10::Device the_device(fake, 1);
 
 struct Copy {
   void* to;
@@ -38,6 +39,14 @@ struct Machine {
 } machine;
 
 thread_local c10::StreamId current_stream = 0;
+thread_local c10::DeviceIndex current_device = 0;
+
+// As CUDA's backend does for an event: it goes to the device, and then sets the one that it found.
+void visit_the_device() {
+  const std::lock_guard lock(machine.mutex);
+  if (current_device != the_device.index()) ++machine.counts.contexts_on_other_device;
+  if (hodcart::this_worker() >= 0) ++machine.counts.calls_from_workers;
+}
 
 c10::Stream stream(c10::StreamId id) { return c10::Stream(c10::Stream::UNSAFE, the_device, id); }
 
@@ -66,6 +75,7 @@ struct PinnedMemory : Memory {
   }
   c10::DataPtr allocate(std::size_t bytes) override {
     const std::lock_guard lock(machine.mutex);
+    if (hodcart::this_worker() >= 0) ++machine.counts.calls_from_workers;
     void* data = std::malloc(bytes + 1);
     machine.pinned.insert(data);
     return {data, data, release, c10::kCPU};
@@ -77,11 +87,15 @@ struct Backend : c10::impl::DeviceGuardImplInterface {
   static std::size_t& position(void* event) { return *static_cast<std::size_t*>(event); }
 
   c10::DeviceType type() const override { return fake; }
-  c10::DeviceIndex deviceCount() const noexcept override { return 1; }
-  c10::Device getDevice() const override { return the_device; }
-  c10::Device exchangeDevice(c10::Device /*device*/) const override { return the_device; }
-  void setDevice(c10::Device /*device*/) const override {}
-  void uncheckedSetDevice(c10::Device /*device*/) const noexcept override {}
+  c10::DeviceIndex deviceCount() const noexcept override { return 2; }
+  c10::Device getDevice() const override { return {fake, current_device}; }
+  c10::Device exchangeDevice(c10::Device device) const override {
+    return {fake, std::exchange(current_device, device.index())};
+  }
+  void setDevice(c10::Device device) const override { current_device = device.index(); }
+  void uncheckedSetDevice(c10::Device device) const noexcept override {
+    current_device = device.index();
+  }
   c10::Stream getStream(c10::Device /*device*/) const override { return stream(current_stream); }
   c10::Stream getNewStream(c10::Device /*device*/, int /*priority*/) const override {
     return stream(1);
@@ -92,9 +106,11 @@ struct Backend : c10::impl::DeviceGuardImplInterface {
   void record(void** event, const c10::Stream& on, c10::DeviceIndex /*index*/,
               c10::EventFlag /*flag*/) const override {
     const std::lock_guard lock(machine.mutex);
+    visit_the_device();
     *event = new std::size_t(on.id() == 1 ? machine.done + machine.waiting.size() : 0);
   }
   void destroyEvent(void* event, c10::DeviceIndex /*index*/) const noexcept override {
+    visit_the_device();
     delete &position(event);
   }
   bool queryEvent(void* event) const override {
@@ -103,6 +119,7 @@ struct Backend : c10::impl::DeviceGuardImplInterface {
   }
   void block(void* event, const c10::Stream& waiter) const override {
     const std::lock_guard lock(machine.mutex);
+    visit_the_device();
     if (waiter.id() == 0) machine.run_up_to(position(event));
   }
   void synchronizeEvent(void* event) const override {

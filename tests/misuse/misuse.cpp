@@ -1,6 +1,7 @@
 // Each case must fail to compile with the error beside it. With no case chosen, the file compiles.
 
 #include <hodcart/pool.hpp>
+#include <hodcart/torch_dataset.hpp>
 
 namespace {
 
@@ -32,5 +33,7 @@ void misuse([[maybe_unused]] hodcart::Pool& pool, [[maybe_unused]] const at::Ten
   const hodcart::Message copy = message;
 #elif defined(ASSIGNED_ELEMENT)      // discards qualifiers|no viable overloaded|no match for
   value["key"] = 1;
+#elif defined(TEXT_FROM_TORCH)       // carries only tensors and numbers
+  hodcart::detail::members_of(std::pair(tensor, std::string("a name")));
 #endif
 }

@@ -1,5 +1,5 @@
 add_library(misuse OBJECT misuse/misuse.cpp)
-target_link_libraries(misuse PRIVATE hodcart::pool)
+target_link_libraries(misuse PRIVATE hodcart::loader)
 hodcart_compile_options(misuse)
 hodcart_build_quickly(misuse)
 add_dependencies(hodcart_tests misuse)

@@ -134,10 +134,16 @@ def test_ranks_agree_and_resume_on_another_number_of_them(sample, data, tmp_path
         )
         return [torch.load(tmp_path / f"{name}{rank}.pt") for rank in range(ranks)]
 
-    [alone] = train(1, "alone", "--batch-size", 100)
-    first, second = train(2, "pair", "--batch-size", 50)
+    [alone] = train(1, "alone", "--batch-size", 100, "--no-batch-norm")
+    first, second = train(2, "pair", "--batch-size", 50, "--no-batch-norm")
     torch.testing.assert_close(first["model"], second["model"], rtol=0, atol=0)
     torch.testing.assert_close(first["model"], alone["model"], rtol=0, atol=1e-4)
+
+    # 1,001 examples would leave a last step of one row and none.
+    first, second = train(2, "normed", "--batch-size", 10)
+    assert [len(report["seen"][-1]) for report in (first, second)] == [6, 5]
+    assert first["model"]["norm.running_var"].isfinite().all()
+    torch.testing.assert_close(first["model"], second["model"], rtol=0, atol=0)
 
     reports = train(2, "before", "--stop-after", 3) + train(
         3, "after", "--resume", "--batch-size", 7
@@ -185,3 +191,35 @@ def test_the_classifier_learns_a_folder_and_previews_it(sample, tmp_path):
     grid = Image.open(tmp_path / "grid.png")
     assert grid.size == (104, 104)
     assert max(grid.getpixel((18, 18))[:2]) > 150 > grid.getpixel((18, 18))[2]
+
+
+def test_actors_feed_a_learner(sample):
+    assert accuracy(run(sample("actors"))) > 80
+
+
+def test_a_killed_language_model_resumes_to_the_same_bits(sample, tmp_path):
+    random = np.random.default_rng(0)
+    for name, words in [
+        ("prose", ["the cat", "a dog", "ran"]),
+        ("code", ["x = 1", "return", "def"]),
+    ]:
+        (tmp_path / name).mkdir()
+        for i in range(60):
+            (tmp_path / name / f"{i}.txt").write_text(" ".join(random.choice(words, 5 + i)))
+
+    def trainer(name, *args):
+        corpora = "--prose", tmp_path / "prose", "--code", tmp_path / "code"
+        options = "--steps", 120, "--batch-size", 4, "--checkpoint", tmp_path / name
+        return sample("language_model", *corpora, *options, *args)
+
+    losses = re.findall(r"loss (\S+), bigram entropy (\S+)", run(trainer("whole.pt")).stdout)
+    assert len(losses) == 2
+    assert all(float(loss) < float(entropy) for loss, entropy in losses)
+
+    with subprocess.Popen(trainer("cut.pt", "--every", 3), stdout=subprocess.DEVNULL) as process:
+        wait_for((tmp_path / "cut.pt").exists)
+        process.kill()
+    assert torch.load(tmp_path / "cut.pt")["position"]["next"] < 4 * 120
+    run(trainer("cut.pt", "--resume"))
+    whole, resumed = (torch.load(tmp_path / name)["model"] for name in ["whole.pt", "cut.pt"])
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)

@@ -2,57 +2,84 @@
 
 #include <map>
 
-#include "row.hpp"
-#include "workshop.hpp"
+#include "batch_context.hpp"
+#include "row_claims.hpp"
 
 namespace hodcart::detail {
 
 /// One batch in the making. Jobs on the pool, its helpers, claim runs of rows until none are left,
 /// and the one that finishes the last row stacks them. One reading thread owns it.
+///
+/// batch_work.cpp is the reader's side, and batch_filling.cpp the helpers'.
 class BatchWork {
  public:
-  /// Starts the helpers.
-  BatchWork(Workshop& shop, const Step& step);
+  /// Starts the helpers. What goes wrong here is thrown when the batch is due.
+  BatchWork(BatchContext& context, std::shared_ptr<const EpochPlan> plan, const Step& step);
   BatchWork(const BatchWork&) = delete;
   BatchWork& operator=(const BatchWork&) = delete;
   /// Waits for the rows that are being filled.
   ~BatchWork();
 
-  [[nodiscard]] const Step& step() const { return batch_->step; }
-  [[nodiscard]] bool is_ready() const { return !helpers_.empty() && helpers_.front().ready(); }
+  [[nodiscard]] const std::shared_ptr<const EpochPlan>& plan() const { return plan_; }
+  [[nodiscard]] const Step& step() const { return step_; }
+  [[nodiscard]] bool is_ready() const {
+    return is_awaited_ || (!helpers_.empty() && helpers_.front().ready());
+  }
   /// Asks the helpers to stop after their current rows.
   void cancel() { is_cancelled_.store(true, std::memory_order_relaxed); }
 
+  /// Starts the copy to a device early, if the batch is finished.
+  void send_ahead() noexcept;
   /// Blocks for the batch and applies the error policy. `skipped` counts over a pass. Call it once.
   Batch deliver(std::int64_t& skipped);
 
  private:
+  struct Helper;
+
+  Future<void> submit_helper();
   void start_helpers();
+  void end_helpers() noexcept;
   void wait();
-  void help() noexcept;
-  std::int64_t fill_rows(Clock::time_point started);
-  void fill_run(RowFiller& filler, std::int64_t first, std::int64_t count, Clock::time_point start);
-  void finish();
+  void send();
   [[nodiscard]] ExampleError error_for(const SkippedExample& example, std::string_view more) const;
 
-  Workshop& shop_;
-  const EpochOrder order_;
-  const std::int64_t rows_;
-  std::shared_ptr<BatchData> batch_;
-  c10::SmallVector<c10::Storage, 4> buffers_;  // Null for the fields that vary.
-  c10::SmallVector<Future<void>, 4> helpers_;
+  void help() noexcept;
+  [[nodiscard]] bool is_stopped() const;
+  std::int64_t fill_rows(Clock::time_point started);
+  bool fill_at_once(Helper& helper, RowRun run);
+  std::int64_t fill_each(Helper& helper, RowRun run, Clock::time_point start);
+  void call_more_helpers();
+  void note_failure(std::int64_t row, const std::exception_ptr& cause, std::string name = {});
+  void make_whole();
+  void finish();
+
+  BatchContext& context_;
+  const std::shared_ptr<const EpochPlan> plan_;
+  const Step step_;
+  std::exception_ptr unplanned_;  // Why it has no rows.
+  StepRows rows_;
+  const std::int64_t row_count_;
+  const std::shared_ptr<BatchData> batch_ = std::make_shared<BatchData>();
+  std::vector<FieldMemory> memory_;
   std::int64_t helper_count_ = 1;
 
-  std::atomic<std::int64_t> claimed_ = 0;
+  // The reader's.
+  c10::SmallVector<Future<void>, 4> helpers_;
+  bool is_awaited_ = false;
+  DeviceCopier::Arrival arrival_;
+
+  RowClaims claims_;
   std::atomic<std::int64_t> filled_ = 0;
   std::atomic<bool> is_cancelled_ = false;
+  std::atomic<bool> has_called_more_ = false;
 
-  // Helpers write these, and the reader looks once all have ended.
+  // Helpers write these, under the lock while there may be several. The reader looks once all have
+  // ended.
+  Mutex mutex_;
+  std::vector<Future<void>> late_helpers_;
+  std::map<std::int64_t, SkippedExample> failures_;  // By row.
+  std::exception_ptr broken_;                        // A failure that is no example's.
   bool is_finished_ = false;
-  DeviceCopier::Arrival arrival_;
-  std::mutex mutex_;
-  std::map<std::int64_t, SkippedExample> failed_rows_;  // Guarded by mutex_, as is broken_.
-  std::exception_ptr broken_;                           // A failure that is no example's.
 };
 
 }  // namespace hodcart::detail

@@ -1,43 +1,64 @@
 #include "buffers.hpp"
 
+#include <atomic>
 #include <hodcart/detail/tensor_parts.hpp>
 
 namespace hodcart::detail {
 
-struct BufferPool::Loan {
-  ~Loan() {
-    const std::shared_ptr<Shelf> home = shelf.lock();
-    if (!home) return;
-    // Never waiting keeps this safe in the child of a fork, where a lock may be held for ever.
-    constexpr int attempts = 1000;
-    std::unique_lock lock(home->mutex, std::defer_lock);
-    for (int attempt = 0; attempt < attempts && !lock.try_lock(); ++attempt) sched_yield();
-    if (lock && home->free.size() < home->free.capacity()) home->free.push_back(std::move(buffer));
-  }
-
-  c10::Storage buffer;
-  std::weak_ptr<Shelf> shelf;
+struct BufferPool::Buffer {
+  c10::Storage memory;
+  std::weak_ptr<FreeBuffers> home;
 };
 
-BufferPool::BufferPool(std::size_t most_kept, c10::Allocator* pinned) : pinned_(pinned) {
-  shelf_->free.reserve(most_kept);
-}
+/// Whoever empties a slot owns what was in it.
+class BufferPool::FreeBuffers {
+ public:
+  explicit FreeBuffers(std::size_t slots) : slots_(slots) {}
+  FreeBuffers(const FreeBuffers&) = delete;
+  FreeBuffers& operator=(const FreeBuffers&) = delete;
+  ~FreeBuffers() {
+    for (const Slot& slot : slots_) delete slot.load();
+  }
+
+  std::unique_ptr<Buffer> take(std::size_t bytes) {
+    for (Slot& slot : slots_) {
+      if (slot.load(std::memory_order_relaxed) == nullptr) continue;
+      std::unique_ptr<Buffer> buffer(slot.exchange(nullptr));
+      if (buffer && buffer->memory.nbytes() == bytes) return buffer;
+      if (buffer) put(std::move(buffer));
+    }
+    return nullptr;
+  }
+
+  /// When all are full it replaces each in turn, so that sizes that nobody asks for leave.
+  void put(std::unique_ptr<Buffer> buffer) noexcept {
+    for (Slot& slot : slots_) {
+      if (slot.load(std::memory_order_relaxed) == nullptr)
+        buffer.reset(slot.exchange(buffer.release()));
+      if (!buffer) return;
+    }
+    delete slots_[evictions_.fetch_add(1) % slots_.size()].exchange(buffer.release());
+  }
+
+ private:
+  using Slot = std::atomic<Buffer*>;
+  std::vector<Slot> slots_;
+  std::atomic<std::size_t> evictions_ = 0;
+};
+
+BufferPool::BufferPool(std::size_t most_kept) : free_(std::make_shared<FreeBuffers>(most_kept)) {}
 
 c10::Storage BufferPool::take(std::size_t bytes, std::size_t room) const {
   if (bytes == 0) return allocate_storage(0);
-  if (pinned_ != nullptr) return c10::Storage(c10::Storage::use_byte_size_t(), bytes, pinned_);
-
-  c10::Storage buffer;
-  if (const std::lock_guard lock(shelf_->mutex); !shelf_->free.empty()) {
-    buffer = std::move(shelf_->free.back());
-    shelf_->free.pop_back();
-  }
-  if (!buffer || buffer.nbytes() < bytes) buffer = allocate_storage(std::max(bytes, room));
-  void* data = buffer.mutable_data();
-  c10::DataPtr pointer(
-      data, new Loan{std::move(buffer), shelf_},
-      [](void* loan) { delete static_cast<Loan*>(loan); }, at::kCPU);
-  return c10::Storage(c10::Storage::use_byte_size_t(), bytes, std::move(pointer));
+  std::unique_ptr<Buffer> buffer = free_->take(room);
+  if (!buffer) buffer = std::make_unique<Buffer>(Buffer{allocate_storage(room), free_});
+  const auto give_back = [](void* context) {
+    std::unique_ptr<Buffer> unused(static_cast<Buffer*>(context));
+    if (const std::shared_ptr<FreeBuffers> home = unused->home.lock()) home->put(std::move(unused));
+  };
+  void* data = buffer->memory.mutable_data();
+  return {c10::Storage::use_byte_size_t(), bytes,
+          c10::DataPtr(data, buffer.release(), give_back, at::kCPU)};
 }
 
 }  // namespace hodcart::detail

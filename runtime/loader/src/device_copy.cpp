@@ -2,9 +2,12 @@
 
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/core/InferenceMode.h>
 #include <c10/core/StreamGuard.h>
 
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/tensor_parts.hpp>
 
 namespace hodcart::detail {
 namespace {
@@ -31,12 +34,13 @@ c10::Stream side_stream(c10::Device device) {
   return backend.getNewStream(device);
 }
 
-template <class Data, class Visit>
-void for_each_payload(Data& batch, Visit visit) {
-  for (auto& field : batch.fields) {
-    if (field.stacked.defined()) visit(field.stacked);
-    for (auto& row : field.rows) visit(row);
-  }
+// A backend's calls for an event go to its device, and then set the one that they found. Setting
+// device 0 makes a context there, on every rank. A guard's own way back makes none.
+std::shared_ptr<c10::Event> new_event(c10::Device device) {
+  return {new c10::Event(device.type()), [device](c10::Event* event) {
+            const c10::DeviceGuard on_device(device);
+            delete event;
+          }};
 }
 
 }  // namespace
@@ -46,10 +50,25 @@ c10::Allocator* pinned_allocator() {
   return at::globalContext().getPinnedMemoryAllocator();
 }
 
+void pin(BatchData& batch, c10::Allocator* pinned) {
+  const c10::InferenceMode ordinary_tensors(false);
+  batch.for_each_payload([&](at::Tensor& tensor) {
+    if (!tensor.is_cpu() || tensor.layout() != at::kStrided || tensor.numel() == 0 ||
+        tensor.storage().allocator() == pinned) {
+      return;
+    }
+    if (!tensor.is_non_overlapping_and_dense()) tensor = tensor.contiguous();
+    tensor = view_of(c10::Storage(c10::Storage::use_byte_size_t(), tensor.nbytes(), pinned),
+                     tensor.scalar_type(), tensor.sizes(), tensor.strides(), 0)
+                 .copy_(tensor);
+  });
+}
+
 DeviceCopier::DeviceCopier(c10::Device device) : stream_(side_stream(device)) {}
 
 DeviceCopier::~DeviceCopier() {
   try {
+    const c10::DeviceGuard on_device(stream_.device());
     for (const Transfer& transfer : under_way_) transfer.arrival->synchronize();
   } catch (const std::exception& error) {
     std::fprintf(stderr, "hodcart: a copy to the device did not end: %s\n", error.what());
@@ -57,11 +76,12 @@ DeviceCopier::~DeviceCopier() {
 }
 
 DeviceCopier::Arrival DeviceCopier::start(BatchData& batch) {
+  const c10::InferenceMode ordinary_tensors(false);
   const c10::StreamGuard on_side_stream(stream_);
-  const auto arrival = std::make_shared<c10::Event>(stream_.device_type());
+  const auto arrival = new_event(stream_.device());
   std::list<Transfer> started{{arrival, {}}};
   try {
-    for_each_payload(batch, [&](at::Tensor& tensor) {
+    batch.for_each_payload([&](at::Tensor& tensor) {
       started.front().sources.push_back(tensor);
       tensor = tensor.to(stream_.device(), tensor.scalar_type(), /*non_blocking=*/true);
     });
@@ -70,19 +90,20 @@ DeviceCopier::Arrival DeviceCopier::start(BatchData& batch) {
     stream_.synchronize();  // The sources are about to be freed.
     throw;
   }
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   under_way_.splice(under_way_.end(), started);
   under_way_.remove_if([](const Transfer& transfer) { return transfer.arrival->query(); });
   return arrival;
 }
 
-void DeviceCopier::receive(const BatchData& batch, const c10::Event& arrival) const {
+void DeviceCopier::receive(BatchData& batch, const c10::Event& arrival) const {
+  const c10::DeviceGuard on_device(stream_.device());
   const c10::impl::VirtualGuardImpl backend(stream_.device_type());
   const c10::Stream reader = backend.getStream(stream_.device());
   arrival.block(reader);
   // The memory came from the side stream, whose allocator would reuse it while the reader's kernels
   // are still queued.
-  for_each_payload(batch, [&](const at::Tensor& tensor) {
+  batch.for_each_payload([&](const at::Tensor& tensor) {
     backend.recordDataPtrOnStream(tensor.storage().data_ptr(), reader);
   });
 }

@@ -3,8 +3,8 @@
 #include <c10/core/Event.h>
 #include <c10/core/Stream.h>
 
+#include <hodcart/detail/mutex.hpp>
 #include <list>
-#include <mutex>
 
 #include "batch_data.hpp"
 
@@ -13,7 +13,13 @@ namespace hodcart::detail {
 /// The accelerator's page-locked allocator. Throws Error if this machine has no accelerator.
 c10::Allocator* pinned_allocator();
 
-/// Copies batches to an accelerator on a stream of its own. Any thread may use it.
+/// Copies those of the batch's tensors that did not come from that allocator.
+void pin(BatchData& batch, c10::Allocator* pinned);
+
+/// Copies batches to an accelerator on a stream of its own.
+///
+/// Only readers call this file, and only from inside the loader. A worker's call could come at any
+/// time, and would break a CUDA graph that the loop's body is capturing.
 class DeviceCopier {
  public:
   using Arrival = std::shared_ptr<const c10::Event>;
@@ -28,7 +34,7 @@ class DeviceCopier {
   /// Replaces the batch's tensors with ones on the device, without waiting for their data.
   Arrival start(BatchData& batch);
   /// Makes the calling thread's stream, but not the thread, wait for that data.
-  void receive(const BatchData& batch, const c10::Event& arrival) const;
+  void receive(BatchData& batch, const c10::Event& arrival) const;
 
  private:
   struct Transfer {
@@ -37,8 +43,8 @@ class DeviceCopier {
   };
 
   c10::Stream stream_;
-  std::mutex mutex_;
-  std::list<Transfer> under_way_;  // Guarded by mutex_.
+  Mutex mutex_;
+  std::list<Transfer> under_way_ HODCART_GUARDED_BY(mutex_);
 };
 
 }  // namespace hodcart::detail

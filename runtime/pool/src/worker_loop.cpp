@@ -69,14 +69,16 @@ enum : unsigned { bound_queue, added_queue, own_list, outside_list, other_list, 
 
 // It starts after the queue that it last took from, so that none starves another.
 bool Scheduler::take(Worker& worker, Found& found) {
-  if (!(found.promise = background_.take_if_due())) [[likely]] {
+  found.promise = background_.take_if_due();
+  if (!found.promise) [[likely]] {
     for (unsigned left = queue_count, queue = worker.next_queue; left > 0; --left) {
       const bool is_taken = take_from(queue, worker, found);
       if (++queue == queue_count) queue = 0;
       if (is_taken) return worker.next_queue = queue, true;
     }
     for (const auto& victim : workers_) {
-      if ((found.promise = victim->submitted.pop())) return true;
+      found.promise = victim->submitted.pop();
+      if (found.promise) return true;
     }
     found.promise = background_.take();
   }

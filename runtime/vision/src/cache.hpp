@@ -2,7 +2,7 @@
 
 #include <atomic>
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <mutex>
+#include <hodcart/detail/fork_safe_mutex.hpp>
 #include <optional>
 
 #include "picture.hpp"
@@ -50,7 +50,7 @@ class PictureCache {
   }
 
   std::vector<std::atomic<std::size_t>> digests_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   std::int64_t left_;  // Guarded by mutex_, as are the maps.
   boost::unordered_flat_map<std::int64_t, Header> headers_;
   boost::unordered_flat_map<std::pair<std::int64_t, int>, Pixels> pixels_;

@@ -51,7 +51,7 @@ detail::ImageIndex index_folder(const fs::path& root) try {
   const std::string shown = printable(root.native());
   if (root.native().find('\0') != std::string::npos) fail(shown, ": its name has a NUL character");
   if (!fs::is_directory(root)) fail(shown, ": there is no such folder; it should hold ", expected);
-  detail::ImageIndex index{.classes = list(root).folders};
+  detail::ImageIndex index{.classes = list(root).folders, .root = fs::absolute(root)};
   if (index.classes.empty()) fail(shown, ": it has no classes; it should hold ", expected);
 
   std::vector<fs::path> above{fs::canonical(root)};

@@ -1,6 +1,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/container_hash/hash.hpp>
 #include <hodcart/detail/descriptor.hpp>
+#include <hodcart/detail/row_access.hpp>
 
 #include "cache.hpp"
 #include "image_index.hpp"
@@ -37,13 +38,33 @@ const detail::ImageEntry& entry_at(const detail::ImageIndex& images, std::int64_
   return images.entries[index];
 }
 
+std::string fingerprint_of(const detail::ImageIndex& images) {
+  std::vector<std::string> homes;
+  homes.reserve(images.homes.size());
+  for (const std::filesystem::path& home : images.homes) {
+    homes.push_back(images.has_shards ? home.filename() : home.lexically_relative(images.root));
+  }
+  std::string listing;
+  for (const detail::ImageEntry& entry : images.entries) {
+    listing.append(homes[entry.home]).append(1, '/').append(entry.name).append(1, '\0');
+    listing.append(std::to_string(entry.label)).append(1, '\0');
+    if (listing.size() > 4096) listing = detail::digest_of(listing);
+  }
+  return detail::concat(images.entries.size(), " pictures ", detail::digest_of(listing));
+}
+
 }  // namespace
 
 ImageDataset::ImageDataset(const ImageOptions& options, detail::ImageIndex index)
     : index_(std::make_shared<const detail::ImageIndex>(std::move(index))),
       options_(options),
+      fingerprint_(fingerprint_of(*index_)),
       cache_(std::make_shared<detail::PictureCache>(options.cache_bytes, index_->entries.size())) {
   (void)image_field(options);
+}
+
+bool ImageDataset::is_constant() const {
+  return typeid(*this) == typeid(ImageFolder) || typeid(*this) == typeid(ImageShards);
 }
 
 std::int64_t ImageDataset::size() const { return std::ssize(index_->entries); }
@@ -60,9 +81,12 @@ std::filesystem::path ImageDataset::path(std::int64_t index) const {
 }
 
 void ImageDataset::fill(Row& row) const {
+  // A class that derives from this one may have other fields, and calls this from its own `fill`.
+  if (is_constant() && !detail::RowAccess::is_for(row, *this))
+    return row.fill_from(*this, row.index());
   const std::int64_t index = row.index();
   const detail::ImageEntry& entry = entry_at(*index_, index);
-  row.span<std::int64_t>(1)[0] = entry.label;
+  std::ranges::fill(row.span<std::int64_t>(1), entry.label);
 
   std::string bytes;
   std::size_t digest = 0;

@@ -20,6 +20,7 @@ struct ImageIndex {
   std::vector<std::filesystem::path> homes{};  // Absolute, so that a chdir does no harm.
   std::vector<ImageEntry> entries{};
   std::vector<std::string> classes{};
+  std::filesystem::path root{};  // Of the folders.
 };
 
 /// torchvision's list, in any letter case. Those that cannot be decoded are in it too, so that they

@@ -67,9 +67,15 @@ void decode_image(std::string_view bytes, const ImageOptions& options, Row& row,
 
 void detail::fill_square(const Header& header, const PixelSource& source,
                          const ImageOptions& options, Row& row, std::size_t field) {
-  void* square = options.dtype == at::kByte
-                     ? static_cast<void*>(row.span<std::uint8_t>(field).data())
-                     : row.span<float>(field).data();
+  const auto square_of = [&](auto elements) -> void* {
+    if (std::ssize(elements) != 3LL * options.size * options.size) {
+      fail("field ", field,
+           " does not fit these options: make it with hodcart::image_field(options)");
+    }
+    return elements.data();
+  };
+  void* square = options.dtype == at::kByte ? square_of(row.uninitialized_span<std::uint8_t>(field))
+                                            : square_of(row.uninitialized_span<float>(field));
   const CropPlan plan = plan_crop(header, options, row.random());
   const Filter x(plan.x, options.size, plan.shrink);
   const Filter y(plan.y, options.size, plan.shrink);

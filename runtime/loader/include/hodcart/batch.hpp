@@ -23,7 +23,7 @@ class Batch {
   /// A ragged field's tensors.
   [[nodiscard]] std::vector<at::Tensor> list(std::string_view field) const;
 
-  /// The number of rows. It can be 0, on a rank's last step or when every row was skipped.
+  /// The number of rows. It is 0 if too few examples were left for this rank, or all were skipped.
   [[nodiscard]] std::int64_t size() const;
   /// The dataset's index for each row.
   [[nodiscard]] std::vector<std::int64_t> indices() const;

@@ -1,115 +1,116 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
-
-#include <hodcart/error.hpp>
-#include <hodcart/random.hpp>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <hodcart/containers.hpp>
+#include <hodcart/row.hpp>
 
 namespace hodcart {
 
-/// Whether a field has the same size in every example.
-enum class Extent {
-  fixed,
-  padded,  ///< The first size varies. A batch is padded to its longest row and has the lengths.
-  ragged,  ///< The first size varies, as may any that is -1. A batch has a tensor for each row.
-};
-
-/// One tensor of an example.
-struct Field {
-  std::string name{};
-  at::ScalarType dtype = at::kFloat;
-  /// Without the batch dimension. Unless the extent is fixed, the first size is a maximum, or -1
-  /// for none.
-  std::vector<std::int64_t> shape{};
-  Extent extent = Extent::fixed;
-  /// What follows the end of a padded row.
-  double padding = 0;
-  /// For a fixed field of shape [C, H, W]: store it as H, W, C.
-  bool channels_last = false;
-};
-
 namespace detail {
 
-class RowFiller;
+class EndlessOrder;
 
-struct RowField {
-  void* data = nullptr;  // Null until a field that varies has been given its size.
-  std::size_t count = 0;
-  at::ScalarType dtype = at::kFloat;
-  bool is_taken = false;
+/// No two datasets of a process have the same, copies included.
+class DatasetId {
+ public:
+  DatasetId() noexcept;
+  DatasetId(const DatasetId& /*other*/) noexcept : DatasetId() {}
+  DatasetId& operator=(const DatasetId& other) noexcept;
+
+  std::uint64_t value;
 };
 
 }  // namespace detail
 
-/// One example's place in a batch. It and its spans are valid during `Dataset::fill` only. A field
-/// is named by its place in `Dataset::fields` or, more slowly, by its name; a wrong one throws
-/// Error.
-class Row {
- public:
-  Row(const Row&) = delete;
-  Row& operator=(const Row&) = delete;
-
-  /// Which of the dataset's examples to write.
-  [[nodiscard]] std::int64_t index() const { return index_; }
-  /// This example's own random numbers.
-  [[nodiscard]] Random& random() { return random_; }
-
-  /// The field's elements, in memory order and uninitialised. Throws Error unless T is its dtype.
-  template <class T>
-  [[nodiscard]] std::span<T> span(std::size_t field) {
-    constexpr at::ScalarType dtype = c10::CppTypeToScalarType<std::remove_const_t<T>>::value;
-    if (field >= fields_.size() || fields_[field].dtype != dtype || fields_[field].data == nullptr)
-        [[unlikely]] {
-      check(field, dtype);
-    }
-    fields_[field].is_taken = true;
-    return {static_cast<T*>(fields_[field].data), fields_[field].count};
-  }
-  template <class T>
-  [[nodiscard]] std::span<T> span(std::string_view field) {
-    return span<T>(find(field));
-  }
-
-  /// The same memory as a tensor, to be changed in place.
-  [[nodiscard]] at::Tensor tensor(std::size_t field);
-  [[nodiscard]] at::Tensor tensor(std::string_view field) { return tensor(find(field)); }
-
-  /// Gives a padded or ragged field its first size, or its whole shape. It comes before `span` and
-  /// `tensor`, and discards what they wrote. Throws Error past the field's maximum.
-  void resize(std::size_t field, at::IntArrayRef sizes);
-  void resize(std::string_view field, at::IntArrayRef sizes) { resize(find(field), sizes); }
-
- private:
-  friend class detail::RowFiller;
-
-  Row(detail::RowFiller& filler, std::span<detail::RowField> fields)
-      : filler_(filler), fields_(fields) {}
-  [[nodiscard]] std::size_t find(std::string_view name) const;
-  void check(std::size_t field, std::optional<at::ScalarType> dtype) const;
-
-  detail::RowFiller& filler_;
-  std::span<detail::RowField> fields_;
-  std::int64_t index_ = 0;
-  Random random_{detail::StreamKey()};
-};
-
-/// Examples by index. A loader reads `size` and `fields` once, when it is made.
+/// Examples by index. A loader reads `fields` once, and `size` before each loop. Only the first
+/// three methods are needed. All run on many threads at once.
 class Dataset {
  public:
   virtual ~Dataset() = default;
 
   [[nodiscard]] virtual std::int64_t size() const = 0;
   [[nodiscard]] virtual std::vector<Field> fields() const = 0;
-  /// Writes every element of every field of example `row.index()`, and draws only from
-  /// `row.random()`. It runs on many workers at once, with grad mode off.
+  /// Writes example `row.index()`. It asks for every field, draws only from `row.random()`, and
+  /// runs with grad mode off.
   virtual void fill(Row& row) const = 0;
-  /// A hint that this worker will soon fill that example, for `__builtin_prefetch`. `fill` must
-  /// not rely on it.
+
+  /// A hint that this worker will soon fill that example, for `__builtin_prefetch`.
   virtual void expect(std::int64_t /*index*/) const noexcept {}
+  /// Writes every element of several examples, as `fill` would, or returns false. After that, or
+  /// an exception, they go through `fill`.
+  virtual bool fill_rows(const Rows& /*rows*/) const { return false; }
+
+  /// Whether its size and examples never change, so that a loader may fill ahead between loops.
+  [[nodiscard]] virtual bool is_constant() const { return false; }
+  /// What it is made of, but not where that lies. A position refuses a dataset that differs.
+  [[nodiscard]] virtual std::string fingerprint() const { return {}; }
+  /// What an error calls the example, such as its file's name.
+  [[nodiscard]] virtual std::string name_of(std::int64_t /*index*/) const { return {}; }
+
+  /// For `max_tokens` and `packed`: an example's length, without reading it.
+  [[nodiscard]] virtual bool has_lengths() const { return false; }
+  [[nodiscard]] virtual std::int64_t length(std::int64_t index, std::int64_t epoch) const;
+  /// For `packed`: as `fill`, but each field of the example's length gets only the elements from
+  /// `begin` to `end`. If it cannot, it writes nothing and returns false.
+  virtual bool fill_range(Row& /*row*/, std::int64_t /*begin*/, std::int64_t /*end*/) const {
+    return false;
+  }
+
+  /// Whether an index means another example in each epoch, as in a `mix`.
+  [[nodiscard]] virtual bool changes_with_epoch() const { return false; }
+  /// Not null if it is a `mix`, example for example.
+  [[nodiscard]] virtual const detail::EndlessOrder* sequence() const { return nullptr; }
+
+  /// For a dataset whose examples depend on their batch, as those of `from_torch` may. A loader
+  /// then calls `make_batch` in place of `fill`, by default on the reading thread. It gives a new
+  /// tensor for each field, with a row for each index.
+  [[nodiscard]] virtual bool makes_batches() const { return false; }
+  [[nodiscard]] virtual Dict make_batch(std::span<const std::int64_t> indices) const;
+
+ private:
+  friend struct detail::RowAccess;
+  detail::DatasetId id_;
+};
+
+/// A base for a dataset over one other. It passes every ability on, through `inner_index`.
+class DatasetWrapper : public Dataset {
+ public:
+  /// What the derived class does. One that may `change` examples passes on nothing that would go
+  /// around its own `fill`, and is not constant unless it says so. One that only does `select`
+  /// overrides neither `fields` nor `fill`.
+  enum class Role { change, select };
+
+  explicit DatasetWrapper(std::shared_ptr<const Dataset> inner, Role role = Role::change);
+
+  [[nodiscard]] std::int64_t size() const override { return inner_->size(); }
+  [[nodiscard]] std::vector<Field> fields() const override { return inner_->fields(); }
+  void fill(Row& row) const override;
+
+  void expect(std::int64_t index) const noexcept override { inner_->expect(inner_index(index)); }
+  bool fill_rows(const Rows& rows) const override;
+  [[nodiscard]] bool is_constant() const override { return selects_ && inner_->is_constant(); }
+  [[nodiscard]] std::string fingerprint() const override { return inner_->fingerprint(); }
+  [[nodiscard]] std::string name_of(std::int64_t index) const override;
+  [[nodiscard]] bool has_lengths() const override { return inner_->has_lengths(); }
+  [[nodiscard]] std::int64_t length(std::int64_t index, std::int64_t epoch) const override;
+  bool fill_range(Row& row, std::int64_t begin, std::int64_t end) const override;
+  [[nodiscard]] bool changes_with_epoch() const override { return inner_->changes_with_epoch(); }
+  [[nodiscard]] const detail::EndlessOrder* sequence() const override { return inner_->sequence(); }
+  [[nodiscard]] bool makes_batches() const override { return selects_ && inner_->makes_batches(); }
+  [[nodiscard]] Dict make_batch(std::span<const std::int64_t> indices) const override;
+
+ protected:
+  [[nodiscard]] const Dataset& inner() const { return *inner_; }
+  /// The inner example behind one of this dataset's.
+  [[nodiscard]] virtual std::int64_t inner_index(std::int64_t index) const noexcept {
+    return index;
+  }
+
+ private:
+  [[nodiscard]] std::int64_t checked_inner_index(std::int64_t index) const;
+  [[nodiscard]] std::vector<std::int64_t> inner_indices(std::span<const std::int64_t> own) const;
+
+  std::shared_ptr<const Dataset> inner_;
+  bool selects_;
 };
 
 }  // namespace hodcart

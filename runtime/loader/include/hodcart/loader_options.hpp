@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <hodcart/sampler.hpp>
+#include <hodcart/shard.hpp>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +14,7 @@
 
 namespace hodcart {
 
+class Dict;
 class Pool;
 int available_cpus();
 
@@ -22,14 +25,16 @@ enum class Order {
   block_shuffled,    ///< Runs of neighbours in a random order, shuffled a few runs at a time.
 };
 
-/// This process's part of the work.
-struct Shard {
-  int rank = 0;
-  int world_size = 1;
+/// An `int` that knows whether it was given. If not, it is the number of CPUs.
+class WorkerCount {
+ public:
+  WorkerCount() = default;
+  WorkerCount(int count) : count_(count) {}
+  operator int() const { return count_ ? *count_ : available_cpus(); }
+  [[nodiscard]] bool is_given() const { return count_.has_value(); }
 
-  /// What torchrun, mpirun or srun set, in that order; rank 0 of 1 under none of them. Throws Error
-  /// if their variables are incomplete or wrong.
-  static Shard from_env();
+ private:
+  std::optional<int> count_;
 };
 
 /// What happens when `Dataset::fill` throws.
@@ -40,6 +45,8 @@ struct SkippedExample {
   std::int64_t index = 0;
   std::string message{};
   std::exception_ptr cause{};
+  /// What its source calls it, where that is more than `index`.
+  std::string name{};
 };
 
 struct LoaderOptions {
@@ -47,17 +54,20 @@ struct LoaderOptions {
   std::int64_t batch_size = 1;
   Order order = Order::sequential;
   std::uint64_t seed = 0;
-  /// With 0, batches are filled on the thread that reads them.
-  int workers = available_cpus();
+  /// With 0, batches are filled on the thread that reads them. That is the default for
+  /// `from_torch`.
+  WorkerCount workers{};
   bool drop_last = false;
-  Shard shard{};
+  /// Under a launcher with several ranks, a random order needs one.
+  Shard shard{.is_chosen = false};
 
   /// A pool to run on, whose workers then replace `workers`. The loader only submits to it.
   std::shared_ptr<Pool> pool{};
   /// Batches in the making beyond the one being read. By default, enough to keep the workers busy.
   std::optional<int> prefetch{};
-  /// Turn it off for a dataset that you change between epochs.
-  bool prefetch_next_epoch = true;
+  /// Promises that the dataset, the sampler and the transform do not change between loops, so that
+  /// prefetching may go on there.
+  bool prefetch_next_epoch = false;
 
   /// For `with_replacement`: each example's relative chance.
   std::vector<double> weights{};
@@ -76,6 +86,17 @@ struct LoaderOptions {
   bool pin_memory = false;
   /// An accelerator here gets each batch, from pinned memory, on a side stream.
   c10::Device device = c10::kCPU;
+
+  /// Chooses the batches, in place of `order` and `batch_size`.
+  Sampler sampler{};
+  /// Where a sampler's batches do not divide among the ranks, the spare ranks get empty ones.
+  bool allow_empty_batches = false;
+  /// Groups examples of like length into batches of at most `batch_size` rows, whose rows times
+  /// their longest length is at most this. The dataset must have lengths.
+  std::optional<std::int64_t> max_tokens{};
+  /// Changes, adds or removes a batch's tensors, on a worker, before any copy to a device. A ragged
+  /// field is a List, and a padded one's lengths are under "NAME.lengths".
+  std::function<void(Dict& tensors, Random& random)> transform{};
 };
 
 }  // namespace hodcart

@@ -10,6 +10,8 @@ struct ParallelBatchLoaderOptions {
   /// With 0, batches are filled on the calling thread.
   int threads = available_cpus();
   std::uint64_t seed = 0;
+  /// For both modes. Under a launcher with several ranks, `training` needs one.
+  Shard shard{.is_chosen = false};
 };
 
 /// Torch7's class of this name, over two loaders that share a pool. Training draws with
@@ -24,7 +26,8 @@ class ParallelBatchLoader {
   ParallelBatchLoader& operator=(ParallelBatchLoader&&) noexcept;
   ~ParallelBatchLoader();
 
-  /// Each sets the mode and goes back to the first batch.
+  /// Each sets the mode and goes back to the first batch. From then until the next batch is asked
+  /// for, and after an epoch's last batch, no example is being filled.
   void training();
   void evaluate();
   [[nodiscard]] bool is_training() const;

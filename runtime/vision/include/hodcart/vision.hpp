@@ -62,6 +62,9 @@ class ImageDataset : public Dataset {
   [[nodiscard]] std::vector<Field> fields() const override;
   /// Throws Error, naming the file, for a picture that cannot be read.
   void fill(Row& row) const override;
+  /// True unless a class derives from the library's own.
+  [[nodiscard]] bool is_constant() const override;
+  [[nodiscard]] std::string fingerprint() const override { return fingerprint_; }
 
   /// Both throw Error for an index out of range. A picture in a shard is "shard.tar/member".
   [[nodiscard]] std::filesystem::path path(std::int64_t index) const;
@@ -74,6 +77,7 @@ class ImageDataset : public Dataset {
 
  private:
   ImageOptions options_;
+  std::string fingerprint_;
   std::shared_ptr<detail::PictureCache> cache_;
 };
 

@@ -21,37 +21,35 @@ class Pipeline {
   std::deque<std::unique_ptr<BatchWork>> queue;
 };
 
-/// What a Loader and its ranges share.
-class LoaderCore {
+/// What a Loader and its ranges share: the context, and what one pass leaves for the next.
+class LoaderState : public BatchContext {
  public:
-  LoaderCore(std::shared_ptr<const Dataset> dataset, LoaderOptions options)
-      : shop(std::move(dataset), std::move(options)) {}
+  using BatchContext::BatchContext;
 
-  /// The batches that the last pass prefetched, if they begin with `first`. Also sets the epoch
-  /// that is likely to follow: the next or, for a loader that repeats one, the same.
-  Pipeline take_over(const Step& first, std::int64_t& likely_next_epoch);
+  /// The batches that the last pass prefetched, if they begin there. Also sets the epoch that is
+  /// likely to follow: the next or, for a loader that repeats one, the same.
+  Pipeline take_over(const Schedule& schedule, Cursor start, std::int64_t& likely_next_epoch);
   /// Swaps, and so allocates nothing.
   void leave(Pipeline& pipeline);
 
-  Workshop shop;
-
  private:
-  std::mutex mutex_;
-  Pipeline left_;  // Guarded by mutex_, as is last_epoch_.
-  std::int64_t last_epoch_ = -1;
+  Mutex mutex_;
+  Pipeline left_ HODCART_GUARDED_BY(mutex_);
+  std::int64_t last_epoch_ HODCART_GUARDED_BY(mutex_) = -1;
 };
 
-/// One pass over an epoch, from some place on.
+/// One pass over an epoch, from some point on.
 class Pass {
  public:
-  Pass(std::shared_ptr<LoaderCore> core, std::int64_t epoch, std::int64_t start);
+  Pass(std::shared_ptr<LoaderState> loader, std::shared_ptr<const EpochPlan> plan,
+       std::optional<Cursor> start);
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
   ~Pass();
 
   [[nodiscard]] bool is_over() const { return !step_; }
-  /// The batch that is due. Unless `is_over`.
-  [[nodiscard]] const Step& step() const { return *step_; }
+  /// The end of the batch that is due; the start once the pass is over.
+  [[nodiscard]] Cursor step_end() const { return step_ ? step_->end : Cursor(); }
   const Batch& current();
   /// Throws for a failed batch that `current` has not thrown for, but moves on all the same.
   void advance();
@@ -63,9 +61,11 @@ class Pass {
   void resolve();
   void step_forward();
 
-  std::shared_ptr<LoaderCore> core_;
+  std::shared_ptr<LoaderState> loader_;
+  std::shared_ptr<const EpochPlan> plan_;
   std::optional<Step> step_;
   std::int64_t next_epoch_ = 0;
+  bool has_run_out_ = false;  // Of steps to prefetch.
   Pipeline pipeline_;
   std::int64_t skipped_ = 0;
   std::optional<Batch> batch_;

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <tuple>
+
+namespace hodcart {
+
+/// This process's part of the work. `Shard{}` is all of it.
+struct Shard {
+  /// What the innermost of torchrun, mpirun and srun set; rank 0 of 1 under none of them. Throws
+  /// Error if their variables are incomplete, wrong, or at odds in a way that no nesting explains.
+  static Shard from_env();
+
+  /// For `auto [rank, world_size] = shard`.
+  template <std::size_t Index>
+  [[nodiscard]] int get() const {
+    return Index == 0 ? rank : world_size;
+  }
+
+  int rank = 0;
+  int world_size = 1;
+  /// False only in options whose shard was left out.
+  bool is_chosen = true;
+};
+
+}  // namespace hodcart
+
+template <>
+struct std::tuple_size<hodcart::Shard> : std::integral_constant<std::size_t, 2> {};
+template <std::size_t Index>
+struct std::tuple_element<Index, hodcart::Shard> {
+  using type = int;
+};

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <hodcart/pool.hpp>
+
+#include "batch_memory.hpp"
+#include "device_copy.hpp"
+#include "stats.hpp"
+
+namespace hodcart::detail {
+
+/// All that one loader's batches are made with. It outlives the work on them.
+struct BatchContext {
+  /// Throws Error for a bad option or Field.
+  BatchContext(std::shared_ptr<const Dataset> source, LoaderOptions chosen);
+
+  [[nodiscard]] std::shared_ptr<const EpochPlan> plan(std::int64_t epoch) const {
+    return std::make_shared<const EpochPlan>(spec, *dataset, epoch);
+  }
+  /// Whether nothing that a batch depends on can change between loops.
+  [[nodiscard]] bool may_fill_between_loops() const {
+    return options.prefetch_next_epoch ||
+           (dataset->is_constant() && !spec.has_sampler() && !options.transform);
+  }
+
+  const std::shared_ptr<const Dataset> dataset;
+  const ScheduleSpec spec;
+  LoaderOptions options;
+  std::shared_ptr<Pool> pool;
+  int workers = 0;
+  int prefetch = 0;
+  std::optional<BatchMemory> memory;  // Unless the dataset makes its own batches.
+  c10::Allocator* pinned = nullptr;
+  std::optional<DeviceCopier> copier;
+  StatsRecorder stats;
+};
+
+}  // namespace hodcart::detail

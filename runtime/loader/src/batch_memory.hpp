@@ -1,0 +1,30 @@
+#pragma once
+
+#include "batch_data.hpp"
+#include "buffers.hpp"
+#include "row_cursor.hpp"
+
+namespace hodcart::detail {
+
+/// A schema, and the memory that its batches are made of. Any thread may use it.
+class BatchMemory {
+ public:
+  /// `usual_rows` is the size of most batches. Throws Error for a bad Field.
+  BatchMemory(std::vector<Field> fields, std::int64_t usual_rows, std::size_t most_kept);
+
+  [[nodiscard]] const Schema& schema() const { return *schema_; }
+  /// With a `pinned` allocator the fixed fields come from that. It has a cache of its own, and it
+  /// alone knows whether a copy to the device is still reading a block.
+  [[nodiscard]] std::vector<FieldMemory> take(std::int64_t rows,
+                                              c10::Allocator* pinned = nullptr) const;
+  /// Turns filled rows into the batch's tensors, leaving out the `skipped` rows, which are sorted.
+  void stack(std::span<FieldMemory> memory, std::span<const std::int64_t> skipped,
+             BatchData& batch) const;
+
+ private:
+  std::shared_ptr<const Schema> schema_;
+  std::int64_t usual_rows_;
+  std::vector<BufferPool> pools_;
+};
+
+}  // namespace hodcart::detail

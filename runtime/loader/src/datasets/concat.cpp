@@ -1,0 +1,112 @@
+#include <hodcart/datasets.hpp>
+#include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/mutex.hpp>
+#include <list>
+
+#include "sources.hpp"
+
+namespace hodcart {
+namespace detail {
+namespace {
+
+class Concatenation final : public BuiltInDataset {
+ public:
+  explicit Concatenation(std::vector<std::shared_ptr<const Dataset>> datasets)
+      : sources_(std::move(datasets), "concat"), is_constant_(sources_.all(&Dataset::is_constant)) {
+    measure();
+  }
+
+  // A source may have grown or shrunk since the last loop.
+  [[nodiscard]] std::int64_t size() const override {
+    const Starts& known = *starts_.load();
+    for (std::size_t i = 0; i < sources_.count() && !is_constant_; ++i) {
+      if (sources_[i].size() != known[i + 1] - known[i]) return measure();
+    }
+    return known.back();
+  }
+  [[nodiscard]] std::vector<Field> fields() const override { return sources_.fields(); }
+
+  void expect(std::int64_t index) const noexcept override {
+    const Starts& starts = *starts_.load();
+    if (index < 0 || index >= starts.back()) return;
+    const Draw draw = find(starts, index, 0);
+    sources_[draw.source].expect(draw.index);
+  }
+  [[nodiscard]] bool fill_rows(const Rows& rows) const override {
+    if (!RowAccess::is_for(rows, *this)) return false;
+    std::vector<Draw> draws(rows.size());
+    for (std::size_t i = 0; i < draws.size(); ++i)
+      draws[i] = locate(rows.indices()[i], rows.epoch());
+    return sources_.fill_rows(rows, draws, [](const Draw&, std::span<std::int64_t>) {});
+  }
+  bool fill_range(Row& row, std::int64_t begin, std::int64_t end) const override {
+    return RowAccess::is_for(row, *this) &&
+           sources_.fill_range(row, locate(row.index(), row.epoch()), {begin, end});
+  }
+
+  [[nodiscard]] bool is_constant() const override { return is_constant_; }
+  [[nodiscard]] std::string fingerprint() const override {
+    return "concat(" + sources_.fingerprint() + ')';
+  }
+  [[nodiscard]] std::string name_of(std::int64_t index) const override {
+    const Draw draw = locate(index, 0);
+    return sources_[draw.source].name_of(draw.index);
+  }
+  [[nodiscard]] bool has_lengths() const override { return sources_.all(&Dataset::has_lengths); }
+  [[nodiscard]] std::int64_t length(std::int64_t index, std::int64_t epoch) const override {
+    const Draw draw = locate(index, epoch);
+    return sources_[draw.source].length(draw.index, epoch);
+  }
+  [[nodiscard]] bool changes_with_epoch() const override {
+    return sources_.any(&Dataset::changes_with_epoch);
+  }
+
+ private:
+  using Starts = std::vector<std::int64_t>;  // Of each source, and then the size.
+
+  void write(Row& row) const override { sources_.fill(row, locate(row.index(), row.epoch())); }
+
+  // A search with no branch, since shuffled indices would make each one a guess.
+  static Draw find(const Starts& starts, std::int64_t index, std::int64_t epoch) {
+    std::size_t source = 0;
+    for (std::size_t left = starts.size() - 1; left > 1; left -= left / 2) {
+      source += static_cast<std::size_t>(starts[source + left / 2] <= index) * (left / 2);
+    }
+    return {source, index - starts[source], epoch};
+  }
+  [[nodiscard]] Draw locate(std::int64_t index, std::int64_t epoch) const {
+    const Starts& starts = *starts_.load();
+    check_index(index, starts.back());
+    return find(starts, index, epoch);
+  }
+
+  std::int64_t measure() const {  // NOLINT(modernize-use-nodiscard)
+    Starts starts{0};
+    for (std::size_t i = 0; i < sources_.count(); ++i) {
+      const std::int64_t size = sources_[i].size();
+      std::int64_t end = 0;
+      if (size < 0 || __builtin_add_overflow(starts.back(), size, &end)) {
+        fail("concat cannot add source ", i, ", whose size is ", size);
+      }
+      starts.push_back(end);
+    }
+    const Lock lock(mutex_);
+    starts_.store(&all_starts_.emplace_back(std::move(starts)));
+    return all_starts_.back().back();
+  }
+
+  Sources sources_;
+  bool is_constant_;
+  mutable std::atomic<const Starts*> starts_ = nullptr;
+  mutable Mutex mutex_;
+  mutable std::list<Starts> all_starts_ HODCART_GUARDED_BY(mutex_);  // A reader may hold any.
+};
+
+}  // namespace
+}  // namespace detail
+
+std::shared_ptr<Dataset> concat(std::vector<std::shared_ptr<const Dataset>> datasets) {
+  return std::make_shared<detail::Concatenation>(std::move(datasets));
+}
+
+}  // namespace hodcart

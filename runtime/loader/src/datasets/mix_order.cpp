@@ -1,0 +1,143 @@
+#include "mix_order.hpp"
+
+#include <cmath>
+#include <hodcart/detail/describe.hpp>
+#include <numeric>
+
+#include "../order.hpp"
+
+namespace hodcart::detail {
+namespace {
+
+enum MixStream : std::uint64_t { block_stream = 16, pass_stream };
+
+double weigh(const std::vector<double>& weights, std::size_t first, std::size_t last,
+             std::vector<std::uint64_t>& left_shares) {
+  if (last - first == 1) return weights[first];
+  const std::size_t middle = std::midpoint(first, last);
+  const double left = weigh(weights, first, middle, left_shares);
+  const double both = left + weigh(weights, middle, last, left_shares);
+  left_shares[middle] = std::isnormal(both) ? static_cast<std::uint64_t>(left / both * 0x1p62) : 0;
+  return std::isnormal(both) || std::isinf(both) ? both : 0;
+}
+
+}  // namespace
+
+template <class Visit>
+void MixOrder::apportion(const Phase& phase, std::size_t first, std::size_t last, std::int64_t low,
+                         std::int64_t high, Visit visit) {
+  if (low == high) return;
+  if (last - first == 1) return visit(first, low, high);
+  const std::size_t middle = std::midpoint(first, last);
+  const auto left_of = [&](std::int64_t total) {
+    return static_cast<std::int64_t>(
+        (static_cast<__uint128_t>(total) * phase.left_shares[middle] + (1ULL << 61)) >> 62);
+  };
+  apportion(phase, first, middle, left_of(low), left_of(high), visit);
+  apportion(phase, middle, last, low - left_of(low), high - left_of(high), visit);
+}
+
+MixOrder::MixOrder(std::vector<std::int64_t> sizes, const std::vector<double>& weights,
+                   const MixOptions& options)
+    : sizes_(std::move(sizes)), seed_(options.seed) {
+  add_phase(0, weights);
+  std::int64_t last = -1;
+  for (const MixChange& change : options.changes) {
+    if (change.from <= last) {
+      fail("the changes of a mix must start at 0 or later and rise, but one is from ", change.from);
+    }
+    add_phase(last = change.from, change.weights);
+  }
+}
+
+void MixOrder::add_phase(std::int64_t from, const std::vector<double>& weights) {
+  const std::size_t count = sizes_.size();
+  if (weights.size() != count) {
+    fail("the change from ", from, " has ", weights.size(), " weights for ", count, " sources");
+  }
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!(weights[i] >= 0) || !std::isfinite(weights[i])) {
+      fail("source ", i, " has the weight ", weights[i],
+           ", but it must be finite and not negative");
+    }
+    if (weights[i] > 0 && sizes_[i] == 0) fail("source ", i, " is empty, so it cannot have weight");
+  }
+  Phase phase{from, weights, std::vector<std::uint64_t>(count), std::vector<std::int64_t>(count)};
+  if (const double sum = weigh(weights, 0, count, phase.left_shares); !std::isnormal(sum)) {
+    fail("the weights of a mix must have a finite sum above 0, but it is ", sum);
+  }
+  // The last phase's last block is cut short, so a change leaves all before it as it was.
+  if (!phases_.empty()) {
+    const Phase& before = phases_.back();
+    Block block;
+    make_block(phases_.size() - 1, from, block);
+    phase.drawn_before = before.drawn_before;
+    apportion(
+        before, 0, count, 0, block.start - before.from,
+        [&](std::size_t source, auto, std::int64_t drawn) { phase.drawn_before[source] += drawn; });
+    for (std::int64_t i = 0; i < from - block.start; ++i)
+      ++phase.drawn_before[block.draws[i].source];
+  }
+  phases_.push_back(std::move(phase));
+}
+
+void MixOrder::make_block(std::size_t phase_number, std::int64_t place, Block& block) const {
+  const Phase& phase = phases_[phase_number];
+  const std::int64_t before = (place - phase.from) / block_size * block_size;
+  std::array<Draw, block_size> next;  // For each source that is present.
+  std::array<std::uint8_t, block_size> order{};
+  std::uint8_t present = 0;
+  auto* out = order.data();
+  apportion(phase, 0, sizes_.size(), before, before + block_size,
+            [&](std::size_t source, std::int64_t low, std::int64_t high) {
+              const std::int64_t drawn = phase.drawn_before[source] + low;
+              next[present] = {source, drawn % sizes_[source], drawn / sizes_[source]};
+              out = std::fill_n(out, high - low, present++);
+            });
+  block.start = phase.from + before;
+  block.end = block.start + block_size;
+  if (phase_number + 1 < phases_.size())
+    block.end = std::min(block.end, phases_[phase_number + 1].from);
+  shuffle_in_place(std::span<std::uint8_t>(order),
+                   StreamKey().child(seed_).child(block_stream).child(block.start));
+  for (std::int64_t i = 0; i < block_size; ++i) {
+    Draw& draw = next[order[i]];
+    block.draws[i] = draw;
+    if (++draw.index == sizes_[draw.source]) draw = {draw.source, 0, draw.epoch + 1};
+  }
+  block.owner = id_.value;
+}
+
+Draw MixOrder::at(std::int64_t place) const {
+  static constinit thread_local Block block;  // Neighbouring places are read together.
+  if (block.owner != id_.value || place < block.start || place >= block.end) {
+    const auto after = std::ranges::upper_bound(phases_, place, {}, &Phase::from);
+    make_block(after - phases_.begin() - 1, place, block);
+  }
+  return block.draws[place - block.start];
+}
+
+void MixOrder::shuffle(const Draw& pass, std::span<std::int64_t> places) const {
+  constexpr std::int64_t small = 256;  // Below this, a Permutation is slower than a whole shuffle.
+  const std::int64_t size = sizes_[pass.source];
+  const StreamKey key =
+      StreamKey().child(seed_).child(pass_stream).child(pass.source).child(pass.epoch);
+  if (size > small) return Permutation(size, key).apply(places);
+  std::array<std::uint8_t, small> order;
+  std::iota(order.begin(), order.end(), std::uint8_t{0});
+  shuffle_in_place(std::span(order).first(size), key);
+  for (std::int64_t& place : places) place = order[place];
+}
+
+std::string MixOrder::describe(std::int64_t places) const {
+  std::string weights;
+  for (const Phase& phase : phases_) {
+    if (phase.from >= places && &phase != &phases_.front()) break;
+    weights += concat(", from ", phase.from, ':');
+    for (const double weight : phase.weights) weights += ' ' + number_text(weight);
+  }
+  constexpr std::size_t longest = 200;
+  return concat("seed ", seed_, weights.size() > longest ? ", " + digest_of(weights) : weights);
+}
+
+}  // namespace hodcart::detail

@@ -1,0 +1,110 @@
+#include "sources.hpp"
+
+#include <hodcart/detail/describe.hpp>
+#include <numeric>
+
+#include "../schema.hpp"
+
+namespace hodcart::detail {
+namespace {
+
+// A padding of NaN is the same as another.
+bool is_same_field(Field a, Field b) {
+  if (std::isnan(a.padding) && std::isnan(b.padding)) a.padding = b.padding = 0;
+  return a == b;
+}
+
+}  // namespace
+
+Sources::Sources(std::vector<std::shared_ptr<const Dataset>> datasets, std::string_view function)
+    : datasets_(std::move(datasets)) {
+  if (datasets_.empty()) fail(function, " needs at least one dataset");
+  fields_ = present(datasets_.front()).fields();
+  const Schema first(fields_);
+  for (std::size_t source = 0; source < count(); ++source) {
+    const Schema own(present(datasets_[source]).fields());
+    const auto refuse = [&](const auto&... parts) {
+      fail("the sources of ", function, " must have the same fields, but source ", source,
+           parts...);
+    };
+    for (const Field& field : own.fields()) {
+      if (!first.find(field.name)) refuse(" has ", describe(field), ", which source 0 lacks");
+    }
+    bool is_in_order = true;
+    for (std::size_t i = 0; i < first.size(); ++i) {
+      const std::optional<std::size_t> place = own.find(first[i].name);
+      if (!place) refuse(" lacks ", describe(first[i]));
+      if (!is_same_field(own[*place], first[i])) {
+        refuse(" has ", describe(own[*place]), " where source 0 has ", describe(first[i]));
+      }
+      is_in_order = is_in_order && *place == i;
+    }
+    is_in_order_.push_back(is_in_order);
+  }
+}
+
+bool Sources::all(bool (Dataset::*ability)() const) const {
+  return std::ranges::all_of(datasets_, ability);
+}
+
+bool Sources::any(bool (Dataset::*ability)() const) const {
+  return std::ranges::any_of(datasets_, ability);
+}
+
+std::string Sources::fingerprint() const {
+  constexpr std::size_t longest = 400;
+  std::string all;
+  for (const auto& dataset : datasets_)
+    all += (all.empty() ? "" : "; ") + fingerprint_or_size(*dataset);
+  return all.size() > longest ? concat(count(), " sources ", digest_of(all)) : all;
+}
+
+void Sources::fill(Row& row, const Draw& draw) const {
+  const InnerExample example{*datasets_[draw.source], draw.index, draw.epoch,
+                             static_cast<std::int64_t>(draw.source)};
+  is_in_order_[draw.source] ? void(RowAccess::forward(row, example))
+                            : RowAccess::fill_by_name(row, example);
+}
+
+bool Sources::fill_range(Row& row, const Draw& draw, LengthRange range) const {
+  return is_in_order_[draw.source] &&
+         RowAccess::forward(row,
+                            {*datasets_[draw.source], draw.index, draw.epoch,
+                             static_cast<std::int64_t>(draw.source)},
+                            range);
+}
+
+// Each round takes the rows that are like the first one left, without a branch on each.
+bool Sources::fill_rows(
+    const Rows& rows, std::span<const Draw> draws,
+    c10::function_ref<void(const Draw&, std::span<std::int64_t>)> finish) const {
+  const std::size_t size = draws.size();
+  std::vector<std::int64_t> memory(3 * size);
+  const std::span<std::int64_t> left(memory.data(), size);
+  const std::span<std::int64_t> places(memory.data() + size, size);
+  const std::span<std::int64_t> indices(memory.data() + 2 * size, size);
+  std::iota(left.begin(), left.end(), 0);
+  for (std::size_t waiting = size; waiting > 0;) {
+    const Draw first = draws[left[0]];
+    if (!is_in_order_[first.source]) return false;
+    std::size_t taken = 0;
+    for (const std::int64_t i : left.first(std::exchange(waiting, 0))) {
+      const auto is_like = static_cast<std::size_t>(draws[i].source == first.source) &
+                           static_cast<std::size_t>(draws[i].epoch == first.epoch);
+      places[taken] = RowAccess::batch_rows(rows)[i];
+      indices[taken] = draws[i].index;
+      left[waiting] = i;
+      taken += is_like;
+      waiting += 1 - is_like;
+    }
+    finish(first, indices.first(taken));
+    const Dataset& source = *datasets_[first.source];
+    if (!source.fill_rows(RowAccess::part_of(rows, source, places.first(taken),
+                                             indices.first(taken), first.epoch))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace hodcart::detail

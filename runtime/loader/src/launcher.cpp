@@ -1,0 +1,154 @@
+// What torchrun, mpirun and srun say of this process.
+
+#include "launcher.hpp"
+
+#include <unistd.h>
+
+#include <charconv>
+#include <cstdlib>
+#include <filesystem>
+#include <hodcart/detail/describe.hpp>
+
+namespace hodcart {
+namespace detail {
+namespace {
+
+/// What one launcher's variables say.
+struct Report {
+  [[nodiscard]] bool agrees_with(const Report& other) const {
+    return shard.rank == other.shard.rank && shard.world_size == other.shard.world_size;
+  }
+  const char* rank_variable;
+  const char* size_variable;
+  Shard shard;
+};
+
+bool is_set(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0';
+}
+
+template <class Number = int>
+std::optional<Number> whole_number(const char* variable) {
+  const char* value = std::getenv(variable);
+  const std::string_view text = value == nullptr ? "" : value;
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+int required_number(const char* variable, const char* because_of) {
+  if (!is_set(variable)) fail(because_of, " is set, but ", variable, " is not");
+  if (const std::optional<int> number = whole_number(variable)) return *number;
+  fail(variable, " must be a whole number, but it is ", quote(std::getenv(variable)));
+}
+
+std::optional<Report> report_of(const char* rank, const char* world_size) {
+  if (!is_set(rank) && !is_set(world_size)) return std::nullopt;
+  const Shard shard{required_number(rank, world_size), required_number(world_size, rank)};
+  try {
+    check_shard(shard);
+  } catch (const Error& error) {
+    fail(rank, " and ", world_size, " disagree: ", error.what());
+  }
+  return Report{rank, world_size, shard};
+}
+
+[[noreturn]] void refuse_both(const Report& a, const Report& b) {
+  const auto text = [](const Report& report) {
+    return concat(report.rank_variable, " and ", report.size_variable, " say rank ",
+                  report.shard.rank, " of ", report.shard.world_size);
+  };
+  fail(text(a), ", but ", text(b), "; unset those that were inherited, or give the shard yourself");
+}
+
+// `srun --pty` gives its terminal to task 0 alone, which is usually a shell. What that starts is on
+// its own, unless it is another srun, whose tasks inherit the variable but no terminal.
+bool is_under_slurm_terminal() {
+  if (!is_set("SLURM_PTY_PORT") || whole_number("SLURM_PROCID") != 0) return false;
+  const std::optional<int> task = whole_number("SLURM_TASK_PID");
+  if (task == getpid()) return false;
+  std::error_code unknown;
+  const std::string input =
+      std::filesystem::read_symlink(concat("/proc/", task.value_or(0), "/fd/0"), unknown);
+  return !input.starts_with("pipe:") && !input.starts_with("socket:");
+}
+
+// The script of sbatch and the shell of salloc have a task's variables too. Their step's id is
+// missing, or one of the reserved ones at the top of 32 bits, printed with or without a sign.
+std::optional<Report> slurm_report() {
+  constexpr std::int64_t first_reserved_step = 0xfffffff0;
+  if (is_set("SLURM_JOB_ID") || is_set("SLURM_STEP_ID")) {
+    const std::int64_t step = whole_number<std::int64_t>("SLURM_STEP_ID").value_or(-1);
+    if (step < 0 || step >= first_reserved_step) return std::nullopt;
+  }
+  if (is_under_slurm_terminal()) return std::nullopt;
+  return report_of("SLURM_PROCID",
+                   is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS");
+}
+
+bool is_under_pmi_port() { return is_set("PMI_PORT") && is_set("PMI_ID") && !is_set("PMI_RANK"); }
+
+std::optional<Report> mpi_report() {
+  const std::optional<Report> open_mpi = report_of("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
+  const std::optional<Report> mpich = report_of("PMI_RANK", "PMI_SIZE");
+  // Slurm's own PMI variables are those of the step that mpirun runs in.
+  if (open_mpi && mpich && !open_mpi->agrees_with(*mpich) && !is_set("SLURM_STEP_ID")) {
+    refuse_both(*open_mpi, *mpich);
+  }
+  if (!open_mpi && is_under_pmi_port()) {
+    fail(
+        "mpirun -pmi-port does not tell a process how many ranks there are; leave that option "
+        "out, or make the shard from MPI_Comm_rank and MPI_Comm_size");
+  }
+  return open_mpi ? open_mpi : mpich;
+}
+
+}  // namespace
+
+void check_shard(const Shard& shard) {
+  if (shard.world_size < 1) fail("world_size must be at least 1, but it is ", shard.world_size);
+  if (shard.rank < 0 || shard.rank >= shard.world_size) {
+    fail("rank ", shard.rank, " is outside its world, whose ranks are 0 to ", shard.world_size - 1);
+  }
+}
+
+void refuse_forgotten(const Shard& shard) {
+  if (shard.is_chosen || shard.world_size > 1) return;
+  bool has_several = false;
+  try {
+    has_several = Shard::from_env().world_size > 1;
+  } catch (const Error&) {
+    has_several =
+        is_under_pmi_port() && (whole_number("PMI_ID") > 0 || whole_number("MPI_LOCALNRANKS") > 1);
+  }
+  if (has_several) {
+    fail(
+        "this process is one of several ranks, and with no shard each would get the same batches; "
+        "set .shard = hodcart::Shard::from_env(), or hodcart::Shard{} for all of the data");
+  }
+}
+
+}  // namespace detail
+
+// mpirun may run inside a step of Slurm's, and torchrun inside either, once for each of its ranks.
+Shard Shard::from_env() {
+  using namespace detail;
+  const std::optional<Report> torch = report_of("RANK", "WORLD_SIZE");
+  const bool is_launched = is_set("TORCHELASTIC_RUN_ID") || is_set("LOCAL_RANK");
+  if (torch && is_launched && torch->shard.world_size > 1 && is_under_pmi_port())
+    return torch->shard;
+  std::optional<Report> outer = mpi_report();
+  if (!outer) outer = slurm_report();
+  if (!torch) return outer ? outer->shard : Shard();
+  if (outer && outer->shard.world_size > 1 && !torch->agrees_with(*outer)) {
+    const int inner_size = torch->shard.world_size;
+    const int outer_size = outer->shard.world_size;
+    const bool is_nested = inner_size > outer_size || (is_launched && inner_size == outer_size) ||
+                           (is_set("TORCHELASTIC_RUN_ID") && inner_size > 1);
+    if (!is_nested) refuse_both(*torch, *outer);
+  }
+  return torch->shard;
+}
+
+}  // namespace hodcart

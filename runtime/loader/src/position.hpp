@@ -1,0 +1,46 @@
+#pragma once
+
+// Stored positions. docs/loader.md has their keys.
+
+#include "schedule/schedule.hpp"
+
+namespace hodcart::detail {
+
+/// All that the positions of a stretch of one epoch have in common. It outlives the loader.
+struct PositionHeading {
+  bool operator==(const PositionHeading&) const = default;
+
+  std::int64_t epoch = 0;
+  std::uint64_t seed = 0;
+  std::string order;
+  std::int64_t size = 0;
+  std::string dataset;
+  std::string sampler;
+  std::optional<std::int64_t> batches;  // A sampler's.
+  bool has_budget = false;
+};
+
+/// One epoch's schedule, with what its positions record.
+class EpochPlan {
+ public:
+  /// The spec and the dataset must outlive it.
+  EpochPlan(const ScheduleSpec& spec, const Dataset& dataset, std::int64_t epoch);
+
+  [[nodiscard]] const Schedule& schedule() const { return *schedule_; }
+  [[nodiscard]] std::shared_ptr<const PositionHeading> heading_at(Cursor cursor) const;
+  /// Where the epoch goes on after a position, which may be none; nothing if it is over. Throws
+  /// Error for a position that is not this loader's.
+  [[nodiscard]] std::optional<Cursor> resume(const Value& position) const;
+
+ private:
+  void check_same_data(const Dict& stored, std::int64_t epoch, Cursor cursor) const;
+
+  const ScheduleSpec& spec_;
+  const EndlessOrder* sequence_;
+  std::unique_ptr<const Schedule> schedule_;
+  std::shared_ptr<const PositionHeading> heading_;
+};
+
+Dict position_of(const PositionHeading& heading, Cursor cursor);
+
+}  // namespace hodcart::detail

@@ -1,0 +1,186 @@
+// Batches of examples of like length, dealt out to the ranks in turn. Each window of the order is
+// sorted by length and cut into batches. Stored positions depend on every bit of this, so it can
+// never change; tests/loader/budget_test.cpp pins it.
+
+#include <deque>
+#include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/mutex.hpp>
+#include <numeric>
+
+#include "schedule.hpp"
+
+namespace hodcart::detail {
+namespace {
+
+struct Measured {
+  std::int64_t length;
+  std::int64_t place;
+  std::int64_t index;
+};
+
+struct Window {
+  std::int64_t start = 0;
+  std::vector<Measured> examples;
+  std::vector<std::span<const Measured>> batches;
+  std::map<std::int64_t, std::exception_ptr> refused;  // By place.
+};
+
+struct DealtBatch {
+  std::shared_ptr<const Window> window;
+  std::span<const Measured> rows;
+};
+
+class BudgetSchedule final : public Schedule {
+ public:
+  BudgetSchedule(const ScheduleSpec& spec, const Dataset& dataset, std::int64_t of_epoch,
+                 std::int64_t examples)
+      : Schedule(of_epoch, examples),
+        spec_(spec),
+        dataset_(dataset),
+        order_(spec.order, epoch, size),
+        budget_(spec.max_tokens.value_or(0)),
+        // Enough for some hundred batches, so that those next to each other differ by a percent.
+        window_size_(128 * std::clamp<std::int64_t>(spec.batch_size, 128, 2048)) {}
+
+  [[nodiscard]] std::optional<Step> step_at(Cursor cursor) const override {
+    Step step{cursor, cursor};
+    const std::int64_t batches = std::ssize(take(step.end));
+    if (batches < (spec_.drop_last ? spec_.shard.world_size : 1)) return std::nullopt;
+    return step;
+  }
+  [[nodiscard]] std::int64_t steps_from(Cursor cursor) const override {
+    std::int64_t steps = 0;
+    for (auto step = step_at(cursor); step; step = step_at(step->end)) ++steps;
+    return steps;
+  }
+  [[nodiscard]] std::optional<Step> step_numbered(std::int64_t number) const override {
+    std::optional<Step> step = number < 0 ? std::nullopt : step_at({});
+    for (; step && number > 0; --number) step = step_at(step->end);
+    return step;
+  }
+  [[nodiscard]] std::int64_t places_read(Cursor cursor) const override {
+    return cursor.batch == 0 ? cursor.next : std::min(cursor.next + window_size_, size);
+  }
+
+  // Where there are fewer batches than ranks, the largest are cut, which keeps them in the budget.
+  [[nodiscard]] StepRows rows_of(const Step& step) const override {
+    Cursor cursor = step.start;
+    const std::vector<DealtBatch> batches = take(cursor);
+    std::vector<std::int64_t> parts(batches.size(), 1);
+    for (auto spare = spec_.shard.world_size - std::ssize(batches); spare > 0; --spare) {
+      std::size_t largest = 0;
+      for (std::size_t i = 1; i < parts.size(); ++i) {
+        if (std::ssize(batches[i].rows) * (parts[largest] + 1) >
+            std::ssize(batches[largest].rows) * (parts[i] + 1)) {
+          largest = i;
+        }
+      }
+      ++parts[largest];
+    }
+    std::size_t own = 0;
+    std::int64_t part = spec_.shard.rank;
+    while (part >= parts[own]) part -= parts[own++];
+
+    StepRows rows{.key = example_key(spec_.order.seed, epoch, size)};
+    const auto& [window, examples] = batches[own];
+    for (std::int64_t i = part; i < std::ssize(examples); i += parts[own]) {
+      if (const auto found = window->refused.find(examples[i].place);
+          found != window->refused.end()) {
+        rows.refused.emplace(std::ssize(rows.indices), found->second);
+      }
+      rows.indices.push_back(examples[i].index);
+      rows.places.push_back(examples[i].place);
+    }
+    return rows;
+  }
+
+ private:
+  /// Moves the cursor over a batch for each rank, or over all that are left.
+  std::vector<DealtBatch> take(Cursor& cursor) const {
+    std::vector<DealtBatch> batches;
+    while (std::ssize(batches) < spec_.shard.world_size && cursor.next < size) {
+      const std::shared_ptr<const Window> window = window_at(cursor.next);
+      if (cursor.next % window_size_ != 0 || cursor.batch >= std::ssize(window->batches)) {
+        fail("the position is damaged, or the lengths have changed: epoch ", epoch,
+             " has no batch ", cursor.batch, " at place ", cursor.next);
+      }
+      batches.push_back({window, window->batches[cursor.batch]});
+      if (++cursor.batch == std::ssize(window->batches)) {
+        cursor = {std::min(cursor.next + window_size_, size)};
+      }
+    }
+    return batches;
+  }
+
+  std::shared_ptr<const Window> window_at(std::int64_t start) const {
+    constexpr std::size_t kept = 3;  // The loop's, and those that prefetching has reached.
+    const Lock lock(mutex_);
+    for (const auto& window : recent_) {
+      if (window->start == start) return window;
+    }
+    recent_.push_back(make_window(start));
+    if (recent_.size() > kept) recent_.pop_front();
+    return recent_.back();
+  }
+
+  [[nodiscard]] std::int64_t checked_length(std::int64_t index) const {
+    const std::int64_t length = dataset_.length(index, epoch);
+    if (length < 0) fail("its length is ", length);
+    if (length > budget_) fail("its length is ", length, ", but max_tokens is ", budget_);
+    return length;
+  }
+
+  [[nodiscard]] std::shared_ptr<const Window> make_window(std::int64_t start) const {
+    const auto window = std::make_shared<Window>();
+    window->start = start;
+    std::vector<std::int64_t> indices(std::min(window_size_, size - start));
+    std::iota(indices.begin(), indices.end(), start);
+    order_.resolve(indices);
+    std::vector<Measured>& examples = window->examples;
+    examples.reserve(indices.size());
+    for (const std::int64_t index : indices) {
+      examples.push_back({-1, start + std::ssize(examples), index});
+      try {
+        examples.back().length = checked_length(index);
+      } catch (const std::bad_alloc&) {
+        throw;
+      } catch (...) {
+        window->refused.emplace(examples.back().place, std::current_exception());
+      }
+    }
+    std::ranges::stable_sort(examples, {}, &Measured::length);
+
+    // The refused come first, and join the first batch, so that skipping them empties none.
+    auto first = examples.begin();
+    std::int64_t rows = 0;
+    for (auto next = first + std::ssize(window->refused); next != examples.end(); ++next, ++rows) {
+      if (rows == spec_.batch_size || (rows > 0 && next->length > budget_ / (rows + 1))) {
+        window->batches.emplace_back(std::exchange(first, next), next);
+        rows = 0;
+      }
+    }
+    window->batches.emplace_back(first, examples.end());
+    if (spec_.shuffles_batches) {
+      shuffle_in_place(std::span(window->batches),
+                       stream_of(budget_stream, spec_.order.seed, epoch).child(start));
+    }
+    return window;
+  }
+
+  const ScheduleSpec& spec_;
+  const Dataset& dataset_;
+  EpochOrder order_;
+  std::int64_t budget_;
+  std::int64_t window_size_;
+  mutable Mutex mutex_;
+  mutable std::deque<std::shared_ptr<const Window>> recent_ HODCART_GUARDED_BY(mutex_);
+};
+
+}  // namespace
+
+std::unique_ptr<const Schedule> budget_schedule(const ScheduleSpec& spec, const Dataset& dataset,
+                                                std::int64_t epoch, std::int64_t size) {
+  return std::make_unique<BudgetSchedule>(spec, dataset, epoch, size);
+}
+
+}  // namespace hodcart::detail

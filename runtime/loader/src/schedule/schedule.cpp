@@ -1,0 +1,64 @@
+#include "schedule.hpp"
+
+#include <hodcart/detail/describe.hpp>
+
+#include "../launcher.hpp"
+
+namespace hodcart::detail {
+namespace {
+
+constexpr std::int64_t most_examples = std::int64_t{1} << 62;
+
+}  // namespace
+
+ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
+    : order(options, dataset.sequence() != nullptr),
+      shard(options.shard),
+      batch_size(options.batch_size),
+      drop_last(options.drop_last),
+      sampler(options.sampler),
+      allow_empty_batches(options.allow_empty_batches),
+      max_tokens(options.max_tokens),
+      shuffles_batches(options.order != Order::sequential || dataset.sequence() != nullptr),
+      name(order.name) {
+  if (batch_size < 1) fail("batch_size must be at least 1, but it is ", batch_size);
+  check_shard(shard);
+  if (has_sampler()) {
+    if (sampler.batches < 0 || sampler.batches > most_examples) {
+      fail("a sampler has 0 to 2^62 batches, not ", sampler.batches);
+    }
+    if (options.order != Order::sequential || max_tokens || dataset.sequence() != nullptr) {
+      fail("a sampler chooses the batches itself, so it takes no order, max_tokens or mix");
+    }
+    name = "sampler";
+  } else if (sampler.batches != 0) {
+    fail("the sampler has batches, but no function that draws them");
+  }
+  if (max_tokens) {
+    if (*max_tokens < 1) fail("max_tokens must be at least 1, but it is ", *max_tokens);
+    if (!dataset.has_lengths()) {
+      fail("max_tokens needs a dataset with lengths; give it some with hodcart::with_lengths");
+    }
+    name += concat(", in batches of at most ", batch_size, " rows and ", *max_tokens, " tokens");
+  }
+  if (shuffles_batches || has_sampler() || dataset.changes_with_epoch()) refuse_forgotten(shard);
+}
+
+std::int64_t ScheduleSpec::step_size() const {
+  std::int64_t places = 0;
+  const bool is_huge = __builtin_mul_overflow(batch_size, shard.world_size, &places);
+  return is_huge ? most_examples + 1 : std::min(places, most_examples + 1);
+}
+
+std::unique_ptr<const Schedule> make_schedule(const ScheduleSpec& spec, const Dataset& dataset,
+                                              std::int64_t epoch) {
+  if (epoch < 0) fail("an epoch cannot be negative, but it is ", epoch);
+  const std::int64_t size = dataset.size();
+  if (size < 0 || size > most_examples) fail("a dataset has 0 to 2^62 examples, not ", size);
+  spec.order.check_size(size);
+  if (spec.has_sampler()) return sampler_schedule(spec, epoch, size);
+  return spec.max_tokens ? budget_schedule(spec, dataset, epoch, size)
+                         : even_schedule(spec, epoch, size);
+}
+
+}  // namespace hodcart::detail

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <hodcart/dataset.hpp>
+#include <map>
+
+#include "../order.hpp"
+
+namespace hodcart::detail {
+
+/// A point between two steps of an epoch. It is the same on every rank.
+struct Cursor {
+  bool operator==(const Cursor&) const = default;
+  std::int64_t next = 0;   // A place in the order, or a sampler's batch.
+  std::int64_t batch = 0;  // For a budget: the batches given out of the window that starts there.
+};
+
+/// One batch for each rank.
+struct Step {
+  Cursor start;
+  Cursor end;
+};
+
+/// This rank's batch of a step.
+struct StepRows {
+  [[nodiscard]] std::int64_t place_of(std::int64_t row) const {
+    return places.empty() ? first_place + row * stride : places[row];
+  }
+
+  std::vector<std::int64_t> indices{};
+  StreamKey key{};  // A row's random stream is this one's child at its place.
+  std::int64_t first_place = 0;
+  std::int64_t stride = 1;
+  std::vector<std::int64_t> places{};
+  std::map<std::int64_t, std::exception_ptr> refused{};  // Rows that fail without being filled.
+};
+
+/// What a loader gives out in one epoch, as opposed to how. Any thread may use it.
+class Schedule {
+ public:
+  Schedule(std::int64_t of_epoch, std::int64_t examples) : epoch(of_epoch), size(examples) {}
+  virtual ~Schedule() = default;
+
+  /// Nothing, if the epoch has no more.
+  [[nodiscard]] virtual std::optional<Step> step_at(Cursor cursor) const = 0;
+  [[nodiscard]] virtual std::int64_t steps_from(Cursor cursor) const = 0;
+  /// Nothing, if there is none of that number.
+  [[nodiscard]] virtual std::optional<Step> step_numbered(std::int64_t number) const = 0;
+  /// Throws Error if the steps from there on cannot be equal on all ranks.
+  virtual void check_equal_steps(Cursor /*cursor*/) const {}
+
+  /// For the reader. It may leave the indices to `resolve`, which is for the workers.
+  [[nodiscard]] virtual StepRows rows_of(const Step& step) const = 0;
+  virtual void resolve(StepRows& /*rows*/, std::int64_t /*first*/, std::int64_t /*count*/) const {}
+
+  /// The place before which the steps up to there have read the order.
+  [[nodiscard]] virtual std::int64_t places_read(Cursor cursor) const { return cursor.next; }
+
+  const std::int64_t epoch;
+  const std::int64_t size;
+};
+
+/// What every epoch's schedule is made from.
+struct ScheduleSpec {
+  /// Throws Error for a bad option.
+  ScheduleSpec(const Dataset& dataset, const LoaderOptions& options);
+
+  [[nodiscard]] bool has_sampler() const { return sampler.draw != nullptr; }
+  /// Places in a whole step of an order. A step larger than any dataset counts as one just larger.
+  [[nodiscard]] std::int64_t step_size() const;
+
+  OrderSpec order;
+  Shard shard;
+  std::int64_t batch_size;
+  bool drop_last;
+  Sampler sampler;
+  bool allow_empty_batches;
+  std::optional<std::int64_t> max_tokens;
+  bool shuffles_batches;
+  std::string name;  // For positions: equal exactly when two specs of one seed agree.
+};
+
+/// Reads the dataset's size. The spec and the dataset must outlive the schedule.
+std::unique_ptr<const Schedule> make_schedule(const ScheduleSpec& spec, const Dataset& dataset,
+                                              std::int64_t epoch);
+
+// The three kinds.
+std::unique_ptr<const Schedule> even_schedule(const ScheduleSpec& spec, std::int64_t epoch,
+                                              std::int64_t size);
+std::unique_ptr<const Schedule> sampler_schedule(const ScheduleSpec& spec, std::int64_t epoch,
+                                                 std::int64_t size);
+std::unique_ptr<const Schedule> budget_schedule(const ScheduleSpec& spec, const Dataset& dataset,
+                                                std::int64_t epoch, std::int64_t size);
+
+/// Labels of streams within an epoch's. They can never change.
+enum ScheduleStream : std::uint64_t { sampler_stream = 32, budget_stream, transform_stream };
+
+inline StreamKey stream_of(ScheduleStream stream, std::uint64_t seed, std::int64_t epoch) {
+  return StreamKey().child(seed).child(epoch).child(~std::uint64_t{0}).child(stream);
+}
+
+}  // namespace hodcart::detail

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace hodcart::detail {
+
+/// A dataset whose epochs are stretches of one endless, shuffled sequence.
+class EndlessOrder {
+ public:
+  /// Its fingerprint, as far as it bears on all before that place of that epoch.
+  [[nodiscard]] virtual std::string fingerprint_before(std::int64_t epoch,
+                                                       std::int64_t place) const = 0;
+
+  /// Whether that differs from the one at the start of the epoch.
+  [[nodiscard]] virtual bool changes_before(std::int64_t epoch, std::int64_t place) const = 0;
+
+ protected:
+  ~EndlessOrder() = default;
+};
+
+}  // namespace hodcart::detail

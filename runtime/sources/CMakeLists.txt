@@ -1,0 +1,5 @@
+hodcart_room(sources
+  SOURCES
+    src/mapped_file.cpp src/megatron.cpp src/packed.cpp src/packing.cpp src/segments.cpp
+    src/token_file.cpp src/token_files.cpp
+  USES hodcart::loader hodcart::files)

@@ -1,0 +1,209 @@
+#include <numeric>
+
+#include "packing.hpp"
+#include "token_files.hpp"
+
+namespace hodcart {
+namespace detail {
+namespace {
+
+constexpr std::int64_t no_target = -100;
+constexpr std::size_t own_fields = 4;
+
+/// Writes a row's own four fields, piece by piece.
+class PackedRow {
+ public:
+  explicit PackedRow(Row& row)
+      : tokens_(row.uninitialized_span<std::int64_t>(0)),
+        targets_(row.uninitialized_span<std::int64_t>(1).data()),
+        positions_(row.uninitialized_span<std::int64_t>(2).data()),
+        segments_(row.uninitialized_span<std::int64_t>(3).data()) {}
+
+  [[nodiscard]] std::int64_t filled() const { return filled_; }
+
+  /// If the document `goes_on`, the labels have one more.
+  void add(TokenView tokens, TokenView labels, std::int64_t count, bool goes_on) {
+    tokens.widen(count, tokens_.data() + filled_);
+    labels.from(1).widen(goes_on ? count : count - 1, targets_ + filled_);
+    if (!goes_on) targets_[filled_ + count - 1] = no_target;
+    std::iota(positions_ + filled_, positions_ + filled_ + count, std::int64_t{0});
+    std::fill_n(segments_ + filled_, count, ++segment_);
+    filled_ += count;
+  }
+
+  void pad(std::int64_t token) {
+    const std::int64_t count = std::ssize(tokens_) - filled_;
+    std::fill_n(tokens_.data() + filled_, count, token);
+    std::fill_n(targets_ + filled_, count, no_target);
+    std::fill_n(positions_ + filled_, count, 0);
+    std::fill_n(segments_ + filled_, count, 0);
+  }
+
+ private:
+  std::span<std::int64_t> tokens_;
+  std::int64_t* targets_;
+  std::int64_t* positions_;
+  std::int64_t* segments_;
+  std::int64_t filled_ = 0;
+  std::int64_t segment_ = 0;
+};
+
+/// Whether its first size varies, and no other.
+bool has_one_length(const Field& field) {
+  return field.extent != Extent::fixed && !field.shape.empty() &&
+         std::find(field.shape.begin() + 1, field.shape.end(), -1) == field.shape.end();
+}
+
+class Packed final : public BuiltInDataset {
+ public:
+  Packed(std::shared_ptr<const Dataset> documents, PackOptions options)
+      : documents_(std::move(documents)),
+        options_(std::move(options)),
+        theirs_(documents_->fields()) {
+    constexpr std::int64_t longest_row = std::int64_t{1} << 31;
+    if (options_.length < 1 || options_.length > longest_row) {
+      fail("a packed row has 1 to 2^31 tokens, not ", options_.length);
+    }
+    choose_fields();
+    if (options_.packing == Packing::chop && others_.empty())
+      files_ = dynamic_cast<const TokenFiles*>(documents_.get());
+    if (files_ != nullptr) return;
+    document_count_ = documents_->size();
+    layout_ = lay_out(*documents_, options_.length, options_.packing);
+  }
+
+  [[nodiscard]] std::int64_t size() const override {
+    if (files_ != nullptr) return (files_->token_count() + options_.length - 1) / options_.length;
+    expect_size(*documents_, document_count_, "packed");
+    return layout_->rows();
+  }
+  [[nodiscard]] std::vector<Field> fields() const override { return fields_; }
+  [[nodiscard]] bool is_constant() const override { return documents_->is_constant(); }
+  [[nodiscard]] std::string fingerprint() const override {
+    return concat(fingerprint_or_size(*documents_),
+                  options_.packing == Packing::chop ? ", chopped" : ", whole", " in rows of ",
+                  options_.length);
+  }
+
+ private:
+  std::size_t field_with_length(const std::string& name) const {
+    const auto found = std::ranges::find(theirs_, name, &Field::name);
+    if (found == theirs_.end()) {
+      fail("the documents have no field ", quote(name),
+           "; the options tokens, labels and others name them");
+    }
+    if (!has_one_length(*found)) {
+      fail("field ", quote(name), " cannot be packed: its first size must vary, and no other");
+    }
+    return found - theirs_.begin();
+  }
+
+  std::size_t token_field(const std::string& name) const {
+    const std::size_t field = field_with_length(name);
+    if (theirs_[field].shape.size() != 1 || !at::isIntegralType(theirs_[field].dtype, false)) {
+      fail("field ", quote(name), " must hold one whole number for each token");
+    }
+    return field;
+  }
+
+  void choose_fields() {
+    tokens_ = token_field(options_.tokens);
+    labels_ = options_.labels.empty() ? tokens_ : token_field(options_.labels);
+    if (options_.others) {
+      for (const std::string& name : *options_.others) others_.push_back(field_with_length(name));
+    } else {
+      for (std::size_t i = 0; i < theirs_.size(); ++i) {
+        const bool is_free = i != tokens_ && i != labels_;
+        if (is_free && theirs_[i].extent == Extent::padded)
+          others_.push_back(field_with_length(theirs_[i].name));
+      }
+    }
+    for (const char* name : {"tokens", "targets", "positions", "segments"}) {
+      fields_.push_back({name, at::kLong, {options_.length}});
+    }
+    for (const std::size_t other : others_) {
+      const Field& field = theirs_[other];
+      if (std::ranges::count(fields_, field.name, &Field::name) > 0) {
+        fail("a packed row has a field ", quote(field.name),
+             " already; leave the documents' out of `others`");
+      }
+      fields_.emplace_back(Field{field.name, field.dtype, field.shape}).shape[0] = options_.length;
+    }
+  }
+
+  void write(Row& row) const override {
+    PackedRow out(row);
+    if (files_ != nullptr) {
+      const std::int64_t begin = row.index() * options_.length;
+      files_->for_each_piece({begin, std::min(begin + options_.length, files_->token_count())},
+                             [&](TokenView tokens, std::int64_t count, bool goes_on) {
+                               out.add(tokens, tokens, count, goes_on);
+                             });
+    } else {
+      for (std::size_t i = 0; i < others_.size(); ++i)
+        row.tensor(own_fields + i).fill_(theirs_[others_[i]].padding);
+      layout_->for_each_piece(row.index(),
+                              [&](const DocumentPiece& piece) { add(row, out, piece); });
+    }
+    out.pad(options_.padding);
+  }
+
+  void add(Row& row, PackedRow& out, const DocumentPiece& piece) const {
+    constexpr std::uint64_t document_stream = 48;
+    const auto [begin, end] = piece.range;
+    const bool goes_on = end < piece.document_length;
+    // The pieces of a document lie in several rows, and must agree on its random numbers.
+    const Random random(StreamKey()
+                            .child(RowAccess::seed(row))
+                            .child(row.epoch())
+                            .child(document_stream)
+                            .child(piece.document));
+    std::optional<LengthRange> range{{begin, goes_on ? end + 1 : end}};
+    Row& in = RowAccess::read(row, {*documents_, piece.document, row.epoch()}, random, range);
+
+    const std::int64_t expected = range ? range->end - begin : piece.document_length;
+    const std::int64_t first = range ? 0 : begin;
+    const auto elements = [&](std::size_t field) {
+      const RowField& place = RowAccess::take(in, field);
+      if (place.varying->sizes[0] != expected) {
+        fail("document ", piece.document, " has the length ", piece.document_length,
+             ", but its field ", quote(theirs_[field].name),
+             " has another; `others` lists the fields to pack");
+      }
+      const std::size_t width = place.count / expected * c10::elementSize(place.dtype);
+      return std::span(static_cast<const char*>(place.data) + first * width, (end - begin) * width);
+    };
+    for (std::size_t i = 0; i < others_.size(); ++i) {
+      const std::span<const char> bytes = elements(others_[i]);
+      std::ranges::copy(bytes, static_cast<char*>(RowAccess::take(row, own_fields + i).data) +
+                                   out.filled() * (bytes.size() / (end - begin)));
+    }
+    out.add({elements(tokens_).data(), theirs_[tokens_].dtype},
+            {elements(labels_).data(), theirs_[labels_].dtype}, end - begin, goes_on);
+  }
+
+  std::shared_ptr<const Dataset> documents_;
+  PackOptions options_;
+  std::vector<Field> theirs_;
+  std::vector<Field> fields_;
+  std::size_t tokens_ = 0;  // These are places in theirs_.
+  std::size_t labels_ = 0;
+  std::vector<std::size_t> others_;
+  const TokenFiles* files_ = nullptr;  // They are chopped without a layout.
+  std::int64_t document_count_ = 0;
+  std::unique_ptr<const RowLayout> layout_;
+};
+
+}  // namespace
+}  // namespace detail
+
+std::shared_ptr<Dataset> packed(std::shared_ptr<const Dataset> documents,
+                                const PackOptions& options) {
+  detail::refuse_mix(detail::present(documents), "packed");
+  if (!documents->has_lengths()) {
+    detail::fail("packed needs documents with lengths; give them some with hodcart::with_lengths");
+  }
+  return std::make_shared<detail::Packed>(std::move(documents), options);
+}
+
+}  // namespace hodcart

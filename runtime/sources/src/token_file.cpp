@@ -1,0 +1,149 @@
+// The token files that have no index: llm.c's, NumPy's and bare ones.
+
+#include "token_file.hpp"
+
+#include <deque>
+#include <hodcart/detail/npy_header.hpp>
+#include <mutex>
+
+namespace hodcart::detail {
+namespace {
+
+class UnindexedFile final : public TokenFile {
+ public:
+  UnindexedFile(const std::filesystem::path& path, const TokenFileOptions& options)
+      : TokenFile(path), separator_(options.separator) {
+    if (is_npy(file().bytes())) {
+      open_npy();
+    } else if (!open_llm_c() && !file().bytes().empty()) {
+      open_bare(options.dtype);
+    }
+    const auto holds_separator = [&]<class T>(T /*type*/) {
+      return !separator_ || token_count() == 0 || static_cast<T>(*separator_) == *separator_;
+    };
+    if (!with_token_type(tokens().dtype, holds_separator)) {
+      file().refuse("its tokens are ", dtype_name(tokens().dtype), ", so none is the separator ",
+                    separator_.value_or(0));
+    }
+  }
+
+  [[nodiscard]] std::string cutting() const override {
+    return separator_ ? concat("separator ", *separator_) : "one document";
+  }
+  [[nodiscard]] std::int64_t documents() const override { return std::ssize(ends()); }
+  [[nodiscard]] LengthRange document(std::int64_t index) const override {
+    return {index == 0 ? 0 : ends()[index - 1], ends()[index]};
+  }
+
+  void for_each_piece(LengthRange range, TakePiece take) const override {
+    for (std::int64_t begin = range.begin; begin < range.end;) {
+      const std::int64_t left = range.end - begin;
+      const std::int64_t found = separator_ ? tokens().from(begin).find(*separator_, left) : left;
+      const std::int64_t end = begin + std::min(found + 1, left);
+      take({std::exchange(begin, end), end}, found == left && end < token_count());
+    }
+  }
+
+ private:
+  void open_npy() {
+    NpyHeader header;
+    try {
+      header = read_npy_header(file().bytes());
+    } catch (const Error& error) {
+      file().refuse(error.what());
+    }
+    if (header.shape.size() != 1) {
+      file().refuse("its shape is ", at::IntArrayRef(header.shape),
+                    ", but tokens have one dimension");
+    }
+    if (header.is_big_endian)
+      file().refuse("it is big-endian; save it again in this machine's order");
+    set_tokens(header.bytes, header.dtype, header.shape[0], "its header");
+  }
+
+  // Its header is 256 int32: a magic number, a version, the count, and zeros.
+  bool open_llm_c() {
+    constexpr std::size_t header_bytes = 1024;
+    constexpr std::int32_t gpt2 = 20240520;
+    constexpr std::int32_t llama3 = 20240801;
+    constexpr std::int32_t evaluation = 20240522;
+    const std::string_view bytes = file().bytes();
+    const auto word = [&](int index) { return load_at<std::int32_t>(bytes.data(), index); };
+    if (bytes.size() < 8 || (word(0) != gpt2 && word(0) != llama3 && word(0) != evaluation))
+      return false;
+    if (word(0) == evaluation) file().refuse("it holds llm.c's evaluation records, not tokens");
+    if (word(1) != (word(0) == gpt2 ? 1 : 7))
+      file().refuse("it has the unknown llm.c version ", word(1));
+    if (bytes.size() < header_bytes) file().refuse("it is cut short in its header");
+    set_tokens(header_bytes, word(0) == gpt2 ? at::kUInt16 : at::kUInt32, word(2), "its header");
+    return true;
+  }
+
+  void open_bare(std::optional<at::ScalarType> dtype) {
+    const std::string_view bytes = file().bytes();
+    if (bytes.starts_with("version https://git-lfs")) {
+      file().refuse("it is a Git LFS pointer, not the file itself; run `git lfs pull`");
+    }
+    if (bytes.starts_with(std::string_view("MMIDIDX\0\0", 9))) {
+      file().refuse("it is a Megatron index; name it PREFIX.idx, beside its PREFIX.bin");
+    }
+    if (!dtype) {
+      file().refuse(
+          "it has no header and no .idx beside it, so it needs the type of its tokens, as "
+          "in {.dtype = at::kUInt16}");
+    }
+    set_tokens(0, *dtype, std::nullopt, "");
+  }
+
+  const std::deque<std::int64_t>& ends() const {
+    std::call_once(is_indexed_, [&] {
+      check();
+      ends_.clear();
+      for_each_piece({0, token_count()},
+                     [&](LengthRange piece, bool) { ends_.push_back(piece.end); });
+    });
+    return ends_;
+  }
+
+  std::optional<std::int64_t> separator_;
+  mutable std::once_flag is_indexed_;
+  mutable std::deque<std::int64_t> ends_;
+};
+
+}  // namespace
+
+void TokenFile::set_tokens(std::size_t offset, at::ScalarType dtype,
+                           std::optional<std::int64_t> count, std::string_view counted_by) {
+  if (!at::isIntegralType(dtype, false)) {
+    file_.refuse("tokens are whole numbers, not ", dtype_name(dtype));
+  }
+  const std::size_t bytes = file_.bytes().size() - offset;
+  const std::size_t width = c10::elementSize(dtype);
+  token_count_ = static_cast<std::int64_t>(bytes / width);
+  if (count && *count != token_count_) {
+    file_.refuse(*count > token_count_ ? "it is cut short: " : "it is damaged: ", counted_by,
+                 " counts ", *count, " tokens, but it holds ", token_count_);
+  }
+  if (bytes % width != 0) {
+    file_.refuse("its ", bytes, " bytes of tokens are no whole number of ", dtype_name(dtype),
+                 "; it is cut short, or has another dtype");
+  }
+  tokens_ = {file_.bytes().data() + offset, dtype};
+}
+
+std::unique_ptr<const TokenFile> open_token_file(const std::filesystem::path& path,
+                                                 const TokenFileOptions& options) {
+  const auto is_there = [](const std::filesystem::path& name) {
+    std::error_code unknown;  // Opening it says why.
+    return std::filesystem::is_regular_file(name, unknown);
+  };
+  const std::filesystem::path prefix = std::filesystem::path(path).replace_extension();
+  if (path.extension() == ".idx" ||
+      (path.extension() == ".bin" && is_there(prefix.native() + ".idx"))) {
+    return open_megatron(prefix);
+  }
+  if (!is_there(path) && is_there(path.native() + ".idx")) return open_megatron(path);
+  return std::make_unique<UnindexedFile>(path, options);
+}
+
+}  // namespace hodcart::detail

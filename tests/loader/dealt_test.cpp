@@ -1,0 +1,142 @@
+// Samplers and token budgets.
+
+#include "loader/examples.hpp"
+#include "support/testing.hpp"
+
+using namespace hodcart;
+using namespace testing;
+
+namespace {
+
+const Sampler triplets{.batches = 20,
+                       .draw = [](std::int64_t epoch, std::int64_t batch, Random& random) {
+                         return Indices{epoch, batch, random.integer(0, 100)};
+                       }};
+
+std::int64_t length_of(std::int64_t index) { return Random(index).integer(0, 40) * (index % 3); }
+
+std::shared_ptr<Dataset> measured(std::int64_t size) {
+  return with_lengths(numbered(size), length_of);
+}
+
+}  // namespace
+
+TEST_CASE("a sampler's run that stops on 2 ranks and goes on with 3 has the batches of one run") {
+  Value unbroken;
+  const auto whole =
+      on_ranks(1, numbered(100), {.seed = 4, .workers = 0, .sampler = triplets}, 1, unbroken);
+  Value position;
+  auto parts = on_ranks(2, numbered(100), {.seed = 4, .sampler = triplets}, 1, position, 4);
+  CHECK(position["version"].as<int>() == 2);
+  std::ranges::copy(on_ranks(3, numbered(100), {.seed = 4, .sampler = triplets}, 1, position),
+                    std::back_inserter(parts));
+  REQUIRE(parts.size() == 20);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    CHECK(parts[i].indices() == whole[i].indices());
+    CHECK(parts[i]["noise"].equal(whole[i]["noise"]));
+  }
+  CHECK(whole[5].indices() == Indices{1, 5, -1});
+  CHECK_FALSE(whole[0]["noise"][0].equal(whole[1]["noise"][0]));
+}
+
+TEST_CASE("a sampler's batch is never cut, so those that are left must divide") {
+  LoaderOptions options{.shard = {2, 3}, .sampler = triplets};
+  CHECK_ERROR("set drop_last, or allow_empty_batches", Loader(numbered(100), options).epoch(0));
+  options.allow_empty_batches = true;
+  CHECK(Loader(numbered(100), options).batch(0, 6)["noise"].sizes() == at::IntArrayRef{0, 2});
+  options.drop_last = true;
+  CHECK(Loader(numbered(100), options).size() == 6);
+}
+
+TEST_CASE("a sampler's mistake is an error at its own batch") {
+  const Loader loader(numbered(10), {.sampler = {5, [](std::int64_t, std::int64_t batch, Random&) {
+                                                   if (batch == 2) throw std::runtime_error("mine");
+                                                   return Indices{batch == 3 ? 10 : batch};
+                                                 }}});
+  auto batch = loader.epoch(7).begin();
+  CHECK((++batch)->indices() == Indices{1});
+  CHECK_ERROR("epoch 7, batch 2: mine", *++batch);
+  CHECK_ERROR("epoch 7, batch 3: it names example 10", *++batch);
+  CHECK((++batch)->indices() == Indices{4});
+  CHECK_ERROR("takes no order",
+              Loader(numbered(1), {.order = Order::shuffled, .sampler = triplets}));
+}
+
+TEST_CASE("batches of P classes by K examples stay whole on every rank") {
+  Indices labels(100);
+  for (std::int64_t i = 0; i < 100; ++i) labels[i] = i < 2 ? -1 : i % 7;
+  Value position;
+  std::set<std::int64_t> seen;
+  const Sampler sampler = class_sampler(labels, {.classes = 3, .examples = 4, .batches = 200});
+  for (const Batch& batch : on_ranks(2, numbered(100), {.sampler = sampler}, 0, position)) {
+    std::map<std::int64_t, std::multiset<std::int64_t>> classes;
+    for (const std::int64_t index : batch.indices())
+      classes[labels[index]].insert(index), seen.insert(index);
+    REQUIRE(classes.size() == 3);
+    for (const auto& [label, members] : classes) {
+      REQUIRE(members.size() == 4);
+      REQUIRE(std::set(members.begin(), members.end()).size() == (label == -1 ? 2 : 4));
+    }
+  }
+  CHECK(seen.size() == 100);
+  CHECK_ERROR("the labels have 8", class_sampler(labels, {.classes = 9}));
+}
+
+TEST_CASE("a budget gives each example once, within it, and resumes on another number of ranks") {
+  const std::int64_t size = GENERATE(0, 2, 500, 17'000);
+  const LoaderOptions options{.batch_size = 24,
+                              .order = GENERATE(Order::sequential, Order::shuffled),
+                              .workers = 1,
+                              .max_tokens = 600};
+  Value unbroken;
+  const auto whole = on_ranks(1, measured(size), options, 2, unbroken);
+  CHECK(Loader(measured(size), options).epoch(2).size() == std::ssize(whole));
+  Value position;
+  auto parts = on_ranks(2, measured(size), options, 2, position, std::ssize(whole) / 4);
+  std::ranges::copy(on_ranks(3, measured(size), options, 2, position), std::back_inserter(parts));
+
+  std::map<std::int64_t, float> noise;
+  for (const Batch& batch : whole) {
+    for (int row = 0; row < batch.size(); ++row)
+      noise[batch.indices()[row]] = batch[1].const_data_ptr<float>()[2 * row];
+  }
+  Indices seen;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const Indices indices = parts[i].indices();
+    if (i + 3 < parts.size()) REQUIRE(indices == whole[i].indices());
+    REQUIRE(parts[i].size() <= 24);
+    REQUIRE((size < 3 || parts[i].size() > 0));
+    for (std::size_t row = 0; row < indices.size(); ++row) {
+      REQUIRE(parts[i].size() * length_of(indices[row]) <= 600);
+      REQUIRE(noise[indices[row]] == parts[i][1].const_data_ptr<float>()[2 * row]);
+      seen.push_back(indices[row]);
+    }
+  }
+  CHECK(sorted(seen) == up_to(size));
+}
+
+TEST_CASE("a budget's order is pinned, and reads only a window ahead") {
+  std::atomic<int> measures = 0;
+  const auto huge = with_lengths(numbered(1'000'000'000'000),
+                                 [&](std::int64_t i) { return ++measures, length_of(i); });
+  const Loader loader(huge,
+                      {.batch_size = 4, .order = Order::shuffled, .seed = 7, .max_tokens = 100});
+  CHECK(loader.epoch(3).begin()->indices() == Indices{-1});
+  CHECK(measures == 16384);
+  CHECK_ERROR("epochs differ", loader.size());
+}
+
+TEST_CASE("an example over the budget follows on_error, and a position needs the same budget") {
+  const auto dataset =
+      with_lengths(numbered(6), [](std::int64_t index) { return index == 4 ? 11 : 2; });
+  CHECK_ERROR("example 4 failed: its length is 11, but max_tokens is 10",
+              gather(Loader(dataset, {.batch_size = 3, .max_tokens = 10}).epoch(0)));
+  const Loader skipping(
+      dataset,
+      {.batch_size = 3, .on_error = OnError::skip, .on_skip = [](auto&) {}, .max_tokens = 10});
+  CHECK(gather(skipping.epoch(0)) == Indices{0, 1, 2, 3, 5});
+  CHECK(skipping.epoch(0).size() == 2);
+  CHECK_ERROR("3 rows and 10 tokens", Loader(dataset, {.batch_size = 3, .max_tokens = 11})
+                                          .epoch(0, skipping.batch(0, 0).position()));
+  CHECK_ERROR("with_lengths", Loader(numbered(1), {.max_tokens = 10}));
+}

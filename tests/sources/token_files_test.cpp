@@ -1,0 +1,81 @@
+#include "sources/documents.hpp"
+#include "support/testing.hpp"
+
+using namespace hodcart;
+using namespace testing;
+
+namespace {
+
+Documents read_all(const std::shared_ptr<Dataset>& dataset) {
+  Documents documents;
+  for (const Batch& batch : Loader(dataset).epoch(0))
+    documents.push_back(elements(batch["tokens"]));
+  return documents;
+}
+
+std::string llm_c(std::int64_t magic, std::int64_t version, std::int64_t count) {
+  return raw<std::int32_t>({magic, version, count}) + std::string(1012, '\0');
+}
+
+std::string npy(const std::string& type, const std::string& shape) {
+  const std::string text =
+      "{'descr': '" + type + "', 'fortran_order': False, 'shape': " + shape + ", }\n";
+  return "\x93NUMPY\x01" + std::string(1, '\0') + raw<std::uint16_t>({std::ssize(text)}) + text;
+}
+
+}  // namespace
+
+TEST_CASE("every kind of file gives its documents, and a separator is a document's last token") {
+  const Folder folder;
+  const Indices tokens{9, 1, 2, 9, 9, 3};
+  const Documents cut{{9}, {1, 2, 9}, {9}, {3}};
+  const std::string content =
+      GENERATE_REF(raw<std::uint16_t>(tokens), llm_c(20240520, 1, 6) + raw<std::uint16_t>(tokens),
+                   llm_c(20240801, 7, 6) + raw<std::uint32_t>(tokens),
+                   npy("<i8", "(6,)") + raw<std::int64_t>(tokens));
+  const auto file = folder.write("a", content);
+  const auto empty = folder.write("empty", "");
+  CHECK(read_all(token_files({empty, file, empty}, {.dtype = at::kUInt16, .separator = 9})) == cut);
+  CHECK(read_all(token_files({file, file}, {.dtype = at::kUInt16})) == Documents{tokens, tokens});
+  const auto rows = packed(token_files({file, empty, file}, {.dtype = at::kUInt16, .separator = 9}),
+                           {.length = 4});
+  CHECK(gather(Loader(rows).epoch(0), "targets") ==
+        Indices{-100, 2, 9, -100, -100, -100, -100, 2, 9, -100, -100, -100});
+
+  const Documents documents{{}, {5, 6, 7}, {}, {8}, {}};
+  write_megatron(folder, "m.v1", documents);
+  for (const char* name : {"m.v1.idx", "m.v1.bin", "m.v1"})
+    CHECK(read_all(token_files({folder / name})) == documents);
+  CHECK(token_files({write_megatron(folder, "none", {})})->size() == 0);
+}
+
+TEST_CASE("a bad token file is an error that names it and the cause") {
+  const Folder folder;
+  const auto open = [&](const std::string& bytes, TokenFileOptions options = {}) {
+    return token_files({folder.write("a.bin", bytes)}, options);
+  };
+  CHECK_ERROR("a.bin: it has no header", open("abcd"));
+  CHECK_ERROR("a.bin: its 3 bytes", open("abc", {.dtype = at::kUInt16}));
+  CHECK_ERROR("none is the separator 50256", open("abc", {.dtype = at::kByte, .separator = 50256}));
+  CHECK_ERROR("counts 3 tokens, but it holds 2", open(llm_c(20240520, 1, 3) + "abcd"));
+  CHECK_ERROR("not float32", open(npy("<f4", "(1,)") + "abcd"));
+  CHECK_ERROR("one dimension", open(npy("|u1", "(2, 2)") + "abcd"));
+  CHECK_ERROR("missing.idx", token_files({folder / "missing.idx"}));
+
+  const auto index = write_megatron(folder, "m", {{1, 2}, {3, 4}, {5, 6}});
+  const std::string whole = bytes_of(index);
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    std::string damaged = whole;
+    damaged[at] = static_cast<char>(damaged[at] ^ 0x10);
+    (void)folder.write("m.idx", damaged);
+    CHECK_ERROR("m.", read_all(token_files({index})));
+    CHECK_ERROR("m.",
+                gather(Loader(packed(token_files({index}), {.length = 2})).epoch(0), "tokens"));
+  }
+  (void)folder.write("m.idx", whole);
+  const auto opened = token_files({index});
+  CHECK(read_all(opened).size() == 3);
+  std::filesystem::resize_file(folder / "m.bin", 10);
+  CHECK_ERROR("m.bin: it is cut short", token_files({index}));
+  CHECK_ERROR("m.bin: it has been changed", read_all(opened));
+}
