@@ -96,11 +96,12 @@ Measurements table_rows(const Request& request) {
   constexpr std::int64_t rows = 1'000'000;
   constexpr std::int64_t epochs = 4;
   static const at::Tensor table = at::rand({rows, 40});
-  const auto half = [](int i) { return hodcart::tensor_dataset({{"x", table.chunk(2)[i]}}); };
-  const auto dataset = request.contender() == "through concat" ? hodcart::concat({half(0), half(1)})
-                       : request.contender() == "through mix"
-                           ? hodcart::mix({{half(0), 1}, {half(1), 1}})
-                           : hodcart::tensor_dataset({{"x", table}});
+  const auto half = [](int i) {
+    return hodcart::tensor_dataset({{"x", table.narrow(0, i * rows / 2, rows / 2)}});
+  };
+  std::shared_ptr<hodcart::Dataset> dataset = hodcart::tensor_dataset({{"x", table}});
+  if (request.contender() == "through concat") dataset = hodcart::concat({half(0), half(1)});
+  if (request.contender() == "through mix") dataset = hodcart::mix({{half(0), 1}, {half(1), 1}});
   const hodcart::Loader loader(
       dataset, {.batch_size = 4096, .order = hodcart::Order::shuffled, .workers = 2});
   double sum = 0;

@@ -3,6 +3,7 @@
 
 #include <hodcart/tokens.hpp>
 #include <numeric>
+#include <thread>
 
 #include "trial.hpp"
 

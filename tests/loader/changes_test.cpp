@@ -53,7 +53,7 @@ TEST_CASE("no fill runs after a loop, unless the dataset says that it is constan
   const Loader loader(subset(dataset, up_to(40)), {.batch_size = 4, .pool = pool, .prefetch = 2});
   gather(loader.epoch(0));
   pool->synchronize();
-  CHECK(dataset->fills == (dataset->says_constant ? 52 : 40));
+  CHECK(dataset->fills == (dataset->says_constant ? 48 : 40));
   CHECK(gather(loader.epoch(1)) == up_to(40));
 }
 

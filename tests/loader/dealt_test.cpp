@@ -35,7 +35,7 @@ TEST_CASE("a sampler's run that stops on 2 ranks and goes on with 3 has the batc
     CHECK(parts[i].indices() == whole[i].indices());
     CHECK(parts[i]["noise"].equal(whole[i]["noise"]));
   }
-  CHECK(whole[5].indices() == Indices{1, 5, -1});
+  CHECK(whole[5].indices() == Indices{1, 5, 56});
   CHECK_FALSE(whole[0]["noise"][0].equal(whole[1]["noise"][0]));
 }
 
@@ -121,7 +121,9 @@ TEST_CASE("a budget's order is pinned, and reads only a window ahead") {
                                  [&](std::int64_t i) { return ++measures, length_of(i); });
   const Loader loader(huge,
                       {.batch_size = 4, .order = Order::shuffled, .seed = 7, .max_tokens = 100});
-  CHECK(loader.epoch(3).begin()->indices() == Indices{-1});
+  auto batch = loader.epoch(3).begin();
+  CHECK(batch->indices() == Indices{769340597048});
+  CHECK((++batch)->indices() == Indices{-1});
   CHECK(measures == 16384);
   CHECK_ERROR("epochs differ", loader.size());
 }

@@ -52,9 +52,11 @@ TEST_CASE("a torch::data dataset moves over in one line, with its transforms") {
   CHECK(plain.sizes() == at::IntArrayRef{40, 1, 1, 2});
   CHECK(read(scratchy().map(Normalize<>(1, 2)))["data"].equal((plain - 1) / 2));
   CHECK(read(scratchy().map(Stack<>()))["data"].equal(plain));
-  const BatchLambda<Example<>, Example<>> centre(
-      [](Example<> all) { return all.data -= all.data.mean(), all; });
-  CHECK(read(scratchy().map(Stack<>()).map(centre))["data"].equal(plain - plain.mean()));
+  const BatchLambda<std::vector<Example<>>> relative([](std::vector<Example<>> all) {
+    for (Example<>& example : all) example.data -= all.back().data;
+    return all;
+  });
+  CHECK(read(scratchy().map(relative).map(Stack<>()))["data"].equal(plain - 39));
   CHECK_ERROR("example 5 failed: its data is float32 [1, 1, 1], but example 0's is",
               read(scratchy(5)));
 

@@ -53,7 +53,8 @@ void run_one_if_stuck(std::span<const SharedPromise> promises) {
   for (const SharedPromise& last : promises) {
     if (!last) continue;
     for (const SharedPromise& promise : PromiseBase::with_sources(last)) {
-      if (promise->is_started() && !promise->is_ready()) return;
+      const bool is_in_hand = promise->is_runnable() && !promise->is_queued();
+      if (is_in_hand && !promise->is_ready()) return;
       if (!unstarted && can_run_here(*promise)) unstarted = promise;
     }
   }

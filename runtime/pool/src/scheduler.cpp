@@ -69,7 +69,9 @@ void Scheduler::join() noexcept {
 }
 
 void Scheduler::replace_thread(const Worker& worker) {
-  if (!is_inline_) std::thread(&Scheduler::work, this, std::ref(*workers_[worker.index])).detach();
+  if (is_inline_) return;
+  sleep_.start_searching();
+  std::thread(&Scheduler::work, this, std::ref(*workers_[worker.index])).detach();
 }
 
 void Scheduler::bind(int worker, Task& task) {

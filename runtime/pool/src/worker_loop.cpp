@@ -42,6 +42,7 @@ enum : unsigned { bound_queue, added_queue, own_list, outside_list, other_list, 
   }
   const MklThreads mkl(torch_settings_.threads);
   const TorchState& torch = TorchState::here();
+  sleep_.stop_searching([&] { return has_shared_job(); });
   std::uint64_t streak = 0;  // Tasks that were there as soon as the last had ended.
   for (Found found;;) {
     if (take(worker, found)) {

@@ -2,7 +2,9 @@
 
 namespace hodcart::detail {
 
-WorkerSleep::WorkerSleep(int workers) : alarms_(workers) { sleepers_.reserve(workers); }
+WorkerSleep::WorkerSleep(int workers) : alarms_(workers), searching_(workers) {
+  sleepers_.reserve(workers);
+}
 
 void WorkerSleep::sleep(int worker, Condition has_news) {
   Alarm& alarm = alarms_[worker];

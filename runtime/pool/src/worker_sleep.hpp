@@ -23,6 +23,7 @@ namespace hodcart::detail {
 
 class WorkerSleep {
  public:
+  /// A worker is searching while its thread starts.
   explicit WorkerSleep(int workers);
 
   /// For producers, after publishing a job. `has_job` spares a wake-up if it was taken already.

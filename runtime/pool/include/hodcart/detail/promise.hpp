@@ -62,6 +62,7 @@ class PromiseBase {
   static void follow(const SharedPromise& next, std::vector<SharedPromise> sources) noexcept;
   /// Whether it has no source that has yet to end.
   [[nodiscard]] bool is_runnable() const noexcept { return sources_left_.load() == 0; }
+  [[nodiscard]] bool is_queued() const noexcept { return list_.load() != nullptr; }
   [[nodiscard]] bool has_sources() const noexcept { return has_sources_; }
   /// `last`, and all that it waits for at any remove, each before its own sources.
   static std::vector<SharedPromise> with_sources(const SharedPromise& last);
