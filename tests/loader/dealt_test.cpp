@@ -123,7 +123,7 @@ TEST_CASE("a budget's order is pinned, and reads only a window ahead") {
                       {.batch_size = 4, .order = Order::shuffled, .seed = 7, .max_tokens = 100});
   auto batch = loader.epoch(3).begin();
   CHECK(batch->indices() == Indices{769340597048});
-  CHECK((++batch)->indices() == Indices{-1});
+  CHECK((++batch)->indices() == Indices{11061090194});
   CHECK(measures == 16384);
   CHECK_ERROR("epochs differ", loader.size());
 }

@@ -90,8 +90,10 @@ TEST_CASE("the order of a mix is pinned, and a huge one starts at once") {
   const auto blend =
       mix({{counting(1'000'000'000'000), 0.5}, {counting(100), 0.3}, {counting(1000), 0.2}},
           {.seed = 7, .changes = {{.from = 100, .weights = {1, 2, 3}}}});
-  CHECK(elements(Loader(blend, {.batch_size = 6}).batch(0, 0)["index"]) == Indices{244370103554, 20, 70, 138, 62, 698881715234});
-  CHECK(elements(Loader(blend, {.batch_size = 6}).batch(3, 1000)["index"]) == Indices{681, 531, 84, 66, 53, 861});
+  CHECK(elements(Loader(blend, {.batch_size = 6}).batch(0, 0)["index"]) ==
+        Indices{244370103554, 20, 70, 138, 62, 698881715234});
+  CHECK(elements(Loader(blend, {.batch_size = 6}).batch(3, 1000)["index"]) ==
+        Indices{681, 531, 84, 66, 53, 861});
 }
 
 TEST_CASE("a position holds the changes that it has passed, in its epoch and in later ones") {

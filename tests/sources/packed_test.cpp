@@ -93,7 +93,11 @@ TEST_CASE("the layout of whole documents is pinned") {
   const auto rows =
       packed(in_memory(random_documents(random, 9, 12)),
              {.length = 8, .packing = Packing::whole, .padding = -1, .tokens = "ids"});
-  CHECK(elements(all_rows(rows)["tokens"]) == Indices{38, 39, 40, 41, 59, 60, 61, 37, 1, 2, 3, 4, 5, 6, 7, 8, 11, 12, 13, 14, 15, 16, 17, 18, 21, 22, 23, 24, 25, 26, 27, 28, 9, 10, 19, 20, 50, -1, -1, -1, 29, 30, 31, 32, 33, 34, 35, 36, 42, 43, 44, 45, 46, 47, 48, 49, 51, 52, 53, 54, 55, 56, 57, 58});
+  CHECK(elements(all_rows(rows)["tokens"]) ==
+        Indices{38, 39, 40, 41, 59, 60, 61, 37, 1,  2,  3,  4,  5,  6,  7,  8,
+                11, 12, 13, 14, 15, 16, 17, 18, 21, 22, 23, 24, 25, 26, 27, 28,
+                9,  10, 19, 20, 50, -1, -1, -1, 29, 30, 31, 32, 33, 34, 35, 36,
+                42, 43, 44, 45, 46, 47, 48, 49, 51, 52, 53, 54, 55, 56, 57, 58});
 }
 
 TEST_CASE("a packed mix that stops on 2 ranks goes on with 3, from a file, as if unbroken") {

@@ -52,6 +52,7 @@ void BatchWork::help() noexcept {
   std::int64_t filled = 0;
   try {
     if (context_.memory) {
+      if (helper_count_ == 1 && !has_called_more_.load()) take_memory();
       filled = fill_rows(started);
       if (filled == 0 && row_count_ > 0) return;
       if (filled_.fetch_add(filled, std::memory_order_acq_rel) + filled == row_count_) finish();

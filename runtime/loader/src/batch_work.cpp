@@ -37,11 +37,11 @@ BatchWork::BatchWork(BatchContext& context, std::shared_ptr<const EpochPlan> pla
   batch_->heading = plan_->heading_at(step.end);
   batch_->end = step.end;
   if (context.memory) {
-    memory_ = context.memory->take(row_count_, context.pinned);
     const Clock::duration cost = context.stats.row_cost();
     const std::int64_t worthwhile =
         cost.count() == 0 ? row_count_ : std::min(row_count_, row_count_ * cost / helper_time);
     helper_count_ = std::max<std::int64_t>(std::min<std::int64_t>(worthwhile, context.workers), 1);
+    if (context.pinned != nullptr || helper_count_ > 1) take_memory();
   }
   // A pool that refuses the job now is asked again, and its error thrown, when this batch is due.
   try {
@@ -53,6 +53,10 @@ BatchWork::BatchWork(BatchContext& context, std::shared_ptr<const EpochPlan> pla
 BatchWork::~BatchWork() {
   cancel();
   end_helpers();
+}
+
+void BatchWork::take_memory() {
+  if (memory_.empty()) memory_ = context_.memory->take(row_count_, context_.pinned);
 }
 
 Future<void> BatchWork::submit_helper() {

@@ -36,6 +36,8 @@ class BatchWork {
  private:
   struct Helper;
 
+  /// A sole helper does this itself, and so gets memory that is in its own cache.
+  void take_memory();
   Future<void> submit_helper();
   void start_helpers();
   void end_helpers() noexcept;

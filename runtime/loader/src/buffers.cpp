@@ -2,12 +2,14 @@
 
 #include <atomic>
 #include <hodcart/detail/tensor_parts.hpp>
+#include <hodcart/job.hpp>
 
 namespace hodcart::detail {
 
 struct BufferPool::Buffer {
   c10::Storage memory;
   std::weak_ptr<FreeBuffers> home;
+  int worker = -1;  // The last to take it, in whose cache it may still be.
 };
 
 /// Whoever empties a slot owns what was in it.
@@ -20,11 +22,13 @@ class BufferPool::FreeBuffers {
     for (const Slot& slot : slots_) delete slot.load();
   }
 
-  std::unique_ptr<Buffer> take(std::size_t bytes) {
+  std::unique_ptr<Buffer> take(std::size_t bytes, std::optional<int> worker) {
     for (Slot& slot : slots_) {
       if (slot.load(std::memory_order_relaxed) == nullptr) continue;
       std::unique_ptr<Buffer> buffer(slot.exchange(nullptr));
-      if (buffer && buffer->memory.nbytes() == bytes) return buffer;
+      if (buffer && buffer->memory.nbytes() == bytes &&
+          buffer->worker == worker.value_or(buffer->worker))
+        return buffer;
       if (buffer) put(std::move(buffer));
     }
     return nullptr;
@@ -50,8 +54,10 @@ BufferPool::BufferPool(std::size_t most_kept) : free_(std::make_shared<FreeBuffe
 
 c10::Storage BufferPool::take(std::size_t bytes, std::size_t room) const {
   if (bytes == 0) return allocate_storage(0);
-  std::unique_ptr<Buffer> buffer = free_->take(room);
+  std::unique_ptr<Buffer> buffer = free_->take(room, this_worker());
+  if (!buffer) buffer = free_->take(room, std::nullopt);
   if (!buffer) buffer = std::make_unique<Buffer>(Buffer{allocate_storage(room), free_});
+  buffer->worker = this_worker();
   const auto give_back = [](void* context) {
     std::unique_ptr<Buffer> unused(static_cast<Buffer*>(context));
     if (const std::shared_ptr<FreeBuffers> home = unused->home.lock()) home->put(std::move(unused));

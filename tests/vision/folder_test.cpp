@@ -1,0 +1,43 @@
+#include <hodcart/vision.hpp>
+
+#include "support/child.hpp"
+#include "support/folder.hpp"
+#include "support/testing.hpp"
+
+using namespace hodcart;
+using namespace testing;
+
+namespace {
+
+// The pictures are empty files, so every example is skipped.
+Loader loader_of(const std::shared_ptr<ImageFolder>& photos, int workers = 0) {
+  return Loader(photos, {.workers = workers, .on_error = OnError::skip, .max_skipped = 1000, .on_skip = [](auto&) {}});
+}
+
+std::shared_ptr<ImageFolder> photos_in(const Folder& folder, const std::vector<std::string>& names) {
+  std::filesystem::create_directory(folder / "cat");
+  for (const std::string& name : names) (void)folder.write("cat/" + name, "");
+  return std::make_shared<ImageFolder>(folder / "", ImageOptions{.size = 2, .cache_bytes = 1 << 20});
+}
+
+}  // namespace
+
+TEST_CASE("a position knows a folder by its pictures' names, and not by its place") {
+  const auto resume = [](const std::vector<std::string>& names) {
+    const Dict position = loader_of(photos_in(Folder(), {"1.jpg", "2.jpg"})).batch(0, 0).position();
+    return loader_of(photos_in(Folder(), names)).epoch(0, position).size();
+  };
+  CHECK(resume({"1.jpg", "2.jpg"}) == 1);
+  CHECK_ERROR("2 pictures", resume({"2.jpg", "3.jpg"}));
+}
+
+TEST_CASE("the child of a fork can read a folder that the parent was reading") {
+  const Folder folder;
+  const auto photos = photos_in(folder, {"1.jpg"});
+  const std::jthread reader([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) message_of([&] { (void)example(*photos, 0); });
+  });
+  for (int round = 0; round < 60; ++round) {
+    REQUIRE(holds_in_child([&] { return loader_of(photos).batch(0, 0).size() == 0; }));
+  }
+}
