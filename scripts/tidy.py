@@ -45,7 +45,7 @@ def units() -> list[Unit]:
         if re.search("manual|precompiled", entry["output"]):
             continue
         # Clang cannot read GCC's precompiled header.
-        command = re.sub(r" -include \S+cmake_pch\S+| -o .*", "", entry["command"])
+        command = re.sub(r" -include \S+cmake_pch\S+| -o .*| -fno-tree\S+", "", entry["command"])
         flags = shlex.split(command)[1:]
         folders = [Path(flag[2:]) for flag in flags if flag.startswith("-I")]
         found.append(Unit(source, flags, files_reached(source, folders)))

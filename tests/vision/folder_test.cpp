@@ -11,13 +11,18 @@ namespace {
 
 // The pictures are empty files, so every example is skipped.
 Loader loader_of(const std::shared_ptr<ImageFolder>& photos, int workers = 0) {
-  return Loader(photos, {.workers = workers, .on_error = OnError::skip, .max_skipped = 1000, .on_skip = [](auto&) {}});
+  return Loader(photos, {.workers = workers,
+                         .on_error = OnError::skip,
+                         .max_skipped = 1000,
+                         .on_skip = [](auto&) {}});
 }
 
-std::shared_ptr<ImageFolder> photos_in(const Folder& folder, const std::vector<std::string>& names) {
+std::shared_ptr<ImageFolder> photos_in(const Folder& folder,
+                                       const std::vector<std::string>& names) {
   std::filesystem::create_directory(folder / "cat");
   for (const std::string& name : names) (void)folder.write("cat/" + name, "");
-  return std::make_shared<ImageFolder>(folder / "", ImageOptions{.size = 2, .cache_bytes = 1 << 20});
+  return std::make_shared<ImageFolder>(folder / "",
+                                       ImageOptions{.size = 2, .cache_bytes = 1 << 20});
 }
 
 }  // namespace

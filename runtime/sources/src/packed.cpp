@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "packing.hpp"
 #include "token_files.hpp"
 
@@ -23,11 +21,14 @@ class PackedRow {
 
   /// If the document `goes_on`, the labels have one more.
   void add(TokenView tokens, TokenView labels, std::int64_t count, bool goes_on) {
-    tokens.widen(count, tokens_.data() + filled_);
-    labels.from(1).widen(goes_on ? count : count - 1, targets_ + filled_);
-    if (!goes_on) targets_[filled_ + count - 1] = no_target;
-    std::iota(positions_ + filled_, positions_ + filled_ + count, std::int64_t{0});
-    std::fill_n(segments_ + filled_, count, ++segment_);
+    ++segment_;
+    with_token_type(tokens.dtype, [&]<class T>(T /*type*/) {
+      write<T>(tokens.first, count, segment_, tokens_.data() + filled_, targets_ + filled_,
+               positions_ + filled_, segments_ + filled_);
+    });
+    if (labels.first != tokens.first) labels.from(1).widen(count - 1, targets_ + filled_);
+    std::int64_t& last = targets_[filled_ + count - 1];
+    goes_on ? labels.from(count).widen(1, &last) : void(last = no_target);
     filled_ += count;
   }
 
@@ -40,6 +41,25 @@ class PackedRow {
   }
 
  private:
+  // One loop for all four fields keeps the most cache misses in flight. It leaves the last target.
+  template <class T>
+  static void write(const void* __restrict in, std::int64_t count, std::int64_t segment,
+                    std::int64_t* __restrict tokens, std::int64_t* __restrict targets,
+                    std::int64_t* __restrict positions, std::int64_t* __restrict segments) {
+    // NOLINTBEGIN(bugprone-signed-char-misuse): int8 tokens are numbers.
+    const auto write_own = [&](std::int64_t i) {
+      tokens[i] = load_at<T>(in, i);
+      positions[i] = i;
+      segments[i] = segment;
+    };
+    for (std::int64_t i = 0; i + 1 < count; ++i) {
+      write_own(i);
+      targets[i] = load_at<T>(in, i + 1);
+    }
+    write_own(count - 1);
+    // NOLINTEND(bugprone-signed-char-misuse)
+  }
+
   std::span<std::int64_t> tokens_;
   std::int64_t* targets_;
   std::int64_t* positions_;
