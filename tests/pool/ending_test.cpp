@@ -58,12 +58,13 @@ TEST_CASE("a job may hold the last reference to its pool, whether it runs or is 
   testing::Gate gate;
   auto pool = std::make_shared<Pool>(1);
   Pool& raw = *pool;
-  pool->submit([&gate] { gate.pass(); });
+  const Future<void> first = pool->submit([&gate] { gate.pass(); });
   CHECK(eventually([&] { return gate.arrived() == 1; }));
   const Future<void> job = pool->submit([pool] {});
   pool.reset();
   if (GENERATE(false, true)) raw.cancel();
   gate.open();
+  first.wait();
   job.wait();
   CHECK(eventually([&] { return testing::thread_count() <= threads; }));
 }

@@ -8,7 +8,7 @@
 namespace hodcart::detail {
 namespace {
 
-const at::Tensor& defined(const at::Tensor& tensor, const std::string& name) {
+at::Tensor defined(const at::Tensor& tensor, const std::string& name) {
   if (!tensor.defined()) fail("its ", name, " is an undefined tensor");
   return tensor;
 }
