@@ -13,7 +13,7 @@ namespace {
 
 using samples::Fashion;
 
-struct Network : samples::Perceptron {
+struct Network : torch::nn::Module {
   explicit Network(bool has_batch_norm) {
     if (has_batch_norm) norm = register_module("norm", torch::nn::BatchNorm1d(256));
   }
@@ -22,6 +22,8 @@ struct Network : samples::Perceptron {
     return output((norm ? norm(features) : features).relu());
   }
 
+  torch::nn::Linear hidden = register_module("hidden", torch::nn::Linear(Fashion::pixels, 256));
+  torch::nn::Linear output = register_module("output", torch::nn::Linear(256, Fashion::classes));
   torch::nn::BatchNorm1d norm = nullptr;
 };
 

@@ -134,8 +134,8 @@ def test_ranks_agree_and_resume_on_another_number_of_them(sample, data, tmp_path
         )
         return [torch.load(tmp_path / f"{name}{rank}.pt") for rank in range(ranks)]
 
-    [alone] = train(1, "alone", "--batch-size", 100, "--no-batch-norm")
-    first, second = train(2, "pair", "--batch-size", 50, "--no-batch-norm")
+    [alone] = train(1, "alone", "--batch-size", 144, "--no-batch-norm")
+    first, second = train(2, "pair", "--batch-size", 72, "--no-batch-norm")
     torch.testing.assert_close(first["model"], second["model"], rtol=0, atol=0)
     torch.testing.assert_close(first["model"], alone["model"], rtol=0, atol=1e-4)
 
