@@ -17,7 +17,7 @@ using samples::Transformer;
 struct Settings {
   std::string prose;
   std::string code;
-  std::int64_t steps = 1500;
+  std::int64_t steps = 600;
   std::int64_t batch_size = 32;
   samples::CheckpointOptions checkpoints{.path = "language_model.pt"};
 };

@@ -106,8 +106,8 @@ TEST_CASE("futures, loops and channels give their results or throw, whichever al
   at_each_allocation(
       [&] {
         std::vector<Future<at::Tensor>> futures;
-        futures.push_back(pool.submit([tensor] { return tensor; }));
-        futures.push_back(pool.background().submit([] {}).then([tensor] { return tensor; }));
+        futures.push_back(pool.submit([held = tensor] { return held; }));
+        futures.push_back(pool.background().submit([] {}).then([held = tensor] { return held; }));
         wait_any(futures);
         results += std::ssize(when_all(std::move(futures)).get());
         pool.parallel_for(0, 3, [&](auto begin, auto end) { results += end - begin; });

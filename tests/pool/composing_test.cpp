@@ -43,7 +43,7 @@ TEST_CASE("a continuation is a job that gets the result, in the pool's mode") {
   CHECK(pool.submit([] { return share(std::make_unique<int>(3)); })
             .then([](std::unique_ptr<int> n) { return *n; })
             .get() == 3);
-  CHECK(pool.submit([] {}).then(share([x] { return x; })).get().is_same(x) ==
+  CHECK(pool.submit([] {}).then(share([held = x] { return held; })).get().is_same(x) ==
         (mode == Handoff::share));
   if (mode == Handoff::copy) CHECK_ERROR("capturing lambda", pool.submit([] {}).then([x] {}));
   const c10::NoGradGuard no_grad;
@@ -142,7 +142,8 @@ TEST_CASE("when_all keeps the order, across pools, and loses no failure") {
   const auto is_in_order = [](const std::vector<int>& all) {
     return std::ranges::equal(all, std::views::iota(0, 100));
   };
-  CHECK(when_all(std::move(futures)).then(is_in_order).get());
+  Future<bool> ordered = when_all(std::move(futures)).then(is_in_order);
+  CHECK(ordered.get());
   CHECK(when_all(std::vector<Future<int>>())
             .then([](std::vector<int> none) { return none.empty(); })
             .get());
