@@ -99,6 +99,8 @@ def main() -> None:
                 rows.append(row)
 
     results = Results(machine(stolen_seconds() - stolen_before, monotonic() - start), rows)
+    if options.rounds:
+        results.machine["Rounds"] = f"{options.rounds} for every row, in place of each row's own"
     results.write(output / "results.json")
     write_charts(results, output)
     print(f"\nwrote build/bench/results.json and its charts, after {results.machine['Run']}")
