@@ -17,6 +17,10 @@ dependencies:
   - libjpeg-turbo=3.2
   - libpng=1.6
   - libwebp-base=1.6
+  - libtiff=4.7
+  - giflib=5.2
+  # hodcart::tables
+  - libparquet=25
   # Building and linting
   - gxx_linux-64=15
   - cmake=4.4
@@ -36,6 +40,8 @@ dependencies:
   - pytorch=2.13.*=cpu*
   - torchvision=0.28.*=cpu*
   - safetensors=0.8
+  - huggingface_hub=1.32
+  - pyarrow-core=25
   - pillow=12.3
   - pytest=9.1
   - matplotlib-base=3.11
