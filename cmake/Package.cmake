@@ -8,6 +8,6 @@ write_basic_package_version_file(${PROJECT_BINARY_DIR}/hodcartConfigVersion.cmak
 install(EXPORT hodcart NAMESPACE hodcart:: FILE hodcartTargets.cmake DESTINATION ${package_dir})
 install(FILES ${PROJECT_BINARY_DIR}/hodcartConfig.cmake
   ${PROJECT_BINARY_DIR}/hodcartConfigVersion.cmake ${CMAKE_CURRENT_LIST_DIR}/FileLibraries.cmake
-  ${CMAKE_CURRENT_LIST_DIR}/ImageLibraries.cmake
+  ${CMAKE_CURRENT_LIST_DIR}/ImageLibraries.cmake ${CMAKE_CURRENT_LIST_DIR}/TableLibraries.cmake
   DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)

@@ -52,6 +52,21 @@ function(hodcart_room name)
   install(DIRECTORY include/ TYPE INCLUDE)
 endfunction()
 
+# A room that HODCART_<NAME> switches: ON, OFF, or AUTO if `finder` sets the variable `found`.
+macro(hodcart_optional_room name finder found needs)
+  string(TOUPPER HODCART_${name} hodcart_switch)
+  if(${hodcart_switch})
+    include(cmake/${finder}.cmake)
+    if(${found})
+      add_subdirectory(runtime/${name})
+    elseif(${hodcart_switch} STREQUAL "AUTO")
+      message(STATUS "hodcart::${name} is left out: it needs ${needs}")
+    else()
+      message(FATAL_ERROR "hodcart::${name} needs ${needs}")
+    endif()
+  endif()
+endmacro()
+
 # A test, sample or benchmark.
 function(hodcart_program name)
   cmake_parse_arguments(PARSE_ARGV 1 program "" "" "SOURCES;USES")

@@ -4,16 +4,11 @@
 #include <bit>
 #include <cmath>
 #include <hodcart/detail/describe.hpp>
-#include <numeric>
 
 namespace hodcart::detail {
 namespace {
 
 enum Stream : std::uint64_t { order_stream, example_stream, window_stream, short_block_stream };
-
-std::uint64_t add_modulo(std::uint64_t a, std::uint64_t b, std::uint64_t modulus) {
-  return std::min(a + b, a + b - modulus);  // The second wraps around unless it is the answer.
-}
 
 StreamKey epoch_key(std::uint64_t seed, std::int64_t epoch, std::int64_t size) {
   return StreamKey().child(seed).child(epoch).child(size);
@@ -44,67 +39,6 @@ std::uint64_t fingerprint(const std::vector<double>& numbers) {
 
 }  // namespace
 
-Permutation::Permutation(std::int64_t size, StreamKey key) : size_(size) {
-  constexpr std::uint64_t narrowest = 32;
-  const auto cells = static_cast<std::uint64_t>(size);
-  rows_ = std::max(narrowest, static_cast<std::uint64_t>(std::sqrt(static_cast<double>(size))));
-  columns_ = std::max(narrowest, (cells + rows_ - 1) / rows_);
-  for (std::size_t round = 0; round < round_keys_.size(); ++round)
-    round_keys_[round] = key.at(round);
-}
-
-Permutation Permutation::tabulated(std::int64_t size, StreamKey key) {
-  Permutation permutation(size, key);
-  if (std::cmp_less_equal(2 * static_cast<std::uint64_t>(size),
-                          permutation.rows_ * permutation.columns_)) {
-    std::vector<std::int64_t> table(size);
-    std::iota(table.begin(), table.end(), 0);
-    permutation.apply(table);
-    permutation.table_ = std::move(table);
-  }
-  return permutation;
-}
-
-template <std::size_t Count>
-void Permutation::scramble(std::span<std::int64_t, Count> cells) const {
-  std::array<std::uint64_t, Count> row{};
-  std::array<std::uint64_t, Count> column{};
-  for (std::size_t i = 0; i < Count; ++i) {
-    row[i] = cells[i] / columns_;
-    column[i] = cells[i] % columns_;
-  }
-  for (std::size_t round = 0; round < round_keys_.size(); round += 2) {
-    for (std::size_t i = 0; i < Count; ++i) {
-      row[i] = add_modulo(row[i], high_product(mix(column[i] + round_keys_[round]), rows_), rows_);
-    }
-    for (std::size_t i = 0; i < Count; ++i) {
-      const std::uint64_t shift = high_product(mix(row[i] + round_keys_[round + 1]), columns_);
-      column[i] = add_modulo(column[i], shift, columns_);
-    }
-  }
-  for (std::size_t i = 0; i < Count; ++i) cells[i] = row[i] * columns_ + column[i];
-}
-
-std::int64_t Permutation::operator()(std::int64_t place) const {
-  if (!table_.empty()) return table_[place];
-  do {
-    scramble(std::span<std::int64_t, 1>(&place, 1));
-  } while (place >= size_);
-  return place;
-}
-
-// One place is a chain of dependent multiplications; several at once fill the processor.
-void Permutation::apply(std::span<std::int64_t> places) const {
-  constexpr std::size_t together = 8;
-  for (; table_.empty() && places.size() >= together; places = places.subspan(together)) {
-    scramble(places.first<together>());
-    for (std::int64_t& cell : places.first<together>()) {
-      if (cell >= size_) cell = (*this)(cell);
-    }
-  }
-  for (std::int64_t& place : places) place = (*this)(place);
-}
-
 StreamKey example_key(std::uint64_t seed, std::int64_t epoch, std::int64_t size) {
   return epoch_key(seed, epoch, size).child(example_stream);
 }
@@ -117,7 +51,9 @@ void OrderSpec::check_size(std::int64_t size) const {
 }
 
 OrderSpec::OrderSpec(const LoaderOptions& options, bool is_mix)
-    : order(options.order), seed(options.seed), block_size(options.block_size), window(0) {
+    : order(options.order), seed(options.seed), block_size(options.block_size), window(0), lanes(options.lanes) {
+  constexpr std::int64_t most_lanes = 65536;
+  if (lanes < 1 || lanes > most_lanes) fail("lanes is 1 to ", most_lanes, ", not ", lanes);
   if (!options.weights.empty() && order != Order::with_replacement) {
     fail("weights apply only to Order::with_replacement");
   }
@@ -148,19 +84,24 @@ OrderSpec::OrderSpec(const LoaderOptions& options, bool is_mix)
     case Order::block_shuffled:
       name = concat("block_shuffled, ", options.blocks_mixed, " blocks of ", block_size);
       return;
+    case Order::streamed:
+      name = concat("streamed in ", lanes, " lanes");
+      return;
   }
   fail(static_cast<int>(order), " is not an Order");
 }
 
-EpochOrder::EpochOrder(const OrderSpec& spec, std::int64_t epoch, std::int64_t size)
+EpochOrder::EpochOrder(const OrderSpec& spec, std::int64_t epoch, std::int64_t size,
+                       std::shared_ptr<const Blocks> blocks)
     : spec_(spec),
       size_(size),
       order_key_(epoch_key(spec.seed, epoch, size).child(order_stream)),
-      permutation_(Permutation::tabulated(spec.order == Order::shuffled ? size
-                                          : spec.order == Order::block_shuffled
-                                              ? size / spec.block_size
-                                              : 0,
-                                          order_key_)) {}
+      permutation_(Permutation::tabulated(spec.order == Order::shuffled ? size : 0, order_key_)),
+      runs_(spec.order == Order::block_shuffled ? size : 0, spec.block_size, order_key_,
+            order_key_.child(short_block_stream)) {
+  if (spec.order != Order::streamed) return;
+  streamed_.emplace(size, std::move(blocks), spec.block_size, spec.lanes, order_key_);
+}
 
 void EpochOrder::resolve(std::span<std::int64_t> places) const {
   if (spec_.order == Order::shuffled) {
@@ -169,6 +110,8 @@ void EpochOrder::resolve(std::span<std::int64_t> places) const {
     for (std::int64_t& place : places) place = drawn_at(place);
   } else if (spec_.order == Order::block_shuffled) {
     shuffle_blocks(places);
+  } else if (streamed_) {
+    streamed_->resolve(places);
   }
 }
 
@@ -179,8 +122,7 @@ std::int64_t EpochOrder::drawn_at(std::int64_t place) const {
   return std::ranges::upper_bound(sums, random.uniform(0, sums.back())) - sums.begin();
 }
 
-// The whole blocks are laid out in a random order, with the short last one somewhere among them.
-// Each window of that line is then shuffled.
+// Each window of the line of runs is shuffled.
 void EpochOrder::shuffle_blocks(std::span<std::int64_t> places) const {
   for (std::span<std::int64_t> left = places; !left.empty();) {
     const std::int64_t start = left.front() - left.front() % spec_.window;
@@ -193,20 +135,7 @@ void EpochOrder::shuffle_blocks(std::span<std::int64_t> places) const {
     for (std::int64_t& spot : left.first(count)) spot += start;
     left = left.subspan(count);
   }
-
-  const std::int64_t block = spec_.block_size;
-  const std::int64_t whole_blocks = size_ / block;
-  const std::int64_t short_size = size_ % block;
-  const std::int64_t short_start =
-      block * Random(order_key_.child(short_block_stream)).integer(0, whole_blocks + 1);
-  for (std::int64_t& spot : places) {
-    if (spot >= short_start && spot < short_start + short_size) {
-      spot = whole_blocks * block + (spot - short_start);
-      continue;
-    }
-    if (spot >= short_start) spot -= short_size;
-    spot = permutation_(spot / block) * block + spot % block;
-  }
+  for (std::int64_t& spot : places) spot = runs_(spot);
 }
 
 }  // namespace hodcart::detail

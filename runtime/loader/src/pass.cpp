@@ -62,9 +62,14 @@ Pass::~Pass() {
   loader_->leave(pipeline_);
 }
 
+void Pass::start_batch(std::shared_ptr<const EpochPlan> plan, const Step& step) {
+  decoding_.prepare(*loader_, plan->schedule(), step);
+  pipeline_.queue.push_back(std::make_unique<BatchWork>(*loader_, std::move(plan), step));
+}
+
 void Pass::top_up() {
   auto& queue = pipeline_.queue;
-  if (queue.empty() && step_) queue.push_back(std::make_unique<BatchWork>(*loader_, plan_, *step_));
+  if (queue.empty() && step_) start_batch(plan_, *step_);
   // A slow reader's main cost is waking a worker, so with plenty ready it asks for two at once.
   constexpr int plenty = 4;
   if (std::ssize(queue) >= std::max(loader_->prefetch, plenty) && queue.back()->is_ready()) return;
@@ -79,7 +84,7 @@ void Pass::top_up() {
       }
     }
     has_run_out_ = !next;
-    if (next) queue.push_back(std::make_unique<BatchWork>(*loader_, std::move(plan), *next));
+    if (next) start_batch(std::move(plan), *next);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "batch_work.hpp"
+#include "blocks/decoding_ahead.hpp"
 
 namespace hodcart::detail {
 
@@ -57,6 +58,7 @@ class Pass {
  private:
   class InLoader;
 
+  void start_batch(std::shared_ptr<const EpochPlan> plan, const Step& step);
   void top_up();
   void resolve();
   void step_forward();
@@ -67,6 +69,7 @@ class Pass {
   std::int64_t next_epoch_ = 0;
   bool has_run_out_ = false;  // Of steps to prefetch.
   Pipeline pipeline_;
+  DecodingAhead decoding_;
   std::int64_t skipped_ = 0;
   std::optional<Batch> batch_;
   std::exception_ptr error_;

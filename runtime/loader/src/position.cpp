@@ -42,7 +42,7 @@ EpochPlan::EpochPlan(const ScheduleSpec& spec, const Dataset& dataset, std::int6
       sequence_ == nullptr ? dataset.fingerprint() : sequence_->fingerprint_before(epoch, 0),
       spec.sampler.fingerprint,
       spec.has_sampler() ? std::optional(spec.sampler.batches) : std::nullopt,
-      spec.max_tokens.has_value()});
+      spec.max_tokens.has_value(), schedule_->describe_blocks()});
 }
 
 std::shared_ptr<const PositionHeading> EpochPlan::heading_at(Cursor cursor) const {
@@ -66,6 +66,7 @@ Dict position_of(const PositionHeading& heading, Cursor cursor) {
   if (heading.has_budget) position.set("batch", cursor.batch);
   if (heading.batches) position.set("batches", *heading.batches);
   if (!heading.sampler.empty()) position.set("sampler", heading.sampler);
+  if (!heading.blocks.empty()) position.set("blocks", heading.blocks);
   if (!heading.dataset.empty()) position.set("dataset", heading.dataset);
   return position;
 }
@@ -89,6 +90,10 @@ void EpochPlan::check_same_data(const Dict& stored, std::int64_t epoch, Cursor c
   }
   if (heading_->batches)
     expect_number("batches", "sampler's number of batches", *heading_->batches);
+  if (!heading_->blocks.empty() && text_in(stored, "blocks") != heading_->blocks) {
+    fail("the position is from a loader that streamed ", printable(text_in(stored, "blocks")),
+         ", but this one streams ", heading_->blocks, way_out);
+  }
   expect_fingerprint("sampler", heading_->sampler);
   expect_fingerprint("dataset", sequence_ == nullptr ? heading_->dataset
                                                      : sequence_->fingerprint_before(

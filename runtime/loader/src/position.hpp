@@ -18,6 +18,7 @@ struct PositionHeading {
   std::string sampler;
   std::optional<std::int64_t> batches;  // A sampler's.
   bool has_budget = false;
+  std::string blocks;  // For `streamed`.
 };
 
 /// One epoch's schedule, with what its positions record.

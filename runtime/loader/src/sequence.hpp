@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "blocks/streamed_order.hpp"
+
 namespace hodcart::detail {
 
 /// A dataset whose epochs are stretches of one endless, shuffled sequence.
@@ -14,6 +16,8 @@ class EndlessOrder {
 
   /// Whether that differs from the one at the start of the epoch.
   [[nodiscard]] virtual bool changes_before(std::int64_t epoch, std::int64_t place) const = 0;
+  /// As `StreamedOrder::visit_blocks`.
+  virtual void visit_blocks(std::int64_t epoch, PlaceRange places, BlockVisitor visit) const = 0;
 
  protected:
   ~EndlessOrder() = default;

@@ -1,3 +1,5 @@
+#include <hodcart/detail/block_cache.hpp>
+
 #include "packing.hpp"
 #include "token_files.hpp"
 
@@ -103,6 +105,16 @@ class Packed final : public BuiltInDataset {
     return concat(fingerprint_or_size(*documents_),
                   options_.packing == Packing::chop ? ", chopped" : ", whole", " in rows of ",
                   options_.length);
+  }
+  // A row counts to the block of its first document.
+  [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override {
+    return blocks_.of(*documents_, size(), [this](std::int64_t row) {
+      std::int64_t first = -1;
+      layout_->for_each_piece(row, [&](const DocumentPiece& piece) {
+        if (first < 0) first = piece.document;
+      });
+      return first;
+    });
   }
 
  private:
@@ -212,6 +224,7 @@ class Packed final : public BuiltInDataset {
   const TokenFiles* files_ = nullptr;  // They are chopped without a layout.
   std::int64_t document_count_ = 0;
   std::unique_ptr<const RowLayout> layout_;
+  RegroupedBlocks blocks_;
 };
 
 }  // namespace

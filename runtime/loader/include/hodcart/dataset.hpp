@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hodcart/blocks.hpp>
 #include <hodcart/containers.hpp>
 #include <hodcart/row.hpp>
 
@@ -55,6 +56,9 @@ class Dataset {
     return false;
   }
 
+  /// For `Order::streamed`: which examples are cheap to read together. Null if all are alike.
+  [[nodiscard]] virtual std::shared_ptr<const Blocks> blocks() const { return nullptr; }
+
   /// Whether an index means another example in each epoch, as in a `mix`.
   [[nodiscard]] virtual bool changes_with_epoch() const { return false; }
   /// Not null if it is a `mix`, example for example.
@@ -93,6 +97,7 @@ class DatasetWrapper : public Dataset {
   [[nodiscard]] bool has_lengths() const override { return inner_->has_lengths(); }
   [[nodiscard]] std::int64_t length(std::int64_t index, std::int64_t epoch) const override;
   bool fill_range(Row& row, std::int64_t begin, std::int64_t end) const override;
+  [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override;
   [[nodiscard]] bool changes_with_epoch() const override { return inner_->changes_with_epoch(); }
   [[nodiscard]] const detail::EndlessOrder* sequence() const override { return inner_->sequence(); }
   [[nodiscard]] bool makes_batches() const override { return selects_ && inner_->makes_batches(); }

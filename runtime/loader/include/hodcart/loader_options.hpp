@@ -23,6 +23,7 @@ enum class Order {
   shuffled,
   with_replacement,  ///< As many independent draws as there are examples.
   block_shuffled,    ///< Runs of neighbours in a random order, shuffled a few runs at a time.
+  streamed,          ///< Shuffled, but a few blocks at a time: for data larger than its cache.
 };
 
 /// An `int` that knows whether it was given. If not, it is the number of CPUs.
@@ -71,7 +72,8 @@ struct LoaderOptions {
 
   /// For `with_replacement`: each example's relative chance.
   std::vector<double> weights{};
-  /// For `block_shuffled`: the examples in a run, and the runs that are shuffled together.
+  /// For `block_shuffled`: the examples in a run, and the runs that are shuffled together. The first
+  /// is also for `streamed` over a dataset without blocks.
   std::int64_t block_size = 256;
   std::int64_t blocks_mixed = 64;
 
@@ -97,6 +99,9 @@ struct LoaderOptions {
   /// Changes, adds or removes a batch's tensors, on a worker, before any copy to a device. A ragged
   /// field is a List, and a padded one's lengths are under "NAME.lengths".
   std::function<void(Dict& tensors, Random& random)> transform{};
+  /// For `streamed`: the blocks that all ranks together read at once. A multiple of the world size
+  /// lets each rank decode only its own.
+  std::int64_t lanes = 16;
 };
 
 }  // namespace hodcart

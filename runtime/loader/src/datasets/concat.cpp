@@ -1,13 +1,41 @@
 #include <hodcart/datasets.hpp>
+#include <hodcart/detail/block_cache.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/mutex.hpp>
+#include <hodcart/loader_options.hpp>
 #include <list>
+#include <numeric>
 
 #include "sources.hpp"
 
 namespace hodcart {
 namespace detail {
 namespace {
+
+using BlocksBySource = std::vector<std::shared_ptr<const Blocks>>;
+
+// A source without blocks has runs, as it would alone.
+Blocks joined(const BlocksBySource& parts, const std::vector<std::int64_t>& starts) {
+  const std::int64_t run = LoaderOptions().block_size;
+  Blocks all;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (!parts[i]) {
+      for (std::int64_t end = starts[i]; end < starts[i + 1];) {
+        all.list.push_back({end = std::min(end + run, starts[i + 1])});
+      }
+      continue;
+    }
+    for (const Block& block : parts[i]->list) all.list.emplace_back(block).end += starts[i];
+    if (parts[i]->examples.empty()) continue;
+    if (all.examples.empty()) {
+      all.examples.resize(starts.back());
+      std::iota(all.examples.begin(), all.examples.end(), 0);
+    }
+    std::ranges::transform(parts[i]->examples, all.examples.begin() + starts[i],
+                           [&](std::int64_t index) { return starts[i] + index; });
+  }
+  return all;
+}
 
 class Concatenation final : public BuiltInDataset {
  public:
@@ -57,6 +85,20 @@ class Concatenation final : public BuiltInDataset {
     const Draw draw = locate(index, epoch);
     return sources_[draw.source].length(draw.index, epoch);
   }
+  [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override {
+    BlocksBySource parts(sources_.count());
+    for (std::size_t i = 0; i < parts.size(); ++i) parts[i] = checked_blocks(sources_[i]);
+    if (std::ranges::count(parts, nullptr) == std::ssize(parts)) return nullptr;
+    static_cast<void>(size());
+    const Starts* starts = starts_.load();
+    const Lock lock(mutex_);
+    if (parts != block_parts_ || starts != block_starts_) {
+      blocks_ = std::make_shared<const Blocks>(joined(parts, *starts));
+      block_parts_ = std::move(parts);
+      block_starts_ = starts;
+    }
+    return blocks_;
+  }
   [[nodiscard]] bool changes_with_epoch() const override {
     return sources_.any(&Dataset::changes_with_epoch);
   }
@@ -100,6 +142,9 @@ class Concatenation final : public BuiltInDataset {
   mutable std::atomic<const Starts*> starts_ = nullptr;
   mutable Mutex mutex_;
   mutable std::list<Starts> all_starts_ HODCART_GUARDED_BY(mutex_);  // A reader may hold any.
+  mutable std::shared_ptr<const Blocks> blocks_ HODCART_GUARDED_BY(mutex_);  // Made from these:
+  mutable BlocksBySource block_parts_ HODCART_GUARDED_BY(mutex_);
+  mutable const Starts* block_starts_ HODCART_GUARDED_BY(mutex_) = nullptr;
 };
 
 }  // namespace

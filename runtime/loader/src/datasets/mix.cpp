@@ -1,3 +1,4 @@
+#include <hodcart/detail/block_cache.hpp>
 #include <hodcart/detail/describe.hpp>
 
 #include "../schema.hpp"
@@ -21,7 +22,9 @@ class Mix final : public BuiltInDataset, EndlessOrder {
   Mix(const std::vector<MixSource>& sources, const MixOptions& options)
       : sources_(each_of(sources, &MixSource::dataset), "mix"),
         sizes_(each_of(sources, [](const MixSource& source) { return source.dataset->size(); })),
-        order_(sizes_, each_of(sources, &MixSource::weight), options),
+        order_(sizes_,
+ each_of(sources, [](const MixSource& source) { return checked_blocks(*source.dataset); }),
+ each_of(sources, &MixSource::weight), options),
         fields_(sources_.fields()),
         tells_source_(!options.source_field.empty()) {
     for (const std::int64_t size : sizes_) {
@@ -84,6 +87,10 @@ class Mix final : public BuiltInDataset, EndlessOrder {
   }
   [[nodiscard]] bool changes_before(std::int64_t epoch, std::int64_t place) const override {
     return order_.changes_within(place_of(epoch, 0), place_of(epoch, place));
+  }
+  void visit_blocks(std::int64_t epoch, PlaceRange places, BlockVisitor visit) const override {
+    order_.visit_blocks({place_of(epoch, places.begin), place_of(epoch, places.end), places.stride},
+                        visit);
   }
   [[nodiscard]] std::string fingerprint_of(std::int64_t places) const {
     return concat("mix(", sources_.fingerprint(), ") in epochs of ", size_, ", ",

@@ -1,15 +1,16 @@
 #include "mix_order.hpp"
 
 #include <cmath>
+#include <hodcart/detail/block_cache.hpp>
 #include <hodcart/detail/describe.hpp>
+#include <map>
 #include <numeric>
-
-#include "../order.hpp"
 
 namespace hodcart::detail {
 namespace {
 
-enum MixStream : std::uint64_t { block_stream = 16, pass_stream };
+enum MixStream : std::uint64_t { round_stream = 16, pass_stream };
+constexpr std::int64_t mix_lanes = 16;
 
 double weigh(const std::vector<double>& weights, std::size_t first, std::size_t last,
              std::vector<std::uint64_t>& left_shares) {
@@ -37,9 +38,14 @@ void MixOrder::apportion(const Phase& phase, std::size_t first, std::size_t last
   apportion(phase, middle, last, low - left_of(low), high - left_of(high), visit);
 }
 
-MixOrder::MixOrder(std::vector<std::int64_t> sizes, const std::vector<double>& weights,
-                   const MixOptions& options)
-    : sizes_(std::move(sizes)), seed_(options.seed) {
+MixOrder::MixOrder(std::vector<std::int64_t> sizes, std::vector<std::shared_ptr<const Blocks>> blocks,
+                   const std::vector<double>& weights, const MixOptions& options)
+    : sizes_(std::move(sizes)), seed_(options.seed), blocks_(std::move(blocks)), passes_(2 * sizes_.size()) {
+  for (std::size_t i = 0; i < blocks_.size(); ++i) {
+    if (!blocks_[i]) continue;
+    reserve_lanes(*blocks_[i], mix_lanes);
+    blocks_text_ += concat(", source ", i, " in ", streamed({i})->describe_blocks());
+  }
   add_phase(0, weights);
   std::int64_t last = -1;
   for (const MixChange& change : options.changes) {
@@ -66,71 +72,92 @@ void MixOrder::add_phase(std::int64_t from, const std::vector<double>& weights) 
   if (const double sum = weigh(weights, 0, count, phase.left_shares); !std::isnormal(sum)) {
     fail("the weights of a mix must have a finite sum above 0, but it is ", sum);
   }
-  // The last phase's last block is cut short, so a change leaves all before it as it was.
+  // The last phase's last round is cut short, so a change leaves all before it as it was.
   if (!phases_.empty()) {
     const Phase& before = phases_.back();
-    Block block;
-    make_block(phases_.size() - 1, from, block);
+    Round round;
+    make_round(phases_.size() - 1, from, round);
     phase.drawn_before = before.drawn_before;
     apportion(
-        before, 0, count, 0, block.start - before.from,
+        before, 0, count, 0, round.start - before.from,
         [&](std::size_t source, auto, std::int64_t drawn) { phase.drawn_before[source] += drawn; });
-    for (std::int64_t i = 0; i < from - block.start; ++i)
-      ++phase.drawn_before[block.draws[i].source];
+    for (std::int64_t i = 0; i < from - round.start; ++i)
+      ++phase.drawn_before[round.draws[i].source];
   }
   phases_.push_back(std::move(phase));
 }
 
-void MixOrder::make_block(std::size_t phase_number, std::int64_t place, Block& block) const {
+void MixOrder::make_round(std::size_t phase_number, std::int64_t place, Round& round) const {
   const Phase& phase = phases_[phase_number];
-  const std::int64_t before = (place - phase.from) / block_size * block_size;
-  std::array<Draw, block_size> next;  // For each source that is present.
-  std::array<std::uint8_t, block_size> order{};
+  const std::int64_t before = (place - phase.from) / round_size * round_size;
+  std::array<Draw, round_size> next;  // For each source that is present.
+  std::array<std::uint8_t, round_size> order{};
   std::uint8_t present = 0;
   auto* out = order.data();
-  apportion(phase, 0, sizes_.size(), before, before + block_size,
+  apportion(phase, 0, sizes_.size(), before, before + round_size,
             [&](std::size_t source, std::int64_t low, std::int64_t high) {
               const std::int64_t drawn = phase.drawn_before[source] + low;
               next[present] = {source, drawn % sizes_[source], drawn / sizes_[source]};
               out = std::fill_n(out, high - low, present++);
             });
-  block.start = phase.from + before;
-  block.end = block.start + block_size;
+  round.start = phase.from + before;
+  round.end = round.start + round_size;
   if (phase_number + 1 < phases_.size())
-    block.end = std::min(block.end, phases_[phase_number + 1].from);
+    round.end = std::min(round.end, phases_[phase_number + 1].from);
   shuffle_in_place(std::span<std::uint8_t>(order),
-                   StreamKey().child(seed_).child(block_stream).child(block.start));
-  for (std::int64_t i = 0; i < block_size; ++i) {
+                   StreamKey().child(seed_).child(round_stream).child(round.start));
+  for (std::int64_t i = 0; i < round_size; ++i) {
     Draw& draw = next[order[i]];
-    block.draws[i] = draw;
+    round.draws[i] = draw;
     if (++draw.index == sizes_[draw.source]) draw = {draw.source, 0, draw.epoch + 1};
   }
-  block.owner = id_.value;
+  round.owner = id_.value;
 }
 
 Draw MixOrder::at(std::int64_t place) const {
-  static constinit thread_local Block block;  // Neighbouring places are read together.
-  if (block.owner != id_.value || place < block.start || place >= block.end) {
+  static constinit thread_local Round round;  // Neighbouring places are read together.
+  if (round.owner != id_.value || place < round.start || place >= round.end) {
     const auto after = std::ranges::upper_bound(phases_, place, {}, &Phase::from);
-    make_block(after - phases_.begin() - 1, place, block);
+    make_round(after - phases_.begin() - 1, place, round);
   }
-  return block.draws[place - block.start];
+  return round.draws[place - round.start];
+}
+
+StreamKey MixOrder::key_of(const Draw& pass) const {
+  return StreamKey().child(seed_).child(pass_stream).child(pass.source).child(pass.epoch);
+}
+
+std::shared_ptr<const StreamedOrder> MixOrder::streamed(const Draw& pass) const {
+  auto& [epoch, known] = passes_[2 * pass.source + pass.epoch % 2];
+  if (const std::lock_guard lock(mutex_); known && epoch == pass.epoch) return known;
+  const auto order = std::make_shared<const StreamedOrder>(sizes_[pass.source], blocks_[pass.source],
+                                                           1, mix_lanes, key_of(pass));
+  const std::lock_guard lock(mutex_);
+  epoch = pass.epoch;
+  return known = order;
 }
 
 void MixOrder::shuffle(const Draw& pass, std::span<std::int64_t> places) const {
-  constexpr std::int64_t small = 256;  // Below this, a Permutation is slower than a whole shuffle.
-  const std::int64_t size = sizes_[pass.source];
-  const StreamKey key =
-      StreamKey().child(seed_).child(pass_stream).child(pass.source).child(pass.epoch);
-  if (size > small) return Permutation(size, key).apply(places);
-  std::array<std::uint8_t, small> order;
-  std::iota(order.begin(), order.end(), std::uint8_t{0});
-  shuffle_in_place(std::span(order).first(size), key);
-  for (std::int64_t& place : places) place = order[place];
+  if (blocks_[pass.source]) return streamed(pass)->resolve(places);
+  permute(places, sizes_[pass.source], key_of(pass));
+}
+
+void MixOrder::visit_blocks(PlaceRange places, BlockVisitor visit) const {
+  if (blocks_text_.empty()) return;
+  std::map<std::pair<std::size_t, std::int64_t>, PlaceRange> passes;
+  for (std::int64_t place = places.begin; place < places.end; place += places.stride) {
+    const Draw draw = at(place);
+    if (!blocks_[draw.source]) continue;
+    passes.try_emplace({draw.source, draw.epoch}, PlaceRange{draw.index}).first->second.end =
+        draw.index + 1;
+  }
+  for (const auto& [pass, within] : passes) {
+    streamed({pass.first, 0, pass.second})->visit_blocks(within, visit);
+  }
 }
 
 std::string MixOrder::describe(std::int64_t places) const {
-  std::string weights;
+  std::string weights = blocks_text_;
   for (const Phase& phase : phases_) {
     if (phase.from >= places && &phase != &phases_.front()) break;
     weights += concat(", from ", phase.from, ':');

@@ -5,20 +5,24 @@
 
 #include <array>
 #include <hodcart/datasets.hpp>
+#include <hodcart/detail/fork_safe_mutex.hpp>
 
+#include "../blocks/streamed_order.hpp"
 #include "sources.hpp"
 
 namespace hodcart::detail {
 
 class MixOrder {
  public:
-  /// Throws Error for bad weights or changes.
-  MixOrder(std::vector<std::int64_t> sizes, const std::vector<double>& weights,
-           const MixOptions& options);
+  /// Each source has a size, blocks or null, and a weight. Throws Error for bad weights or changes.
+  MixOrder(std::vector<std::int64_t> sizes, std::vector<std::shared_ptr<const Blocks>> blocks,
+           const std::vector<double>& weights, const MixOptions& options);
 
   /// The source and its pass. The index is a place in that pass, until `shuffle` has seen it.
   [[nodiscard]] Draw at(std::int64_t place) const;
   void shuffle(const Draw& pass, std::span<std::int64_t> places) const;
+  /// As `StreamedOrder::visit_blocks`, for each source that has blocks.
+  void visit_blocks(PlaceRange places, BlockVisitor visit) const;
 
   /// The seed, and the weights that the first `places` have come under.
   [[nodiscard]] std::string describe(std::int64_t places) const;
@@ -29,7 +33,7 @@ class MixOrder {
   }
 
  private:
-  static constexpr std::int64_t block_size = 64;
+  static constexpr std::int64_t round_size = 64;
 
   /// The places under one set of weights. The sources are the leaves of a tree, each of whose
   /// nodes gives its left half a fixed share of its count, rounded. So counts only ever rise.
@@ -39,11 +43,11 @@ class MixOrder {
     std::vector<std::uint64_t> left_shares;  // In 2^-62, by the first source of the right half.
     std::vector<std::int64_t> drawn_before;  // By source.
   };
-  struct Block {
+  struct Round {
     std::uint64_t owner = 0;
     std::int64_t start = 0;
     std::int64_t end = 0;
-    std::array<Draw, block_size> draws{};
+    std::array<Draw, round_size> draws{};
   };
 
   void add_phase(std::int64_t from, const std::vector<double>& weights);
@@ -51,12 +55,19 @@ class MixOrder {
   template <class Visit>
   static void apportion(const Phase& phase, std::size_t first, std::size_t last, std::int64_t low,
                         std::int64_t high, Visit visit);
-  void make_block(std::size_t phase, std::int64_t place, Block& block) const;
+  void make_round(std::size_t phase, std::int64_t place, Round& round) const;
+  [[nodiscard]] StreamKey key_of(const Draw& pass) const;
+  [[nodiscard]] std::shared_ptr<const StreamedOrder> streamed(const Draw& pass) const;
 
   DatasetId id_;
   std::vector<std::int64_t> sizes_;
   std::uint64_t seed_;
   std::vector<Phase> phases_;
+  std::vector<std::shared_ptr<const Blocks>> blocks_;
+  std::string blocks_text_;  // For `describe`.
+  mutable ForkSafeMutex mutex_;
+  /// The last even and odd pass of each source with blocks. Guarded by mutex_.
+  mutable std::vector<std::pair<std::int64_t, std::shared_ptr<const StreamedOrder>>> passes_;
 };
 
 }  // namespace hodcart::detail

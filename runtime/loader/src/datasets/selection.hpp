@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hodcart/detail/block_cache.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/row_access.hpp>
 
@@ -34,6 +35,9 @@ class Selection final : public DatasetWrapper {
     return inner().fingerprint().empty() ? recipe_
                                          : recipe_ + " of " + fingerprint_or_size(inner());
   }
+  [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override {
+    return blocks_.of(inner(), size(), source_of_);
+  }
 
  private:
   [[nodiscard]] std::int64_t inner_index(std::int64_t index) const noexcept override {
@@ -44,6 +48,7 @@ class Selection final : public DatasetWrapper {
   std::int64_t reach_;
   std::string recipe_;
   SourceOf source_of_;
+  RegroupedBlocks blocks_;
 };
 
 template <class SourceOf>

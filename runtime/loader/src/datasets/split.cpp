@@ -3,7 +3,7 @@
 #include <hodcart/datasets.hpp>
 #include <numeric>
 
-#include "../order.hpp"
+#include "../permutation.hpp"
 #include "selection.hpp"
 
 namespace hodcart {

@@ -15,6 +15,7 @@ class Transformed final : public DatasetWrapper {
         change_(std::move(change)) {}
 
   [[nodiscard]] std::vector<Field> fields() const override { return fields_; }
+  [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override { return inner().blocks(); }
   void fill(Row& row) const override {
     if (!RowAccess::is_for(row, *this)) return row.fill_from(*this, row.index());
     std::optional<LengthRange> all;

@@ -16,6 +16,7 @@ class WithLengths final : public DatasetWrapper {
     if (!RowAccess::is_for(row, *this)) return row.fill_from(*this, row.index());
     RowAccess::forward(row, {inner(), row.index(), row.epoch()});
   }
+  [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override { return inner().blocks(); }
   [[nodiscard]] bool is_constant() const override { return false; }
   [[nodiscard]] bool has_lengths() const override { return true; }
   [[nodiscard]] std::int64_t length(std::int64_t index, std::int64_t /*epoch*/) const override {

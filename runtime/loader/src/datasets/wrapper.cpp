@@ -1,3 +1,4 @@
+#include <hodcart/detail/block_cache.hpp>
 #include <hodcart/detail/row_access.hpp>
 
 namespace hodcart {
@@ -49,6 +50,11 @@ std::string DatasetWrapper::name_of(std::int64_t index) const {
 
 std::int64_t DatasetWrapper::length(std::int64_t index, std::int64_t epoch) const {
   return inner_->length(checked_inner_index(index), epoch);
+}
+
+std::shared_ptr<const Blocks> DatasetWrapper::blocks() const {
+  return detail::regrouped(detail::checked_blocks(*inner_), size(),
+                           [this](std::int64_t index) { return inner_index(index); });
 }
 
 Dict DatasetWrapper::make_batch(std::span<const std::int64_t> indices) const {

@@ -1,5 +1,9 @@
 // Steps of `batch_size * world_size` places, of which rank r takes every world_size-th from r.
 
+#include <hodcart/detail/block_cache.hpp>
+#include <numeric>
+
+#include "../sequence.hpp"
 #include "schedule.hpp"
 
 namespace hodcart::detail {
@@ -7,12 +11,22 @@ namespace {
 
 class EvenSchedule final : public Schedule {
  public:
-  EvenSchedule(const ScheduleSpec& spec, std::int64_t of_epoch, std::int64_t examples)
+  EvenSchedule(const ScheduleSpec& spec, const Dataset& dataset, std::int64_t of_epoch,
+               std::int64_t examples)
       : Schedule(of_epoch, examples),
         spec_(spec),
-        order_(spec.order, epoch, size),
+        sequence_(dataset.sequence()),
+        blocks_(spec.order.order == Order::streamed || spec.order.order == Order::sequential
+                    ? checked_blocks(dataset)
+                    : nullptr),
+        order_(spec.order, epoch, size, blocks_),
         key_(example_key(spec.order.seed, epoch, size)),
-        step_size_(spec.step_size()) {}
+        step_size_(spec.step_size()) {
+    if (blocks_ && order_.streamed()) {
+      const std::int64_t lanes = spec.order.lanes;
+      reserve_lanes(*blocks_, lanes / std::gcd(lanes, spec.shard.world_size));
+    }
+  }
 
   [[nodiscard]] std::optional<Step> step_at(Cursor cursor) const override {
     const std::int64_t left = size - cursor.next;
@@ -50,8 +64,30 @@ class EvenSchedule final : public Schedule {
     order_.resolve(indices);
   }
 
+  void visit_blocks(const Step& step, int workers, BlockVisitor visit) const override {
+    const PlaceRange places{step.start.next + spec_.shard.rank, step.end.next,
+                            spec_.shard.world_size};
+    if (places.begin >= places.end) return;
+    if (sequence_ != nullptr) return sequence_->visit_blocks(epoch, places, visit);
+    if (order_.streamed()) return order_.streamed()->visit_blocks(places, visit);
+    if (!blocks_ || !blocks_->examples.empty()) return;
+    const std::vector<Block>& list = blocks_->list;
+    auto block = std::ranges::upper_bound(list, places.begin, {}, &Block::end);
+    for (std::int64_t visited = 0, past = 0; block != list.end() && past <= workers; ++block) {
+      if (block->cache && ++visited >= block->cache->capacity()) return;
+      visit(*block);
+      if (block->end >= places.end) ++past;
+    }
+  }
+
+  [[nodiscard]] std::string describe_blocks() const override {
+    return order_.streamed() ? order_.streamed()->describe_blocks() : std::string();
+  }
+
  private:
   const ScheduleSpec& spec_;
+  const EndlessOrder* sequence_;
+  std::shared_ptr<const Blocks> blocks_;
   EpochOrder order_;
   StreamKey key_;
   std::int64_t step_size_;
@@ -59,9 +95,9 @@ class EvenSchedule final : public Schedule {
 
 }  // namespace
 
-std::unique_ptr<const Schedule> even_schedule(const ScheduleSpec& spec, std::int64_t epoch,
+std::unique_ptr<const Schedule> even_schedule(const ScheduleSpec& spec, const Dataset& dataset, std::int64_t epoch,
                                               std::int64_t size) {
-  return std::make_unique<EvenSchedule>(spec, epoch, size);
+  return std::make_unique<EvenSchedule>(spec, dataset, epoch, size);
 }
 
 }  // namespace hodcart::detail

@@ -36,6 +36,10 @@ ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
   }
   if (max_tokens) {
     if (*max_tokens < 1) fail("max_tokens must be at least 1, but it is ", *max_tokens);
+    if (options.order == Order::streamed) {
+      fail("max_tokens would read across the lanes of Order::streamed; use Order::shuffled, or pack "
+           "the examples with hodcart::packed");
+    }
     if (!dataset.has_lengths()) {
       fail("max_tokens needs a dataset with lengths; give it some with hodcart::with_lengths");
     }
@@ -58,7 +62,7 @@ std::unique_ptr<const Schedule> make_schedule(const ScheduleSpec& spec, const Da
   spec.order.check_size(size);
   if (spec.has_sampler()) return sampler_schedule(spec, epoch, size);
   return spec.max_tokens ? budget_schedule(spec, dataset, epoch, size)
-                         : even_schedule(spec, epoch, size);
+                         : even_schedule(spec, dataset, epoch, size);
 }
 
 }  // namespace hodcart::detail

@@ -52,6 +52,12 @@ class Schedule {
   [[nodiscard]] virtual StepRows rows_of(const Step& step) const = 0;
   virtual void resolve(StepRows& /*rows*/, std::int64_t /*first*/, std::int64_t /*count*/) const {}
 
+  /// For the reader: the blocks that this rank's part of the step reads, and then those that are due
+  /// to be decoded ahead, as far as the order lets it know them.
+  virtual void visit_blocks(const Step& /*step*/, int /*workers*/, BlockVisitor /*visit*/) const {}
+  /// For positions: the blocks, if the order depends on them.
+  [[nodiscard]] virtual std::string describe_blocks() const { return {}; }
+
   /// The place before which the steps up to there have read the order.
   [[nodiscard]] virtual std::int64_t places_read(Cursor cursor) const { return cursor.next; }
 
@@ -84,7 +90,7 @@ std::unique_ptr<const Schedule> make_schedule(const ScheduleSpec& spec, const Da
                                               std::int64_t epoch);
 
 // The three kinds.
-std::unique_ptr<const Schedule> even_schedule(const ScheduleSpec& spec, std::int64_t epoch,
+std::unique_ptr<const Schedule> even_schedule(const ScheduleSpec& spec, const Dataset& dataset, std::int64_t epoch,
                                               std::int64_t size);
 std::unique_ptr<const Schedule> sampler_schedule(const ScheduleSpec& spec, std::int64_t epoch,
                                                  std::int64_t size);

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <functional>
+#include <future>
+#include <hodcart/dataset.hpp>
+#include <hodcart/detail/fork_safe_mutex.hpp>
+#include <set>
+
+namespace hodcart::detail {
+
+class DecodedBlock {
+ public:
+  virtual ~DecodedBlock() = default;
+  [[nodiscard]] virtual std::int64_t bytes() const = 0;
+};
+
+/// A failure that decoding the block again would only repeat.
+class DamagedBlock : public Error {
+ public:
+  using Error::Error;
+};
+
+/// One source's decoded blocks, within a limit. Any thread may use it, also in the child of a fork.
+class BlockCache {
+ public:
+  using Decoded = std::shared_ptr<const DecodedBlock>;
+  struct Size {
+    std::int64_t examples = 0;
+    std::int64_t bytes = 0;  // An estimate.
+  };
+
+  /// `source` names the data in messages. Without a `limit`, it takes 1 GiB or what the lanes need.
+  BlockCache(std::string source, const std::vector<Size>& sizes, std::optional<std::int64_t> limit,
+             std::function<Decoded(std::size_t block)> decode);
+
+  /// Decodes the block, or waits for the thread that does. `examples` of it will be read.
+  [[nodiscard]] Decoded get(std::size_t block, std::int64_t examples);
+  /// Whether it is decoded, or on the way.
+  [[nodiscard]] bool has(std::size_t block) const;
+  /// Decodes it unless `has`. A failure is left for `get` to meet.
+  void decode_ahead(std::size_t block) noexcept;
+  /// How many blocks it is sure to hold at once.
+  [[nodiscard]] std::int64_t capacity() const;
+  /// Makes room for two blocks in each lane, or throws Error.
+  void reserve_lanes(std::int64_t lanes);
+
+ private:
+  struct Slot {
+    Size size;
+    Decoded decoded{};
+    std::shared_future<Decoded> decoding{};  // It gives null after a failure.
+    pid_t decoder = 0;              // A thread of another process will never finish.
+    std::string damage{};  // Kept, or each of its examples would decode it again.
+    std::int64_t stamp = 0;         // The lowest is evicted first.
+    std::int64_t examples_read = 0;
+    bool was_wasted = false;        // It was evicted when little of it had been read.
+  };
+  using Guard = std::unique_lock<std::mutex>;
+
+  [[nodiscard]] static bool is_on_the_way(const Slot& slot);
+  /// It gives up the lock meanwhile.
+  Decoded decode(std::size_t block, Guard& guard);
+  void restamp(std::size_t block, std::int64_t stamp);
+  [[nodiscard]] std::vector<Decoded> evict();
+  void report_thrashing(std::int64_t limit) const;
+
+  const std::string source_;
+  const bool is_limit_given_;
+  const std::function<Decoded(std::size_t)> decode_;
+  std::vector<std::int64_t> largest_;  // The bytes of the largest 1, 2, 3 and more blocks.
+
+  mutable ForkSafeMutex mutex_;  // Guards all below.
+  std::vector<Slot> slots_;
+  std::set<std::pair<std::int64_t, std::size_t>> by_stamp_;  // The decoded ones.
+  std::int64_t limit_;
+  std::int64_t used_ = 0;  // With the estimates of those on the way.
+  std::int64_t reserved_blocks_ = 1;
+  std::int64_t decodes_ = 0;
+  std::int64_t wasted_decodes_ = 0;
+};
+
+/// A source's blocks, as runs of its examples.
+std::shared_ptr<const Blocks> blocks_in(const std::shared_ptr<BlockCache>& cache,
+                                        const std::vector<BlockCache::Size>& sizes);
+/// The blocks of a dataset of `size` whose example i lies in the block of `inner_index(i)`. Null if
+/// `inner` is, or lacks one of those examples.
+std::shared_ptr<const Blocks> regrouped(const std::shared_ptr<const Blocks>& inner,
+                                        std::int64_t size,
+                                        c10::function_ref<std::int64_t(std::int64_t)> inner_index);
+/// The dataset's blocks. Throws Error unless they hold each example once.
+std::shared_ptr<const Blocks> checked_blocks(const Dataset& dataset);
+/// `BlockCache::reserve_lanes`, for each of their caches.
+void reserve_lanes(const Blocks& blocks, std::int64_t lanes);
+
+/// Remembers what `regrouped` gave, for a wrapper whose indices never change.
+class RegroupedBlocks {
+ public:
+  std::shared_ptr<const Blocks> of(const Dataset& inner, std::int64_t size,
+                                   c10::function_ref<std::int64_t(std::int64_t)> inner_index) const;
+
+ private:
+  mutable ForkSafeMutex mutex_;
+  mutable std::shared_ptr<const Blocks> inner_;
+  mutable std::shared_ptr<const Blocks> own_;
+};
+
+}  // namespace hodcart::detail

@@ -1,0 +1,158 @@
+#include <unistd.h>
+
+#include <hodcart/detail/block_cache.hpp>
+#include <hodcart/detail/describe.hpp>
+#include <numeric>
+
+namespace hodcart::detail {
+namespace {
+
+constexpr std::int64_t default_cache_bytes = std::int64_t{1} << 30;
+constexpr std::int64_t wasted_decodes_to_report = 16;
+
+}  // namespace
+
+BlockCache::BlockCache(std::string source, const std::vector<Size>& sizes,
+                       std::optional<std::int64_t> limit,
+                       std::function<Decoded(std::size_t)> decode)
+    : source_(std::move(source)),
+      is_limit_given_(limit.has_value()),
+      decode_(std::move(decode)),
+      limit_(limit.value_or(default_cache_bytes)) {
+  if (limit_ < 0) fail("cache_bytes cannot be negative, but it is ", limit_);
+  slots_.reserve(sizes.size());
+  largest_.reserve(sizes.size());
+  for (const Size& size : sizes) {
+    slots_.push_back({size});
+    largest_.push_back(size.bytes);
+  }
+  std::ranges::sort(largest_, std::greater());
+  std::partial_sum(largest_.begin(), largest_.end(), largest_.begin());
+}
+
+bool BlockCache::is_on_the_way(const Slot& slot) {
+  return slot.decoding.valid() && slot.decoder == getpid();
+}
+
+BlockCache::Decoded BlockCache::get(std::size_t block, std::int64_t examples) {
+  Guard guard(mutex_);
+  Slot& slot = slots_[block];
+  slot.examples_read += examples;
+  while (!slot.decoded) {
+    if (!slot.damage.empty()) throw DamagedBlock(slot.damage);
+    if (!is_on_the_way(slot)) return decode(block, guard);
+    const std::shared_future<Decoded> decoding = slot.decoding;
+    guard.unlock();
+    if (const Decoded& decoded = decoding.get()) return decoded;
+    guard.lock();
+  }
+  restamp(block, decodes_);
+  return slot.decoded;
+}
+
+bool BlockCache::has(std::size_t block) const {
+  const Guard guard(mutex_);
+  return slots_[block].decoded || !slots_[block].damage.empty() || is_on_the_way(slots_[block]);
+}
+
+void BlockCache::decode_ahead(std::size_t block) noexcept try {
+  Guard guard(mutex_);
+  const Slot& slot = slots_[block];
+  if (!slot.decoded && slot.damage.empty() && !is_on_the_way(slot)) decode(block, guard);
+} catch (...) {  // NOLINT(bugprone-empty-catch)
+}
+
+BlockCache::Decoded BlockCache::decode(std::size_t block, Guard& guard) {
+  Slot& slot = slots_[block];
+  std::promise<Decoded> promise;
+  if (!slot.decoding.valid()) used_ += slot.size.bytes;
+  slot.decoding = promise.get_future().share();
+  slot.decoder = getpid();
+  ++decodes_;
+  const bool thrashes = slot.was_wasted && ++wasted_decodes_ == wasted_decodes_to_report;
+  const std::int64_t limit = limit_;
+
+  Decoded decoded;
+  std::vector<Decoded> evicted;
+  try {
+    evicted = evict();
+    guard.unlock();
+    evicted.clear();
+    if (thrashes) report_thrashing(limit);
+    decoded = decode_(block);
+    guard.lock();
+    // One that nobody has read yet must outlast those that the lanes have finished.
+    slot.stamp = decodes_ + (slot.examples_read == 0 ? std::ssize(by_stamp_) : 0);
+    by_stamp_.emplace(slot.stamp, block);
+  } catch (...) {
+    if (!guard.owns_lock()) guard.lock();
+    used_ -= slot.size.bytes;
+    slot.decoding = {};
+    promise.set_value(nullptr);
+    try {
+      throw;
+    } catch (const DamagedBlock& error) {
+      slot.damage = error.what();
+      throw;
+    }
+  }
+  used_ += decoded->bytes() - slot.size.bytes;
+  slot.size.bytes = decoded->bytes();
+  slot.decoded = decoded;
+  slot.decoding = {};
+  promise.set_value(decoded);
+  evicted = evict();
+  guard.unlock();
+  return decoded;
+}
+
+void BlockCache::restamp(std::size_t block, std::int64_t stamp) {
+  Slot& slot = slots_[block];
+  if (slot.stamp == stamp) return;
+  auto node = by_stamp_.extract({slot.stamp, block});
+  node.value().first = slot.stamp = stamp;
+  by_stamp_.insert(std::move(node));
+}
+
+std::vector<BlockCache::Decoded> BlockCache::evict() {
+  constexpr std::int64_t little = 8;
+  std::vector<Decoded> evicted;
+  while (used_ > limit_ && std::ssize(by_stamp_) > (is_limit_given_ ? 1 : reserved_blocks_)) {
+    Slot& slot = slots_[by_stamp_.begin()->second];
+    evicted.push_back(std::move(slot.decoded));
+    by_stamp_.erase(by_stamp_.begin());
+    used_ -= slot.size.bytes;
+    slot.was_wasted = std::exchange(slot.examples_read, 0) < slot.size.examples / little;
+  }
+  return evicted;
+}
+
+std::int64_t BlockCache::capacity() const {
+  const Guard guard(mutex_);
+  return std::ranges::upper_bound(largest_, limit_) - largest_.begin();
+}
+
+void BlockCache::reserve_lanes(std::int64_t lanes) {
+  const std::int64_t blocks = std::min(2 * lanes, std::ssize(largest_));
+  const std::int64_t needed = blocks == 0 ? 0 : largest_[blocks - 1];
+  const std::int64_t memory = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  const Guard guard(mutex_);
+  if (needed > limit_ && (is_limit_given_ || needed > memory / 2)) {
+    fail(source_, ": ", lanes, " lanes of two blocks need ", needed, " bytes, but ",
+         is_limit_given_ ? concat("cache_bytes is ", limit_)
+                         : concat("that is over half of this machine's ", memory),
+         "; raise cache_bytes, or use fewer lanes");
+  }
+  limit_ = std::max(limit_, needed);
+  reserved_blocks_ = std::max(reserved_blocks_, blocks);
+}
+
+void BlockCache::report_thrashing(std::int64_t limit) const {
+  const std::string text =
+      concat("hodcart: ", source_, ": blocks are decoded again and again for a few examples each, ",
+             "since the data has about ", largest_.back(), " bytes and the cache holds ", limit,
+             ". Use Order::streamed, or raise cache_bytes.\n");
+  std::fputs(text.c_str(), stderr);
+}
+
+}  // namespace hodcart::detail

@@ -1,0 +1,112 @@
+#include "streamed_order.hpp"
+
+#include <boost/container/small_vector.hpp>
+#include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/row_access.hpp>
+#include <numeric>
+
+namespace hodcart::detail {
+namespace {
+
+enum StreamedStream : std::uint64_t { line_stream = 64, short_run_stream, within_block_stream };
+
+}  // namespace
+
+StreamedOrder::StreamedOrder(std::int64_t size, std::shared_ptr<const Blocks> blocks,
+                             std::int64_t block_size, std::int64_t lanes, StreamKey key)
+    : size_(size),
+      blocks_(std::move(blocks)),
+      block_size_(block_size),
+      lanes_(lanes),
+      key_(key),
+      runs_(blocks_ ? 0 : size, block_size, key.child(line_stream), key.child(short_run_stream)) {
+  if (!blocks_) return;
+  std::int64_t first = 0;
+  for (std::int64_t i = 0; i < std::ssize(blocks_->list); ++i) {
+    const std::int64_t end = blocks_->list[i].end;
+    if (end > first) line_.push_back({i, 0, end - first, first});
+    first = end;
+  }
+  shuffle_in_place(std::span<Stretch>(line_), key.child(line_stream));
+  std::int64_t start = 0;
+  for (Stretch& stretch : line_) stretch.start = std::exchange(start, start + stretch.size);
+}
+
+StreamedOrder::Stretch StreamedOrder::stretch_at(std::int64_t spot) const {
+  if (blocks_) return *std::prev(std::ranges::upper_bound(line_, spot, {}, &Stretch::start));
+  const std::int64_t index = runs_(spot);
+  const std::int64_t first = index - index % block_size_;
+  return {index / block_size_, spot - (index - first), std::min(block_size_, size_ - first), first};
+}
+
+// A rank's places come back to each lane at a fixed distance, so those are taken together.
+void StreamedOrder::resolve(std::span<std::int64_t> places) const {
+  std::size_t period = 1;
+  while (period < places.size() && (places[period] - places[0]) % lanes_ != 0) ++period;
+  const std::int64_t shortest = size_ / lanes_;
+  const std::int64_t longer_lanes = size_ % lanes_;
+  boost::container::small_vector<std::int64_t, 64> spots;
+  for (std::size_t first = 0; first < std::min(period, places.size()); ++first) {
+    spots.clear();
+    for (std::size_t i = first; i < places.size(); i += period) {
+      const std::int64_t lane = places[i] % lanes_;
+      spots.push_back(lane * shortest + std::min(lane, longer_lanes) + places[i] / lanes_);
+    }
+    resolve_spots({spots.data(), spots.size()});
+    for (std::size_t i = 0; i < spots.size(); ++i) places[first + i * period] = spots[i];
+  }
+}
+
+void StreamedOrder::resolve_spots(std::span<std::int64_t> spots) const {
+  while (!spots.empty()) {
+    const Stretch stretch = stretch_at(spots.front());
+    std::size_t count = 0;
+    for (; count < spots.size() && spots[count] >= stretch.start &&
+           spots[count] - stretch.start < stretch.size;
+         ++count) {
+      spots[count] -= stretch.start;
+    }
+    permute(spots.first(count), stretch.size,
+            key_.child(within_block_stream).child(stretch.first));
+    const bool is_listed = blocks_ && !blocks_->examples.empty();
+    for (std::int64_t& spot : spots.first(count)) {
+      spot = is_listed ? blocks_->examples[stretch.first + spot] : stretch.first + spot;
+    }
+    spots = spots.subspan(count);
+  }
+}
+
+void StreamedOrder::visit_blocks(PlaceRange places, BlockVisitor visit) const {
+  if (!blocks_) return;
+  const std::int64_t period = lanes_ / std::gcd(lanes_, places.stride);
+  const std::int64_t advance = period * places.stride / lanes_;  // In a lane, with each visit.
+  std::vector<std::int64_t> ahead;
+  for (std::int64_t i = 0; i < period && places.begin + i * places.stride < places.end; ++i) {
+    const std::int64_t place = places.begin + i * places.stride;
+    const std::int64_t lane = place % lanes_;
+    const std::int64_t lane_end = lane_start(lane + 1);
+    const std::int64_t begin = lane_start(lane) + place / lanes_;
+    const std::int64_t last = begin + (places.end - 1 - place) / (period * places.stride) * advance;
+    Stretch stretch = stretch_at(begin);
+    for (visit(blocks_->list[stretch.block]); stretch.start + stretch.size <= last;) {
+      stretch = stretch_at(stretch.start + stretch.size);
+      visit(blocks_->list[stretch.block]);
+    }
+    // Lanes ask at different points of their blocks, so that the decoding is spread evenly.
+    const std::int64_t end = stretch.start + stretch.size;
+    const std::int64_t due = stretch.start + stretch.size / (lanes_ + 2) * (lane + 1);
+    if (end < lane_end && last >= due) ahead.push_back(stretch_at(end).block);
+  }
+  for (const std::int64_t block : ahead) visit(blocks_->list[block]);
+}
+
+std::string StreamedOrder::describe_blocks() const {
+  if (!blocks_) return concat("runs of ", block_size_);
+  std::vector<std::int64_t> firsts;
+  firsts.reserve(line_.size());
+  for (const Stretch& stretch : line_) firsts.push_back(stretch.first);
+  std::ranges::sort(firsts);
+  return concat(firsts.size(), " blocks ", digest_of(firsts));
+}
+
+}  // namespace hodcart::detail

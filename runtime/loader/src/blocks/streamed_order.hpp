@@ -1,0 +1,62 @@
+#pragma once
+
+// `Order::streamed`. Stored positions depend on every bit of this, so it can never change;
+// tests/loader/streamed_test.cpp pins it.
+
+#include <c10/util/FunctionRef.h>
+
+#include <hodcart/blocks.hpp>
+
+#include "../permutation.hpp"
+
+namespace hodcart::detail {
+
+using BlockVisitor = c10::function_ref<void(const Block&)>;
+
+/// The places from `begin` up to `end`, in steps of `stride`.
+struct PlaceRange {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  std::int64_t stride = 1;
+};
+
+/// The blocks lie end to end in a random order, each shuffled within. That line is cut into lanes,
+/// and place p reads lane p mod `lanes`. Any thread may use it.
+class StreamedOrder {
+ public:
+  /// Without `blocks`, they are runs of `block_size`.
+  StreamedOrder(std::int64_t size, std::shared_ptr<const Blocks> blocks, std::int64_t block_size,
+                std::int64_t lanes, StreamKey key);
+
+  /// Replaces each place with the index of its example.
+  void resolve(std::span<std::int64_t> places) const;
+  /// The blocks that these places read, and then those that are now due to be decoded ahead.
+  void visit_blocks(PlaceRange places, BlockVisitor visit) const;
+  /// Equal when the blocks have the same sizes.
+  [[nodiscard]] std::string describe_blocks() const;
+
+ private:
+  /// A block's part of the line.
+  struct Stretch {
+    std::int64_t block;
+    std::int64_t start;
+    std::int64_t size;
+    std::int64_t first;  // Its first example, counted block by block.
+  };
+
+  [[nodiscard]] std::int64_t lane_start(std::int64_t lane) const {
+    return lane * (size_ / lanes_) + std::min(lane, size_ % lanes_);
+  }
+  [[nodiscard]] Stretch stretch_at(std::int64_t spot) const;
+  void resolve_spots(std::span<std::int64_t> spots) const;
+
+  std::int64_t size_;
+  std::shared_ptr<const Blocks> blocks_;
+  std::int64_t block_size_;
+  std::int64_t lanes_;
+  StreamKey key_;
+  std::vector<Stretch> line_;  // If there are blocks. None is empty.
+  ShuffledRuns runs_;          // If not.
+};
+
+}  // namespace hodcart::detail

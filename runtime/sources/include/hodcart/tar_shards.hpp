@@ -1,0 +1,32 @@
+#pragma once
+
+// WebDataset's tar shards as a dataset.
+
+#include <hodcart/files.hpp>
+#include <hodcart/loader.hpp>
+
+namespace hodcart {
+
+struct ShardOptions {
+  /// A file that keeps the shards' index, so that the next start reads only those that are new or
+  /// have changed. It is made if it is missing.
+  std::filesystem::path index{};
+  /// Hears how many shards have been indexed, on the calling thread.
+  Progress progress{};
+  /// For compressed shards, which are decoded whole. By default 1 GiB, or what the lanes need.
+  std::optional<std::int64_t> cache_bytes{};
+  /// Whether a key runs to a name's last dot, as in "cat.1.jpg", and not to its first. By default
+  /// it does where only that gives whole examples.
+  std::optional<bool> dots_in_keys{};
+  /// The members, such as "cls", that hold a whole number as text. Each is an int64 scalar.
+  std::vector<std::string> numbers{};
+};
+
+/// The members of a shard that have one key are an example. Each of `members`, such as "jpg" or
+/// "seg.png", is a ragged uint8 field. "jpg;png" takes the first that is there, and is named "jpg".
+/// A path may have ranges, as in "train-{000..127}.tar". Throws Error for a bad shard.
+[[nodiscard]] std::shared_ptr<Dataset> tar_shards(const std::vector<std::filesystem::path>& shards,
+                                                  const std::vector<std::string>& members,
+                                                  const ShardOptions& options = {});
+
+}  // namespace hodcart

@@ -1,0 +1,107 @@
+// What a pass over one shard notes.
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <charconv>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "indexing.hpp"
+#include "tar_reader.hpp"
+
+namespace hodcart::detail {
+namespace {
+
+constexpr std::int64_t longest_note = 256;
+constexpr std::int64_t longest_json = 1 << 20;
+
+bool has_extension(std::string_view name, std::initializer_list<const char*> extensions) {
+  return std::ranges::any_of(extensions, [&](const char* extension) {
+    return boost::iends_with(name, extension, std::locale::classic());
+  });
+}
+
+std::string note_of_json(std::string_view text, const std::string& json_key) {
+  using Json = nlohmann::json;
+  const auto is_wanted = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (event != Json::parse_event_t::key) return depth == 0 || event == Json::parse_event_t::value;
+    const auto& key = parsed.get_ref<const std::string&>();
+    return depth == 1 && (key == json_key || std::ranges::count(label_keys, key) > 0);
+  };
+  // Python writes NaN, which is no JSON, so a failure is noted only where a label may be at stake.
+  const Json json = Json::parse(text, is_wanted, /*allow_exceptions=*/false);
+  if (json.is_discarded()) return text.find("\"label\"") == std::string_view::npos ? "" : "?";
+  return json.is_number() || (json.is_object() && !json.empty()) ? json.dump() : "";
+}
+
+std::string note_of(TarReader& tar, const TarReader::Header& header, const std::string& json_key) {
+  const bool is_json = has_extension(header.name, {".json", ".jsn"});
+  if (header.size > (is_json ? longest_json : longest_note)) return {};
+  std::string text(header.size, '\0');
+  tar.read(text);
+  if (is_json) return note_of_json(text, json_key);
+  // Captions would make the index as large as their shard.
+  const bool is_label =
+      has_extension(header.name, {".cls", ".cls2", ".index", ".inx", ".id", ".label"});
+  return is_label || whole_number_in(text) ? std::string(trimmed(text)) : "";
+}
+
+}  // namespace
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+  return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+std::optional<std::int64_t> whole_number_in(std::string_view text) {
+  text = trimmed(text);
+  const auto parse = [&](auto& number) {
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    return error == std::errc() && end == text.data() + text.size();
+  };
+  if (std::int64_t whole = 0; parse(whole)) return whole;
+  double number = 0;
+  if (!parse(number) || std::trunc(number) != number || std::abs(number) > 0x1p53) return {};
+  return static_cast<std::int64_t>(number);
+}
+
+ShardIndex index_shard(const SourceFile& shard, const std::string& json_key) {
+  using Kind = TarReader::Header::Kind;
+  const Descriptor file = shard.open();
+  ShardIndex index;
+  try {
+    TarReader tar(file);
+    index.is_compressed = tar.is_compressed();
+    boost::unordered_flat_map<std::string, std::size_t> by_name;
+    while (std::optional<TarReader::Header> header = tar.next()) {
+      std::string note;
+      if (header->kind == Kind::file) {
+        note = note_of(tar, *header, json_key);
+      } else if (header->kind == Kind::hard_link) {
+        const auto target = by_name.find(header->target);
+        if (target == by_name.end()) fail(quote(header->name), " links to a member that is missing");
+        const ShardMember same = index[target->second];
+        note = same.note;
+        header->offset = same.offset;
+        header->size = same.size;
+      } else {
+        header->size = header->kind == Kind::sparse ? ShardMember::sparse : ShardMember::symbolic_link;
+      }
+      if (index.entries.size() == std::numeric_limits<std::int32_t>::max()) {
+        fail("it has over 2^31 members");
+      }
+      const std::int64_t name_end = std::ssize(index.text += header->name);
+      by_name[std::move(header->name)] = index.entries.size();
+      index.entries.push_back({header->offset, header->size, name_end, std::ssize(index.text += note)});
+    }
+  } catch (const Error& error) {
+    shard.check(file);
+    shard.refuse(error.what());
+  }
+  shard.check(file);
+  return index;
+}
+
+}  // namespace hodcart::detail

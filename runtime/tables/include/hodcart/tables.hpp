@@ -1,0 +1,51 @@
+#pragma once
+
+// Parquet, Arrow IPC, CSV and JSON Lines files as a dataset.
+
+#include <filesystem>
+#include <hodcart/loader.hpp>
+#include <map>
+
+namespace hodcart {
+
+/// A column is named as in its file, but for spaces and letter case; one in a struct as "a.b".
+struct TableOptions {
+  /// Each is a field of that name. With neither this nor `stack`, every column is.
+  std::vector<std::string> columns{};
+  /// Fields of shape [n] that are made of n columns of numbers.
+  std::vector<std::pair<std::string, std::vector<std::string>>> stack{};
+  /// The dtypes of fields of numbers. A number that does not fit is a bad example.
+  std::map<std::string, at::ScalarType> dtypes{};
+  /// What a null stands for, by column or stack: a number or a string. Any other is a bad example.
+  std::map<std::string, Value> nulls{};
+  /// Columns of text that become int64 labels, with their classes in order. For an empty list they
+  /// are all that occur, sorted.
+  std::map<std::string, std::vector<std::string>> classes{};
+  /// For decoded blocks. By default 1 GiB, or what the lanes need.
+  std::optional<std::int64_t> cache_bytes{};
+
+  /// The rest are for CSV. These columns are text, even where they look like numbers.
+  std::vector<std::string> text{};
+  /// By default the one of comma, semicolon, tab and bar that makes a table.
+  std::optional<char> delimiter{};
+  char decimal_point = '.';
+  /// The line with the columns' names, counted from 1. By default the first that is no title.
+  std::optional<std::int64_t> header_line{};
+  /// The columns' names, for a file without a header.
+  std::vector<std::string> names{};
+};
+
+/// Any thread may call any method.
+class Table : public Dataset {
+ public:
+  /// What the labels of a field mean: from `TableOptions::classes`, or from Hugging Face's
+  /// metadata. Throws Error for any other field.
+  [[nodiscard]] virtual const std::vector<std::string>& classes(std::string_view field) const = 0;
+};
+
+/// The rows of the files, one after another. A path may have ranges, as in "part-{0..9}.parquet".
+/// Throws Error for a bad file or option, and for files whose columns differ.
+[[nodiscard]] std::shared_ptr<Table> table_files(const std::vector<std::filesystem::path>& files,
+                                                 const TableOptions& options = {});
+
+}  // namespace hodcart

@@ -1,0 +1,61 @@
+#pragma once
+
+// A table's columns, once its structs are flattened.
+
+#include <arrow/type.h>
+
+#include <hodcart/tables.hpp>
+
+namespace hodcart::detail {
+
+struct ColumnType {
+  enum class Kind { nulls, numbers, text, refused };
+  bool operator==(const ColumnType&) const = default;
+
+  Kind kind = Kind::nulls;
+  at::ScalarType dtype = at::kDouble;
+  std::vector<std::int64_t> shape{};  // Of its lists, with -1 for one that varies.
+  std::string name{};                 // Arrow's, for times and what is refused.
+};
+
+struct Column {
+  std::string name;
+  std::vector<std::string> path{};  // Through the structs.
+  ColumnType type{};
+  int leaf = 0;    // Its number among the leaves of the schema, as Parquet counts columns.
+  int source = 0;  // The number of its outermost field.
+  std::vector<std::string> classes{};
+  bool may_be_null = false;  // A null is then empty text.
+};
+
+/// With the classes from Hugging Face's metadata.
+std::vector<Column> columns_of(const arrow::Schema& schema);
+std::string describe(const ColumnType& type);
+/// The type that holds the values of both, as they are inferred from text; or nothing.
+std::optional<ColumnType> widened(const ColumnType& a, const ColumnType& b);
+
+/// Equal for names that differ only in spaces, underscores, hyphens and letter case.
+std::string column_key(std::string_view name);
+/// The names that the options ask for. None, if they ask for all.
+std::vector<std::string> wanted_names(const TableOptions& options);
+/// Each of the wanted ones under its wanted name, or all. Throws Error for one that is missing.
+std::vector<Column> chosen_columns(std::vector<Column> all, const TableOptions& options);
+
+/// Finds things by name: the same name or, failing that, the only one with the same key.
+class NameIndex {
+ public:
+  template <class Range, class NameOf = std::identity>
+  explicit NameIndex(const Range& range, NameOf name_of = {}) {
+    for (const auto& element : range) add(std::invoke(name_of, element));
+  }
+  /// Throws Error if several fit.
+  [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const;
+
+ private:
+  void add(const std::string& name);
+
+  std::vector<std::string> names_;
+  std::multimap<std::string, std::size_t> by_key_;
+};
+
+}  // namespace hodcart::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+// What the cells of a CSV column are.
+
+#include <arrow/array.h>
+
+#include "column.hpp"
+
+namespace hodcart::detail {
+
+enum class CellKind {
+  null,
+  whole,
+  fraction,
+  truth,
+  like_number,  ///< "1,5", "$3" or "1 000".
+  word,
+};
+
+/// Without the spaces at its ends, no-break ones included.
+std::string_view bare(std::string_view cell);
+CellKind kind_of(std::string_view cell, char decimal_point);
+
+/// Counts a column's cells, to find its type.
+class CellCensus {
+ public:
+  /// True for the first of its kind, whose line the caller then sets.
+  bool add(CellKind kind, std::string_view cell);
+  void set_line(CellKind kind, std::int64_t line) { kinds_[static_cast<int>(kind)].line = line; }
+  [[nodiscard]] bool is_empty() const;
+  /// Throws Error where that is ambiguous.
+  [[nodiscard]] ColumnType type(const std::string& column, char decimal_point) const;
+
+ private:
+  struct Tally {
+    std::int64_t count = 0;
+    std::int64_t line = 0;
+    std::string first{};
+  };
+  [[nodiscard]] const Tally& of(CellKind kind) const { return kinds_[static_cast<int>(kind)]; }
+
+  std::array<Tally, 6> kinds_{};
+};
+
+/// Cells that a census has found to be of that type.
+std::shared_ptr<arrow::Array> array_of(std::span<const std::string_view> cells,
+                                       const ColumnType& type, char decimal_point);
+
+}  // namespace hodcart::detail

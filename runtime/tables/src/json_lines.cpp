@@ -1,0 +1,164 @@
+#include <arrow/io/memory.h>
+#include <arrow/json/reader.h>
+#include <arrow/table.h>
+
+#include <hodcart/detail/shards.hpp>
+#include <set>
+
+#include "text_file.hpp"
+
+namespace hodcart::detail {
+namespace {
+
+using TypePointer = std::shared_ptr<arrow::DataType>;
+
+/// With a `schema`, other keys are passed over.
+std::shared_ptr<arrow::Table> parse_json(std::string_view text, std::shared_ptr<arrow::Schema> schema) {
+  arrow::json::ReadOptions reading;
+  reading.use_threads = false;
+  reading.block_size = static_cast<std::int32_t>(text.size() + 1);
+  arrow::json::ParseOptions parsing;
+  if (schema) parsing.unexpected_field_behavior = arrow::json::UnexpectedFieldBehavior::Ignore;
+  parsing.explicit_schema = std::move(schema);
+  const auto input = std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(text));
+  return value_of(value_of(arrow::json::TableReader::Make(arrow::default_memory_pool(), input, reading, parsing))->Read());
+}
+
+/// What the lines so far have under one key. Times stay the text that they are.
+class KeyTypes {
+ public:
+  explicit KeyTypes(const TableOptions& options) {
+    for (const std::string& name : wanted_names(options)) wanted_.insert(column_key(name));
+  }
+
+  /// Throws Error if a key holds something else than before.
+  TypePointer joined(const TypePointer& known, const TypePointer& found, const std::string& name) const {
+    using arrow::Type;
+    const Type::type id = found->id() == Type::TIMESTAMP ? Type::STRING : found->id();
+    const bool is_new = known->id() == Type::NA;
+    if (id == Type::NA) return known;
+    if (id == Type::LIST && (is_new || known->id() == id)) {
+      return arrow::list(joined(is_new ? known : known->field(0)->type(), found->field(0)->type(), name));
+    }
+    if (id == Type::STRUCT && (is_new || known->id() == id)) return joined_fields(*known, *found, name);
+    if (is_new || known->id() == id) return id == Type::STRING ? arrow::utf8() : found;
+    if (arrow::is_numeric(id) && arrow::is_numeric(known->id())) return arrow::float64();
+    fail(quote(name), " holds ", word_for(*found), ", but ", word_for(*known),
+         " before; mend the line, or leave that key out of `columns`");
+  }
+
+ private:
+  static std::string_view word_for(const arrow::DataType& type) {
+    if (arrow::is_numeric(type.id())) return "a number";
+    if (type.id() == arrow::Type::BOOL) return "true or false";
+    if (type.id() == arrow::Type::LIST) return "a list";
+    return type.id() == arrow::Type::STRUCT ? "an object" : "text";
+  }
+
+  [[nodiscard]] bool is_wanted(const std::string& name) const {
+    const std::string key = column_key(name);
+    const auto inside = wanted_.lower_bound(key + '.');
+    return wanted_.empty() || wanted_.contains(key) || (inside != wanted_.end() && inside->starts_with(key + '.'));
+  }
+
+  [[nodiscard]] TypePointer joined_fields(const arrow::DataType& known, const arrow::DataType& found,
+                                          const std::string& name) const {
+    arrow::FieldVector fields = known.fields();
+    const bool is_whole = !name.empty() && wanted_.contains(column_key(name));
+    for (const auto& field : found.fields()) {
+      const std::string inner = name.empty() ? field->name() : name + '.' + field->name();
+      if (!is_whole && !is_wanted(inner)) continue;
+      const int place = known.id() == arrow::Type::STRUCT
+                            ? static_cast<const arrow::StructType&>(known).GetFieldIndex(field->name())
+                            : -1;
+      auto& own = place < 0 ? fields.emplace_back(field->WithType(arrow::null())) : fields[place];
+      own = own->WithType(joined(own->type(), field->type(), inner));
+    }
+    return arrow::struct_(fields);
+  }
+
+  std::set<std::string> wanted_;
+};
+
+class JsonLines final : public TextFile {
+ public:
+  JsonLines(const SourceFile& file, const TableOptions& options) : TextFile(file) {
+    const KeyTypes types(options);
+    for (Span span{start_of_text()}; span.begin < file.size();) {
+      const std::string text = whole_lines_at(span);
+      span.end = span.begin + std::ssize(text);
+      spans_.push_back(span);
+      parts.push_back({survey(text, span.line, types), std::ssize(text)});
+      span = {span.end, 0, span.line + std::ranges::count(text, '\n')};
+    }
+    schema_ = arrow::schema(type_->fields());
+    if (std::ranges::all_of(parts, [](const Part& part) { return part.rows == 0; })) return;
+    std::vector<Column> all = columns_of(*schema_);
+    for (const std::string& key : first_keys_) {  // So that an error can list them.
+      if (!wanted_names(options).empty() && !schema_->GetFieldByName(key)) all.push_back({key});
+    }
+    columns = chosen_columns(std::move(all), options);
+  }
+
+  void read(std::size_t part, BatchSink take) const override {
+    const std::string text = text_of(spans_[part]);
+    const std::shared_ptr<arrow::Table> table = parse_json(text, schema_);
+    arrow::TableBatchReader batches(*table);
+    while (const auto batch = value_of(batches.Next())) take(*batch);
+  }
+
+  [[nodiscard]] std::string place_of(std::size_t part, std::int64_t row) const override {
+    const std::string text = text_of(spans_[part]);
+    std::int64_t line = spans_[part].line;
+    for (std::size_t start = 0; start < text.size(); ++line) {
+      const std::size_t end = std::min(text.find('\n', start), text.size());
+      if (!trimmed(std::string_view(text).substr(start, end - start)).empty() && row-- == 0) break;
+      start = end + 1;
+    }
+    return concat("line ", line);
+  }
+
+ private:
+  [[nodiscard]] std::string whole_lines_at(const Span& span) const {
+    for (std::int64_t bytes = part_bytes; bytes <= longest_row; bytes *= 2) {
+      std::string text = text_at(span.begin, bytes);
+      if (span.line == 1 && trimmed(text).starts_with('[')) {
+        fail("it is one JSON list, but JSON Lines has an object on each line");
+      }
+      if (span.begin + bytes >= source.size()) return text;
+      if (const std::size_t last = text.rfind('\n'); last != std::string::npos) return text.erase(last + 1);
+    }
+    fail("line ", span.line, " is longer than 1 GiB");
+  }
+
+  // Arrow refuses lines that disagree under any key, also one that is not wanted. Halving finds
+  // runs that agree, or the very line to blame.
+  std::int64_t survey(std::string_view text, std::int64_t line, const KeyTypes& types) {
+    if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) return 0;
+    std::size_t middle = text.find('\n', text.size() / 2);
+    if (middle >= text.size() - 1) middle = text.rfind('\n', text.size() - 2);
+    try {
+      const std::shared_ptr<arrow::Table> table = parse_json(text, nullptr);
+      type_ = types.joined(type_, arrow::struct_(table->schema()->fields()), "");
+      if (first_keys_.empty()) first_keys_ = table->ColumnNames();
+      return table->num_rows();
+    } catch (const Error& error) {
+      if (text.size() < 2 || middle == std::string_view::npos) fail("line ", line, ": ", error.what());
+    }
+    const std::string_view first = text.substr(0, middle + 1);
+    const std::int64_t rows = survey(first, line, types);
+    return rows + survey(text.substr(middle + 1), line + std::ranges::count(first, '\n'), types);
+  }
+
+  TypePointer type_ = arrow::struct_(arrow::FieldVector());
+  std::vector<std::string> first_keys_;
+  std::shared_ptr<arrow::Schema> schema_;
+};
+
+}  // namespace
+
+std::unique_ptr<TableFile> open_json_lines(const SourceFile& file, const TableOptions& options) {
+  return std::make_unique<JsonLines>(file, options);
+}
+
+}  // namespace hodcart::detail

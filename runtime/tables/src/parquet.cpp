@@ -1,0 +1,73 @@
+#include <parquet/arrow/reader.h>
+#include <parquet/size_statistics.h>
+
+#include "table_file.hpp"
+
+namespace hodcart::detail {
+namespace {
+
+class ParquetFile final : public TableFile {
+ public:
+  ParquetFile(const SourceFile& file, const TableOptions& options) : TableFile(file) {
+    const auto reader = open();
+    metadata_ = reader->parquet_reader()->metadata();
+    std::shared_ptr<arrow::Schema> schema;
+    expect_ok(reader->GetSchema(&schema));
+    columns = chosen_columns(columns_of(*schema), options);
+    for (const Column& column : columns) leaves_.push_back(column.leaf);
+    std::ranges::sort(leaves_);
+    leaves_.erase(std::unique(leaves_.begin(), leaves_.end()), leaves_.end());
+    for (int group = 0; group < metadata_->num_row_groups(); ++group) {
+      parts.push_back(part_of(*metadata_->RowGroup(group)));
+    }
+  }
+
+  void read(std::size_t part, BatchSink take) const override {
+    // Batches of this size are still in the processor's cache when they are copied.
+    constexpr std::int64_t batch_bytes = 256 << 10;
+    const std::int64_t row_bytes = 4 * std::ssize(leaves_) + parts[part].varying_bytes / parts[part].rows;
+    const auto reader = open(std::max<std::int64_t>(batch_bytes / row_bytes, parts[part].varying_bytes > 0 ? 16 : 1024));
+    const auto batches = value_of(reader->GetRecordBatchReader({static_cast<int>(part)}, leaves_));
+    while (const auto batch = value_of(batches->Next())) take(*batch);
+  }
+
+ private:
+  [[nodiscard]] std::unique_ptr<parquet::arrow::FileReader> open(std::int64_t batch_rows = 1) const {
+    parquet::ReaderProperties properties;
+    properties.set_page_checksum_verification(true);
+    properties.enable_buffered_stream();  // Or each column's whole chunk is held beside the block.
+    parquet::ArrowReaderProperties arrow_properties(/*use_threads=*/false);
+    arrow_properties.set_pre_buffer(false);  // That runs on threads of Arrow's own.
+    arrow_properties.set_batch_size(batch_rows);
+    parquet::arrow::FileReaderBuilder builder;
+    expect_ok(builder.Open(arrow_input(source), properties, metadata_));
+    return value_of(builder.properties(arrow_properties)->Build());
+  }
+
+  [[nodiscard]] Part part_of(const parquet::RowGroupMetaData& group) const {
+    Part part{group.num_rows()};
+    for (const Column& column : columns) {
+      const auto chunk = group.ColumnChunk(column.leaf);
+      if (column.type.kind == ColumnType::Kind::text) {
+        const auto sizes = chunk->size_statistics();
+        part.varying_bytes += sizes && sizes->unencoded_byte_array_data_bytes
+                                  ? *sizes->unencoded_byte_array_data_bytes
+                                  : chunk->total_uncompressed_size();
+      } else if (std::ranges::count(column.type.shape, -1) > 0) {
+        part.varying_bytes += chunk->num_values() * static_cast<std::int64_t>(c10::elementSize(column.type.dtype));
+      }
+    }
+    return part;
+  }
+
+  std::shared_ptr<parquet::FileMetaData> metadata_;
+  std::vector<int> leaves_;
+};
+
+}  // namespace
+
+std::unique_ptr<TableFile> open_parquet(const SourceFile& file, const TableOptions& options) {
+  return std::make_unique<ParquetFile>(file, options);
+}
+
+}  // namespace hodcart::detail
