@@ -1,15 +1,19 @@
 """The data and the environment that the suites need, made under build/ on first use."""
 
+import io
 import os
 import random
 import shutil
 import struct
 import subprocess
 import sys
+import tarfile
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from harness import BUILD, ROOT, Command
 from PIL import Image
 
@@ -50,6 +54,71 @@ def photo_crops(count: int, width: int, height: int) -> Path:
         source.resize((width, height), Image.Resampling.BILINEAR, box).save(path, quality=90)
 
     return image_folder(f"photos-{count}-{width}x{height}", count, write)
+
+
+def made(name: str, write: Callable[[Path], object]) -> Path:
+    path = BUILD / "data" / name
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        write(partial := path.with_name(name + ".partial"))
+        partial.rename(path)
+    return path
+
+
+def labelled(folder: Path) -> list[tuple[bytes, int]]:
+    return [(path.read_bytes(), int(path.parent.name)) for path in sorted(folder.glob("*/*.jpg"))]
+
+
+def photo_masks(folder: Path) -> Path:
+    """Palette PNGs with about as many edges as those of Pascal VOC."""
+
+    def write(masks: Path) -> None:
+        for path in folder.glob("*/*.jpg"):
+            photo = Image.open(path)
+            coarse = photo.convert("L").resize((8, 6)).resize(photo.size, Image.Resampling.BICUBIC)
+            mask = coarse.point(lambda level: level // 32)
+            mask.putpalette(bytes(range(256)) * 3)
+            (masks / path.parent.name).mkdir(parents=True, exist_ok=True)
+            mask.save(masks / path.relative_to(folder).with_suffix(".png"))
+
+    return made(folder.name + "-masks", write)
+
+
+def photo_parquet(folder: Path) -> Path:
+    def write(path: Path) -> None:
+        rows = [{"image": {"bytes": data}, "label": label} for data, label in labelled(folder)]
+        pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=100)
+
+    return made(folder.name + ".parquet", write)
+
+
+def photo_shards(folder: Path) -> Path:
+    def write(shards: Path) -> None:
+        shards.mkdir(exist_ok=True)
+        examples = list(enumerate(labelled(folder)))
+        for shard in range(8):
+            with tarfile.open(shards / f"{shard}.tar.gz", "w:gz") as tar:
+                for i, (photo, label) in examples[shard::8]:
+                    for name, data in [(f"{i}.jpg", photo), (f"{i}.cls", b"%d" % label)]:
+                        header = tarfile.TarInfo(name)
+                        header.size = len(data)
+                        tar.addfile(header, io.BytesIO(data))
+
+    return made(folder.name + "-shards", write) / "{0..7}.tar.gz"
+
+
+def parquet_table(rows: int, group: int) -> Path:
+    """40 columns of float32, as pyarrow writes them by default."""
+
+    def write(path: Path) -> None:
+        draw = np.random.default_rng(0)
+        schema = pa.schema([(f"c{i}", pa.float32()) for i in range(40)])
+        with pq.ParquetWriter(path, schema) as file:
+            for start in range(0, rows, group):
+                columns = draw.random((40, min(group, rows - start)), np.float32)
+                file.write_table(pa.table(list(columns), schema))
+
+    return made(f"table-{rows}-{group}.parquet", write)
 
 
 def empty_files(count: int) -> Path:

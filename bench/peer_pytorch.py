@@ -4,11 +4,12 @@ import mmap
 import os
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import safetensors.torch
 import torch
 from serve import BATCH_SIZE, MEAN, STD, Measurements, Request, first_and_second, serve
-from torchvision import datasets, io
+from torchvision import datasets, io, tv_tensors
 from torchvision.transforms import v2
 
 
@@ -56,22 +57,62 @@ def save_and_load(request: Request) -> Measurements:
     return {"save": 1e3 * saving, "load": 1e3 * loading}
 
 
+NORMALISING = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]
+CROPPING = [v2.RandomResizedCrop(224, antialias=True), v2.RandomHorizontalFlip()]
+
+
+def loader_of(dataset: Any, batch_size: int = BATCH_SIZE, collate: Any = None) -> Any:
+    return torch.utils.data.DataLoader(
+        dataset, batch_size, True, num_workers=2, collate_fn=collate, persistent_workers=True
+    )
+
+
 def photo_epoch(request: Request) -> Measurements:
-    transform = v2.Compose(
-        [
-            v2.RandomResizedCrop(224, antialias=True),
-            v2.RandomHorizontalFlip(),
-            v2.ToDtype(torch.float32, scale=True),
-            v2.Normalize(MEAN, STD, inplace=True),
-        ]
-    )
-    photos = datasets.ImageFolder(request["data"], transform, loader=io.decode_image)
-    loader = torch.utils.data.DataLoader(
-        photos, BATCH_SIZE, shuffle=True, num_workers=2, persistent_workers=True
-    )
+    transform = v2.Compose([*CROPPING, *NORMALISING])
+    loader = loader_of(datasets.ImageFolder(request["data"], transform, loader=io.decode_image))
     return first_and_second(lambda: ((images.numpy(), labels.numpy()) for images, labels in loader))
+
+
+def classification_epoch(request: Request) -> Measurements:
+    """The usual recipe, on tensors or on Pillow's pictures, which some operations are faster on."""
+    is_pillow = request["contender"].endswith("Pillow")
+    steps = [*CROPPING, v2.TrivialAugmentWide(), *([v2.PILToTensor()] if is_pillow else [])]
+    transform = v2.Compose([*steps, *NORMALISING, v2.RandomErasing(0.1, inplace=True)])
+    read = datasets.folder.pil_loader if is_pillow else io.decode_image
+    mixing = v2.RandomChoice([v2.MixUp(alpha=0.2, num_classes=1000), v2.CutMix(num_classes=1000)])
+    loader = loader_of(
+        datasets.ImageFolder(request["data"], transform, loader=read),
+        collate=lambda examples: mixing(*torch.utils.data.default_collate(examples)),
+    )
+    return first_and_second(lambda: ((x.numpy(), y.argmax(1).numpy()) for x, y in loader))
+
+
+class Segmented:
+    def __init__(self, pictures: Path, masks: Path) -> None:
+        self.pictures = sorted(pictures.glob("*/*.jpg"))
+        self.masks = sorted(masks.glob("*/*.png"))
+        fill = {tv_tensors.Image: 0, tv_tensors.Mask: 255}
+        crop = v2.RandomCrop(480, pad_if_needed=True, fill=fill)
+        self.move = v2.Compose([v2.RandomResize(260, 1040), crop, v2.RandomHorizontalFlip()])
+        self.normalise = v2.Compose(NORMALISING)
+
+    def __len__(self) -> int:
+        return len(self.pictures)
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
+        image, mask = self.move(
+            tv_tensors.Image(io.decode_image(self.pictures[index])),
+            tv_tensors.Mask(io.decode_image(self.masks[index])[0]),
+        )
+        return self.normalise(image.as_subclass(torch.Tensor)), mask.long()
+
+
+def segmentation_epoch(request: Request) -> Measurements:
+    loader = loader_of(Segmented(Path(request["data"]), Path(request["masks"])), 8)
+    return first_and_second(lambda: ((x.numpy(), y[:, 240, 240].numpy()) for x, y in loader))
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    serve({"save_and_load": save_and_load, "photo_epoch": photo_epoch})
+    trials = [save_and_load, photo_epoch, classification_epoch, segmentation_epoch]
+    serve({trial.__name__: trial for trial in trials})

@@ -270,6 +270,66 @@ def tokens(arena: Arena) -> Iterator[Row]:
     yield contest.row("its memory, besides mapped pages", "memory", "MiB", Target(95))
 
 
+def tables(arena: Arena) -> Iterator[Row]:
+    rows = 10**6
+    pair = [Contender("hodcart"), Contender("pyarrow", NUMPY)]
+    data = inputs.parquet_table(rows, 65_536)
+    contest = arena.contest("parquet_rows", pair, 15, data=data, rows=rows)
+    contest.require_agreement("mean_value", 0.1)
+    yield contest.row("shuffled rows from Parquet", "rate", "rows/s", Target(2, ["pyarrow"]))
+
+    rows = 330 * 32_768
+    data = inputs.parquet_table(rows, 32_768)
+    contest = arena.contest("small_cache", named("hodcart"), 3, data=data, rows=rows)
+    yield contest.row("the same from ten times the cache", "rate", "rows/s")
+    yield contest.row("its peak memory", "peak", "% of the cache", Target(120))
+    yield contest.row("what it reads", "read", "% of the file", Target(110))
+
+
+def recipes(arena: Arena) -> Iterator[Row]:
+    photos = inputs.photo_crops(2000, 500, 375)
+    stored = {"Parquet": inputs.photo_parquet(photos), "`.tar.gz`": inputs.photo_shards(photos)}
+    sources = [
+        Contender(name, arguments={"data": data, "contender": "hodcart"})
+        for name, data in stored.items()
+    ]
+    contest = arena.contest(
+        "photo_epoch",
+        [Contender("a folder", arguments={"contender": "hodcart"}), *sources],
+        7,
+        data=photos,
+    )
+    contest.require_agreement("mean_label", 0.001)
+    level = [Target(0.8, ["a folder"], name) for name in stored]
+    yield contest.row("those photos from other files", "rate", "examples/s", *level)
+    yield contest.row("the first epoch from those", "first_rate", "examples/s", *level)
+
+    peers = [Contender(name, PYTORCH, every=3) for name in ["DataLoader", "DataLoader, Pillow"]]
+    contest = arena.contest(
+        "classification_epoch", named("hodcart", "hodcart, plain") + peers, 7, data=photos
+    )
+    contest.require_agreement("mean_label", 0.2)
+    contest.require_agreement("mean_value", 0.3)
+    yield contest.row(
+        "the classification recipe",
+        "rate",
+        "examples/s",
+        Target(3.3, [peer.name for peer in peers]),
+    )
+
+    fewer = inputs.photo_crops(600, 500, 375)
+    contest = arena.contest(
+        "segmentation_epoch",
+        named("hodcart") + peers[:1],
+        7,
+        data=fewer,
+        masks=inputs.photo_masks(fewer),
+    )
+    contest.require_agreement("mean_label", 0.5)
+    contest.require_agreement("mean_value", 0.15)
+    yield contest.row("the segmentation recipe", "rate", "examples/s", Target(5, ["DataLoader"]))
+
+
 def images(arena: Arena) -> Iterator[Row]:
     idiomatic = "idiomatic libtorch"
     contenders = named("hodcart", "hodcart, cached", idiomatic)
@@ -291,6 +351,9 @@ def images(arena: Arena) -> Iterator[Row]:
     )
     yield contest.row("the first epoch of those", "first_rate", "examples/s")
     yield contest.row("peak memory", "peak", "MiB", Target(1, [idiomatic]))
+
+    arena.restart()
+    yield from recipes(arena)
 
     large = inputs.photo_crops(200, 2000, 1500)
     contest = arena.contest(
@@ -351,5 +414,5 @@ def files(arena: Arena) -> Iterator[Row]:
 
 SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
     suite.__name__: suite
-    for suite in [pool, composing, handoff, study, loader, tokens, images, files]
+    for suite in [pool, composing, handoff, study, loader, tokens, tables, images, files]
 }

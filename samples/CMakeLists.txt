@@ -34,4 +34,5 @@ endif()
 
 if(TARGET hodcart::vision)
   hodcart_sample(image_classifier hodcart::vision PkgConfig::hodcart_image_libraries)
+  hodcart_sample(segmenter hodcart::vision PkgConfig::hodcart_image_libraries)
 endif()

@@ -1,10 +1,10 @@
-#include <png.h>
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/nn/modules/conv.h>
 #include <torch/optim/adam.h>
 
 #include <hodcart/vision.hpp>
 
+#include "support/preview.hpp"
 #include "support/run.hpp"
 #include "support/training.hpp"
 
@@ -35,30 +35,6 @@ struct ConvNet : nn::Module {
   nn::Linear output;
 };
 
-void write_grid(const at::Tensor& images, const hodcart::ImageOptions& options,
-                const std::string& path) {
-  constexpr std::int64_t gap = 2;
-  const auto columns = static_cast<std::int64_t>(std::ceil(std::sqrt(images.size(0))));
-  const std::int64_t rows = (images.size(0) + columns - 1) / columns;
-  const std::int64_t cell = options.size + gap;
-  const at::Tensor levels =
-      (images.permute({0, 2, 3, 1}) * at::tensor(options.std) + at::tensor(options.mean)) * 255;
-  const at::Tensor grid = at::full({rows * cell + gap, columns * cell + gap, 3}, 255, at::kByte);
-  for (std::int64_t i = 0; i < images.size(0); ++i) {
-    grid.narrow(0, gap + i / columns * cell, options.size)
-        .narrow(1, gap + i % columns * cell, options.size)
-        .copy_(levels[i].round().clamp(0, 255));
-  }
-  png_image png{};
-  png.version = PNG_IMAGE_VERSION;
-  png.width = grid.size(1);
-  png.height = grid.size(0);
-  png.format = PNG_FORMAT_RGB;
-  if (png_image_write_to_file(&png, path.c_str(), 0, grid.const_data_ptr(), 0, nullptr) == 0) {
-    throw hodcart::Error(path + ": " + png.message);
-  }
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -66,9 +42,10 @@ int main(int argc, char** argv) {
   std::string preview;
   std::string weights;
   int epochs = 5;
+  int size = 96;
+  bool augments = false;
   std::int64_t cache_mib = 0;
-  hodcart::ImageOptions images{.size = 96,
-                               .crop = hodcart::Crop::random_resized,
+  hodcart::ImageOptions images{.crop = hodcart::Crop::random_resized,
                                .flip = true,
                                .mean = {0.485, 0.456, 0.406},
                                .std = {0.229, 0.224, 0.225}};
@@ -83,7 +60,8 @@ int main(int argc, char** argv) {
   app.add_option("--preview", preview, "Write one augmented batch as a PNG grid, and stop");
   app.add_option("--weights", weights, "Start from this state_dict");
   app.add_option("--epochs", epochs);
-  app.add_option("--size", images.size)->check(CLI::Range(17, 4096));
+  app.add_option("--size", size)->check(CLI::Range(17, 4096));
+  app.add_flag("--augment", augments, "Add TrivialAugment, erasing, MixUp and CutMix");
   app.add_option("--batch-size", options.batch_size);
   app.add_option("--workers", options.workers);
   app.add_option("--cache", cache_mib, "MiB of decoded pictures to keep")
@@ -91,13 +69,18 @@ int main(int argc, char** argv) {
   checkpoints.add_to(app);
 
   return samples::run(app, argc, argv, [&] {
+    images.size = size;
     images.cache_bytes = cache_mib << 20;
+    if (augments) images.augment = {hodcart::trivial_augment(), hodcart::random_erasing(0.1)};
     const auto photos = std::make_shared<hodcart::ImageFolder>(folder, images);
     std::cout << photos->size() << " pictures in " << photos->classes().size() << " classes\n";
+    if (augments) {
+      options.transform =
+          hodcart::mixup_cutmix({.classes = std::ssize(photos->classes()), .smoothing = 0.1});
+    }
     if (!preview.empty()) {
-      const hodcart::Batch batch = hodcart::Loader(photos, options).batch(0, 0);
-      if (batch.size() == 0) throw hodcart::Error("no picture of the first batch could be read");
-      write_grid(batch["image"], images, preview);
+      samples::write_preview(hodcart::Loader(photos, options).batch(0, 0).tensors(), images,
+                             preview);
       return 0;
     }
 
@@ -115,6 +98,8 @@ int main(int argc, char** argv) {
     images.crop = hodcart::Crop::center;
     images.flip = false;
     images.cache_bytes = 0;
+    images.augment.clear();
+    options.transform = {};
     const auto held_out =
         hodcart::split(std::make_shared<hodcart::ImageFolder>(folder, images), fractions)[1];
     model.eval();

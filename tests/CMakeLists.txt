@@ -35,7 +35,7 @@ else()
 endif()
 hodcart_test(pool FILES jobs scheduling futures composing errors ending libtorch cancel channel cpus
   USES hodcart::pool)
-set(loader_files fields failures datasets composing changes from_torch device)
+set(loader_files fields failures datasets composing changes from_torch device streamed)
 if(NOT HODCART_SANITIZE MATCHES address)
   list(APPEND loader_files epochs)
   hodcart_test(trace FILES trace USES hodcart::loader nlohmann_json::nlohmann_json)

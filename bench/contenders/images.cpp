@@ -1,5 +1,6 @@
 #include <cstdio>
 #include <fstream>
+#include <hodcart/tables.hpp>
 #include <hodcart/vision.hpp>
 
 #include "epochs.hpp"
@@ -74,13 +75,34 @@ class IdiomaticPhotos : public data::datasets::Dataset<IdiomaticPhotos> {
   const hodcart::ImageFolder* files_;
 };
 
-// It does not prefetch across epochs, so that each one's time holds all of its work.
-hodcart::Loader photo_loader(const Request& request, const hodcart::ImageOptions& options) {
-  return hodcart::Loader(std::make_shared<hodcart::ImageFolder>(request.text("data"), options),
-                         {.batch_size = batch_size,
-                          .order = hodcart::Order::shuffled,
-                          .workers = 2,
-                          .prefetch_next_epoch = false});
+std::shared_ptr<hodcart::Dataset> photos_of(const Request& request,
+                                            const hodcart::ImageOptions& options) {
+  const std::string& data = request.text("data");
+  if (data.ends_with(".parquet")) {
+    return hodcart::decoded_images(
+        hodcart::table_files({data}, {.columns = {"image.bytes", "label"}}), "image.bytes",
+        options);
+  }
+  if (data.ends_with(".tar.gz"))
+    return std::make_shared<hodcart::ImageShards>(std::vector<std::filesystem::path>{data},
+                                                  options);
+  return std::make_shared<hodcart::ImageFolder>(data, options);
+}
+
+/// Hides that a dataset is constant, so that each epoch's time holds all of its own work.
+class NoPrefetchBetweenLoops final : public hodcart::DatasetWrapper {
+ public:
+  explicit NoPrefetchBetweenLoops(std::shared_ptr<const Dataset> dataset)
+      : DatasetWrapper(std::move(dataset), Role::select) {}
+  [[nodiscard]] bool is_constant() const override { return false; }
+};
+
+hodcart::Loader photo_loader(std::shared_ptr<const hodcart::Dataset> photos,
+                             hodcart::LoaderOptions options = {.batch_size = batch_size}) {
+  options.order = hodcart::Order::shuffled;
+  options.workers = 2;
+  return hodcart::Loader(std::make_shared<NoPrefetchBetweenLoops>(std::move(photos)),
+                         std::move(options));
 }
 
 Measurements first_and_second(const std::function<Measurements(int epoch)>& time_epoch) {
@@ -95,7 +117,7 @@ Measurements run_epoch(const Request& request) {
   options.scaled_decode = request.contender() == "hodcart, scaled";
   options.cache_bytes = request.contender() == "hodcart, cached" ? std::int64_t{2} << 30 : 0;
   if (request.contender().starts_with("hodcart")) {
-    const hodcart::Loader loader = photo_loader(request, options);
+    const hodcart::Loader loader = photo_loader(photos_of(request, options));
     return first_and_second([&](int epoch) { return time_epochs(loader, epoch, 1); });
   }
   const hodcart::ImageFolder files(request.text("data"));
@@ -114,11 +136,48 @@ Measurements photo_epoch(const Request& request) {
   return measured;
 }
 
+Measurements classification_epoch(const Request& request) {
+  constexpr std::int64_t classes = 1000;
+  hodcart::ImageOptions options = training;
+  hodcart::LoaderOptions mixing{.batch_size = batch_size};
+  const bool is_plain = request.contender() == "hodcart, plain";
+  if (!is_plain) {
+    options.augment = {hodcart::trivial_augment(), hodcart::random_erasing(0.1)};
+    mixing.transform = hodcart::mixup_cutmix({.classes = classes});
+  }
+  const hodcart::Loader loader = photo_loader(photos_of(request, options), mixing);
+  return first_and_second([&](int epoch) {
+    Consumer consumer;
+    return consumer.report(seconds_of([&] {
+      for (const hodcart::Batch& batch : loader.epoch(epoch))
+        consumer.take(batch[0], is_plain ? batch[1] : batch[1].argmax(1));
+    }));
+  });
+}
+
+Measurements segmentation_epoch(const Request& request) {
+  hodcart::ImageOptions options = training;
+  options.size = 480;
+  options.crop = hodcart::Crop::random;
+  options.short_side = {260, 1040};
+  const hodcart::Loader loader =
+      photo_loader(hodcart::images_with_masks(request.text("data"), request.text("masks"), options),
+                   {.batch_size = 8});
+  return first_and_second([&](int epoch) {
+    Consumer consumer;
+    return consumer.report(seconds_of([&] {
+      for (const hodcart::Batch& batch : loader.epoch(epoch))
+        consumer.take(batch[0], batch[1].select(2, 240).select(1, 240).contiguous());
+    }));
+  });
+}
+
 Measurements scaled_error(const Request& request) {
   hodcart::ImageOptions options{.crop = hodcart::Crop::random_resized};
-  const at::Tensor exact = photo_loader(request, options).batch(0, 0)[0];
+  const at::Tensor exact = photo_loader(photos_of(request, options)).batch(0, 0)[0];
   options.scaled_decode = true;
-  const at::Tensor levels = (photo_loader(request, options).batch(0, 0)[0] - exact).abs() * 255;
+  const at::Tensor levels =
+      (photo_loader(photos_of(request, options)).batch(0, 0)[0] - exact).abs() * 255;
   return {{"largest", levels.max().item<double>()}, {"mean", levels.mean().item<double>()}};
 }
 
@@ -133,8 +192,11 @@ Measurements open_folder(const Request& request) {
 }  // namespace
 
 Trials image_trials() {
-  return {
-      {"photo_epoch", photo_epoch}, {"scaled_error", scaled_error}, {"open_folder", open_folder}};
+  return {{"photo_epoch", photo_epoch},
+          {"classification_epoch", classification_epoch},
+          {"segmentation_epoch", segmentation_epoch},
+          {"scaled_error", scaled_error},
+          {"open_folder", open_folder}};
 }
 
 }  // namespace bench

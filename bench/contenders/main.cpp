@@ -63,8 +63,8 @@ int main() {
   at::set_num_threads(1);
   bench::Trials trials;
   for (auto more : {bench::pool_trials(), bench::composing_trials(), bench::handoff_trials(),
-                    bench::loader_trials(), bench::token_trials(), bench::image_trials(),
-                    bench::file_trials()}) {
+                    bench::loader_trials(), bench::token_trials(), bench::table_trials(),
+                    bench::image_trials(), bench::file_trials()}) {
     trials.merge(more);
   }
   for (std::string line; std::getline(std::cin, line);) {

@@ -29,6 +29,7 @@ Trials composing_trials();
 Trials handoff_trials();
 Trials loader_trials();
 Trials token_trials();
+Trials table_trials();
 Trials image_trials();
 Trials file_trials();
 

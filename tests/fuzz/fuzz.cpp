@@ -12,7 +12,7 @@
 #include <hodcart/pickle.hpp>
 #include <iostream>
 
-#include "picture.hpp"
+#include "decode/orientation.hpp"
 
 using namespace hodcart;
 using namespace std::string_literals;
@@ -113,7 +113,7 @@ Target exif_target() {
   return {.seeds = {"Exif\0\0II*\0\b\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0"s,
                     "MM\0*\0\0\0\b\0\1\1\x12\0\4\0\0\0\1\0\0\0\3"s},
           .run = [](std::string_view bytes) {
-            const int orientation = detail::exif_orientation(bytes);
+            const int orientation = detail::orientation_in(bytes, bytes);
             if (orientation < 1 || orientation > 8) std::abort();
           }};
 }

@@ -55,6 +55,11 @@ def ask(peer):
 
 
 @pytest.fixture
+def tables(peer):
+    return lambda *requests: peer("table_peer", list(requests))
+
+
+@pytest.fixture
 def folder(tmp_path):
     def make(files):
         for name, data in files.items():

@@ -79,6 +79,10 @@ KINDS = {
     "one_bit": lambda image: encoded(image.convert("1"), "PNG"),
     "webp": lambda image: encoded(image, "WEBP"),
     "webp_alpha": lambda image: encoded(with_alpha(image), "WEBP", lossless=True),
+    "bmp": lambda image: encoded(image, "BMP"),
+    "gif": lambda image: encoded(image, "GIF"),
+    "ppm": lambda image: encoded(image, "PPM"),
+    "tiff": lambda image: encoded(image, "TIFF", compression="tiff_lzw"),
     "animated": lambda image: encoded(
         image, "WEBP", save_all=True, append_images=[ImageOps.invert(image)]
     ),
@@ -98,3 +102,11 @@ def levels_of(image):
 
 def error(ours, levels):
     return (ours * 255 - levels).abs().max().item()
+
+
+def check_same_distribution(ours, theirs):
+    """By Kolmogorov and Smirnov's bound at a level of 0.0002."""
+    ours, theirs = np.sort(np.asarray(ours)), np.sort(np.asarray(theirs))
+    points = np.concatenate([ours, theirs])
+    shares = [np.searchsorted(sample, points, "right") / len(sample) for sample in (ours, theirs)]
+    assert np.abs(shares[0] - shares[1]).max() < 2.15 * (1 / len(ours) + 1 / len(theirs)) ** 0.5

@@ -1,17 +1,13 @@
-"""Folders and tar shards of pictures as datasets."""
+"""Folders and lists of pictures as datasets."""
 
-import io
+import itertools
 import os
-import tarfile
 
 import torchvision
-from pictures import (
-    KINDS,
-    encoded,
-    error,
-    picture,
-    reference,
-)
+from pictures import encoded, picture
+from tables import check_errors
+
+JPEG = encoded(picture(4, 4))
 
 
 def test_classes_and_order_are_torchvisions(ask, folder, tmp_path):
@@ -53,55 +49,60 @@ def test_a_bad_folder_or_option_says_what_to_do(ask, folder):
         assert expected in reply["error"]
 
 
-def tar_of(members, mode="w", form=tarfile.PAX_FORMAT):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode=mode, format=form) as tar:
-        for name, data in members.items():
-            header = tarfile.TarInfo(name)
-            if isinstance(data, str):
-                header.type, header.linkname, data = tarfile.LNKTYPE, data, b""
-            header.size = len(data)
-            tar.addfile(header, io.BytesIO(data))
-    return buffer.getvalue()
+def test_every_picture_counts_unless_the_extensions_are_listed(ask, folder):
+    names = ["0.jpg", "1.jfif", "2.JPE", "3", "4.image", "5.jpg", "6.png"]
+    others = {"a/0.jpg.bak": JPEG, "a/0.txt": b"P1 1 1 0", "a/Thumbs.db": b"x", "a/7.heic": b""}
+    root = folder({f"a/{name}": JPEG for name in names} | others)
+    position = {"version": 1, "epoch": 0, "next": 1, "seed": "0", "order": "shuffled", "size": 3}
+    request = {"folder": root, "size": 2}
+    every, refused, upgraded = ask(
+        request,
+        request | {"position": position},
+        request | {"position": position, "extensions": [".jpg", "PNG"]},
+    )
+    assert every["paths"] == [f"{root}/a/{name}" for name in [*names, "7.heic"]]
+    assert len(every["skipped"]) == 1 and "dataset size is 3" in refused["error"]
+    assert len(upgraded["paths"]) == 3 and len(upgraded["images"]) == 2
 
 
-def test_shards_are_an_ordinary_dataset(ask, folder):
-    pictures = [KINDS[kind](picture(seed=i)) for i, kind in enumerate(["jpeg", "png", "webp"])]
-    long = "./v1.0/" + "ü" * 150
-    first = {
-        "b.cls": b"7\n",
-        "b.jpg": pictures[0],
-        "._b.jpg": b"",
-        "a.left.PNG": pictures[1],
-        "a.json": b"{}",
-        "a.cls": b"2",
-    }
-    second = {
-        f"{long}.webp": pictures[2],
-        f"{long}.cls": b"0",
-        "c.webp": f"{long}.webp",
-        "c.cls": b"1",
-    }
-    root = folder({"1.tar": tar_of(first, form=tarfile.GNU_FORMAT), "2.tar": tar_of(second)})
-    [reply] = ask({"shards": [f"{root}/1.tar", f"{root}/2.tar"], "size": 16})
-    assert reply["labels"].tolist() == [7, 2, 0, 1]
-    assert reply["paths"][2] == f"{root}/2.tar/{long}.webp"
-    for ours, data in zip(reply["images"], [*pictures, pictures[2]], strict=True):
-        assert error(ours, reference(data, "none", 16)) <= 2
+def test_folders_that_link_to_each_other_count_once(ask, folder, tmp_path):
+    root = folder(
+        {f"{place}/{i}/x.jpg": JPEG for i in range(8) for place in ["classes", "one/a", "far"]}
+    )
+    for place, (i, j) in itertools.product(
+        ["classes", "one/a", "far"], itertools.permutations(range(8), 2)
+    ):
+        os.symlink(f"../{j}", f"{root}/{place}/{i}/to{j}")
+    os.makedirs(f"{root}/outside/a")
+    os.symlink(f"{root}/far/0", f"{root}/outside/a/link")
+    classes, *others = ask(
+        *({"folder": f"{root}/{top}", "size": 2} for top in ["classes", "one", "outside"])
+    )
+    assert classes["labels"].tolist() == list(range(8))
+    for reply in others:
+        assert len(reply["paths"]) == len(set(map(os.path.realpath, reply["paths"]))) == 8
 
 
-def test_a_bad_shard_says_what_is_wrong(ask, folder):
-    members = {"a.jpg": bytes(range(256)) * 4, "a.cls": b"1", "b.jpg": b"x" * 900, "b.cls": b"2"}
-    cases = [
-        ("cut short", tar_of(members)[:1000]),
-        ("cut short", tar_of(members)[:2560]),
-        ("cut short", tar_of(members)[:2600]),
-        ("decompress it", tar_of(members, "w:gz")),
-        ("not a tar", b"<html>" * 200),
-        ("no pictures", tar_of({"a.txt": b""})),
-        ("has no .cls", tar_of(members | {"c.jpg": b""})),
-        ("whole number", tar_of(members | {"a.cls": b"cat"})),
-    ]
-    root = folder({f"{i}.tar": data for i, (_, data) in enumerate(cases)})
-    for i, reply in enumerate(ask(*({"shards": [f"{root}/{i}.tar"]} for i in range(len(cases))))):
-        assert f"{i}.tar: " in reply["error"] and cases[i][0] in reply["error"]
+def test_labels_keep_their_numbers(ask, folder):
+    root = folder({"cat/1.jpg": JPEG, "dog/1.jpg": JPEG, "__MACOSX/cat/._1.jpg": b"\0\5"})
+    request = {"folder": root, "size": 2}
+    found, listed = ask(request, request | {"classes": ["dog", "ant", "cat"]})
+    assert found["classes"] == ["cat", "dog"]
+    assert (listed["labels"].tolist(), listed["paths"][0]) == ([0, 2], f"{root}/dog/1.jpg")
+    os.mkdir(f"{root}/cow")
+    assert ask(request)[0]["labels"].tolist() == [0, 2]
+    folder({"labels/all.txt": b""})
+    assert ask(request | {"classes": ["cat", "dog"]})[0]["labels"].tolist() == [0, 1]
+    cases = [("list the `classes`", []), ('"dog" has pictures', ["cat"]), ("twice", ["cat", "cat"])]
+    check_errors(ask, [(part, request | {"classes": classes}) for part, classes in cases])
+
+
+def test_a_list_of_paths_and_labels(ask, folder):
+    root = folder({"b.jpg": JPEG, "x/a": JPEG})
+    request = {"listed": [f"{root}/{name}" for name in ["x/a", "gone.jpg", "b.jpg"]], "size": 2}
+    reply, uneven = ask(request | {"labels": [7, 8, -1]}, request | {"labels": [1]})
+    assert (
+        reply["labels"].tolist() == [7, -1]
+        and f"{root}/gone.jpg: cannot open" in reply["skipped"][0]
+    )
+    assert "3 paths, but 1 labels" in uneven["error"]

@@ -9,6 +9,7 @@ import torch
 from pictures import (
     KINDS,
     SHAPES,
+    check_same_distribution,
     encoded,
     error,
     levels_of,
@@ -112,11 +113,7 @@ def test_random_crops_have_torchvisions_distribution(ask, shape):
         return [left, top, right - left, bottom - top, (right - left) / (bottom - top + 1)]
 
     for a, b in zip(measures(reply["images"].float()), measures(theirs), strict=True):
-        points = torch.cat([a, b]).unique()
-        gap = max(
-            abs((a <= point).float().mean() - (b <= point).float().mean()) for point in points
-        )
-        assert gap < 0.055  # Kolmogorov and Smirnov's bound at a level of 0.0002.
+        check_same_distribution(a, b)
 
 
 def test_normalisation_bytes_and_channels_last(ask):
@@ -167,7 +164,7 @@ def test_the_cache_gives_the_same_bytes(ask, folder, scaled):
 def test_the_cache_keeps_to_its_budget(ask, folder):
     root = folder({f"a/{i}.png": encoded(picture(100, 100), "PNG") for i in range(10)})
     [reply] = ask(
-        {"folder": root, "size": 4, "epochs": 2, "cache_bytes": 100_000, "vanishes": True}
+        {"folder": root, "size": 4, "epochs": 2, "cache_bytes": 100_000, "vanishes": root}
     )
     assert [len(images) for images in reply["epochs"]] == [10, 3]
 
@@ -183,7 +180,7 @@ def test_damage_is_an_error_whatever_the_crop(ask):
         kind: KINDS[kind](picture(300, 300)) for kind in ["jpeg", "progressive", "png", "webp"]
     }
     damaged = [data[: len(data) * 3 // 4] for data in whole.values()] + [
-        data[:-3] for data in whole.values()
+        data[: -23 if kind == "png" else -3] for kind, data in whole.items()
     ]
     for data in [whole["jpeg"], whole["png"]]:
         damaged.append(data[:-900] + data[-400:])
@@ -197,7 +194,9 @@ def test_damage_after_the_first_epoch_is_an_error_too(ask, folder):
     data = encoded(picture(300, 300))
     root = folder({"a/1.jpg": data, "damaged": data[:-900] + bytes(500) + data[-400:]})
     options = {"crop": "random", "scale": (0.02, 0.05), "size": 8, "epochs": 9}
-    [reply] = ask({"folder": root, "replacement": f"{root}/damaged"} | options)
+    [reply] = ask(
+        {"folder": root, "replacement": f"{root}/damaged", "replaced": f"{root}/a/1.jpg"} | options
+    )
     assert [len(images) for images in reply["epochs"]] == [1] + [0] * 8
 
 

@@ -187,10 +187,21 @@ def test_the_classifier_learns_a_folder_and_previews_it(sample, tmp_path):
             Image.fromarray(pixels).save(tmp_path / "photos" / name / f"{i}.jpg")
     words = sample("image_classifier", tmp_path / "photos", "--size", 32, "--batch-size", 9)
     assert accuracy(run([*words, "--checkpoint", tmp_path / "c.pt"])) == 100
+    assert accuracy(run([*words, "--checkpoint", tmp_path / "c.pt", "--augment"])) == 100
     run([*words, "--preview", tmp_path / "grid.png"])
     grid = Image.open(tmp_path / "grid.png")
     assert grid.size == (104, 104)
     assert max(grid.getpixel((18, 18))[:2]) > 150 > grid.getpixel((18, 18))[2]
+
+
+def test_the_segmenter_learns_and_its_preview_shows_masks_and_boxes(sample, tmp_path):
+    words = sample("segmenter", tmp_path, "--size", 48)
+    output = run([*words, "--draw", 100, "--epochs", 5])
+    assert float(re.search(r"mean IoU ([\d.]+)%", output)[1]) > 70
+    run([*words, "--preview", tmp_path / "grid.png", "--batch-size", 1])
+    inside = np.asarray(Image.open(tmp_path / "grid.png"))[2:-2, 2:-2].astype(int)
+    assert inside.shape == (48, 48, 3) and (inside == 255).all(2).sum() > 30
+    assert (abs(inside[..., 0] - inside[..., 2]) > 80).sum() > 30
 
 
 def test_actors_feed_a_learner(sample):

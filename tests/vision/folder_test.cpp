@@ -9,18 +9,14 @@ using namespace testing;
 
 namespace {
 
-// The pictures are empty files, so every example is skipped.
-Loader loader_of(const std::shared_ptr<ImageFolder>& photos, int workers = 0) {
-  return Loader(photos, {.workers = workers,
-                         .on_error = OnError::skip,
-                         .max_skipped = 1000,
-                         .on_skip = [](auto&) {}});
+Loader loader_of(const std::shared_ptr<ImageFolder>& photos) {
+  return Loader(photos, {.workers = 0});
 }
 
 std::shared_ptr<ImageFolder> photos_in(const Folder& folder,
                                        const std::vector<std::string>& names) {
   std::filesystem::create_directory(folder / "cat");
-  for (const std::string& name : names) (void)folder.write("cat/" + name, "");
+  for (const std::string& name : names) (void)folder.write("cat/" + name, "P2 1 1 9 4");
   return std::make_shared<ImageFolder>(folder / "",
                                        ImageOptions{.size = 2, .cache_bytes = 1 << 20});
 }
@@ -40,9 +36,9 @@ TEST_CASE("the child of a fork can read a folder that the parent was reading") {
   const Folder folder;
   const auto photos = photos_in(folder, {"1.jpg"});
   const std::jthread reader([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) message_of([&] { (void)example(*photos, 0); });
+    while (!stop.stop_requested()) (void)example(*photos, 0);
   });
   for (int round = 0; round < 60; ++round) {
-    REQUIRE(holds_in_child([&] { return loader_of(photos).batch(0, 0).size() == 0; }));
+    REQUIRE(holds_in_child([&] { return loader_of(photos).batch(0, 0).size() == 1; }));
   }
 }

@@ -34,6 +34,8 @@ std::vector<at::Tensor> Batch::list(std::string_view field) const {
 std::int64_t Batch::size() const { return std::ssize(data_->indices); }
 std::vector<std::int64_t> Batch::indices() const { return data_->indices; }
 
+Dict Batch::tensors() const { return data_->tensors(); }
+
 Dict Batch::position() const {
   if (!data_->heading) detail::fail("a batch of live data has no position");
   return detail::position_of(*data_->heading, data_->end);

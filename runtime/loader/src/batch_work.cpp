@@ -19,8 +19,9 @@ StepRows rows_or_error(const Schedule& schedule, const Step& step, std::exceptio
 }
 
 std::string called(const SkippedExample& example) {
-  return concat("example ", example.index,
-                example.name.empty() ? "" : " (" + printable(example.name) + ')');
+  const std::string name = printable(example.name);
+  const bool is_named = name.empty() || example.message.starts_with(name + ": ");
+  return concat("example ", example.index, is_named ? "" : " (" + name + ')');
 }
 
 }  // namespace

@@ -51,7 +51,11 @@ void OrderSpec::check_size(std::int64_t size) const {
 }
 
 OrderSpec::OrderSpec(const LoaderOptions& options, bool is_mix)
-    : order(options.order), seed(options.seed), block_size(options.block_size), window(0), lanes(options.lanes) {
+    : order(options.order),
+      seed(options.seed),
+      block_size(options.block_size),
+      window(0),
+      lanes(options.lanes) {
   constexpr std::int64_t most_lanes = 65536;
   if (lanes < 1 || lanes > most_lanes) fail("lanes is 1 to ", most_lanes, ", not ", lanes);
   if (!options.weights.empty() && order != Order::with_replacement) {

@@ -49,7 +49,8 @@ void shuffle_in_place(std::span<T> elements, StreamKey key) {
 /// Takes places below `size` through a random permutation, in the way that is fastest for one use.
 void permute(std::span<std::int64_t> places, std::int64_t size, StreamKey key);
 
-/// 0 to size - 1, with its whole runs in a random order and the short last one somewhere among them.
+/// 0 to size - 1, with its whole runs in a random order and the short last one somewhere among
+/// them.
 class ShuffledRuns {
  public:
   ShuffledRuns(std::int64_t size, std::int64_t run, StreamKey key, StreamKey short_key);

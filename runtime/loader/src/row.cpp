@@ -59,6 +59,10 @@ at::Tensor field_view(c10::Storage storage, const Field& field, at::IntArrayRef 
                  at::IntArrayRef(strides).slice(strides.size() - sizes.size()), 0);
 }
 
+const Field& RowAccess::field(const Row& row, std::size_t field) {
+  return row.cursor_.schema_.at(field);
+}
+
 RowField& RowAccess::take(Row& row, std::size_t field) {
   row.check(field, std::nullopt);
   row.fields_[field].is_taken = true;

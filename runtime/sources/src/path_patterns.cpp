@@ -30,7 +30,8 @@ std::vector<std::string> choices_in(const std::string& text) {
     const char* end = ends[i].data() + ends[i].size();
     const auto parsed = std::from_chars(ends[i].data(), end, numbers[i]);
     if (parsed.ec != std::errc() || parsed.ptr != end || numbers[i] < 0) return {};
-    if (ends[i].size() > 1 && ends[i].front() == '0') width = std::max(ends[0].size(), ends[1].size());
+    if (ends[i].size() > 1 && ends[i].front() == '0')
+      width = std::max(ends[0].size(), ends[1].size());
   }
   const auto [first, last] = numbers;
   if (std::cmp_greater_equal(std::abs(last - first), most_paths)) refuse_count(text);
@@ -54,7 +55,8 @@ std::vector<std::string> without_braces(const std::string& pattern) {
     if (choices.empty()) choices.emplace_back();
     if (paths.size() * choices.size() > most_paths) refuse_count(pattern);
     for (const std::string& start : std::exchange(paths, {})) {
-      for (const std::string& choice : choices) paths.emplace_back(start).append(before).append(choice);
+      for (const std::string& choice : choices)
+        paths.emplace_back(start).append(before).append(choice);
     }
     done = close + 1;
   }

@@ -33,13 +33,15 @@ class IpcFile : public TableFile {
   void add_part(const arrow::RecordBatch& batch) {
     std::set<std::string> varying;
     for (const Column& column : columns) {
-      if (column.type.kind == ColumnType::Kind::text || std::ranges::count(column.type.shape, -1) > 0) {
+      if (column.type.kind == ColumnType::Kind::text ||
+          std::ranges::count(column.type.shape, -1) > 0) {
         varying.insert(column.path.front());
       }
     }
     Part& part = parts.emplace_back(Part{batch.num_rows()});
     for (int i = 0; i < batch.num_columns(); ++i) {
-      if (varying.contains(batch.column_name(i))) part.varying_bytes += arrow::util::TotalBufferSize(*batch.column_data(i));
+      if (varying.contains(batch.column_name(i)))
+        part.varying_bytes += arrow::util::TotalBufferSize(*batch.column_data(i));
     }
   }
 
@@ -51,7 +53,8 @@ class ArrowFile final : public IpcFile {
   ArrowFile(const SourceFile& file, const TableOptions& options) : IpcFile(file) {
     choose(*open()->schema(), options);
     const auto reader = open();
-    for (int i = 0; i < reader->num_record_batches(); ++i) add_part(*value_of(reader->ReadRecordBatch(i)));
+    for (int i = 0; i < reader->num_record_batches(); ++i)
+      add_part(*value_of(reader->ReadRecordBatch(i)));
   }
 
   void read(std::size_t part, BatchSink take) const override {
@@ -108,15 +111,16 @@ class ArrowStream final : public IpcFile {
 
   // A dictionary may add to those before it, so all are read.
   void read(std::size_t part, BatchSink take) const override {
-    std::deque<std::int64_t> starts(dictionaries_.begin(), std::ranges::lower_bound(dictionaries_, batches_[part]));
+    std::deque<std::int64_t> starts(dictionaries_.begin(),
+                                    std::ranges::lower_bound(dictionaries_, batches_[part]));
     starts.push_front(0);
     starts.push_back(batches_[part]);
     take(checked(value_of(open(std::move(starts), {})->Next())));
   }
 
  private:
-  [[nodiscard]] std::shared_ptr<arrow::RecordBatchReader> open(std::deque<std::int64_t> starts,
-                                                               ChosenMessages::Listener hear) const {
+  [[nodiscard]] std::shared_ptr<arrow::RecordBatchReader> open(
+      std::deque<std::int64_t> starts, ChosenMessages::Listener hear) const {
     return value_of(arrow::ipc::RecordBatchStreamReader::Open(
         std::make_unique<ChosenMessages>(source, std::move(starts), std::move(hear)), reading_));
   }

@@ -31,11 +31,13 @@ int leaves_in(const arrow::DataType& type) {
   return leaves;
 }
 
-void flatten(const arrow::DataType& type, Column column, std::vector<Column>& columns, int& leaves) {
+void flatten(const arrow::DataType& type, Column column, std::vector<Column>& columns,
+             int& leaves) {
   using arrow::Type;
   const Type::type id = type.id();
   if (id == Type::EXTENSION) {
-    return flatten(*static_cast<const arrow::ExtensionType&>(type).storage_type(), column, columns, leaves);
+    return flatten(*static_cast<const arrow::ExtensionType&>(type).storage_type(), column, columns,
+                   leaves);
   }
   if (id == Type::STRUCT) {
     for (const auto& field : type.fields()) {
@@ -46,15 +48,17 @@ void flatten(const arrow::DataType& type, Column column, std::vector<Column>& co
     return;
   }
   if (id == Type::LIST || id == Type::LARGE_LIST || id == Type::FIXED_SIZE_LIST) {
-    column.type.shape.push_back(
-        id == Type::FIXED_SIZE_LIST ? static_cast<const arrow::FixedSizeListType&>(type).list_size() : -1);
+    column.type.shape.push_back(id == Type::FIXED_SIZE_LIST
+                                    ? static_cast<const arrow::FixedSizeListType&>(type).list_size()
+                                    : -1);
     return flatten(*type.field(0)->type(), std::move(column), columns, leaves);
   }
 
   const arrow::DataType& values =
       id == Type::DICTIONARY ? *static_cast<const arrow::DictionaryType&>(type).value_type() : type;
   const bool is_text = arrow::is_base_binary_like(values.id()) ||
-                       arrow::is_binary_view_like(values.id()) || values.id() == Type::FIXED_SIZE_BINARY;
+                       arrow::is_binary_view_like(values.id()) ||
+                       values.id() == Type::FIXED_SIZE_BINARY;
   ColumnType& own = column.type;
   if (const std::optional<at::ScalarType> dtype = dtype_of(values)) {
     own.kind = ColumnType::Kind::numbers;
@@ -110,7 +114,8 @@ std::vector<Column> columns_of(const arrow::Schema& schema) {
 
 std::string describe(const ColumnType& type) {
   std::string text;
-  for (const std::int64_t size : type.shape) text += size < 0 ? "lists of " : concat("lists of ", size, ' ');
+  for (const std::int64_t size : type.shape)
+    text += size < 0 ? "lists of " : concat("lists of ", size, ' ');
   if (!type.name.empty()) return text + printable(type.name);
   if (type.kind == ColumnType::Kind::numbers) return text + dtype_name(type.dtype);
   return text + (type.kind == ColumnType::Kind::text ? "text" : "nulls");
@@ -118,9 +123,11 @@ std::string describe(const ColumnType& type) {
 
 std::optional<ColumnType> widened(const ColumnType& a, const ColumnType& b) {
   for (const auto& [narrow, wide] : {std::tie(a, b), std::tie(b, a)}) {
-    const bool are_nulls = narrow.kind == ColumnType::Kind::nulls && narrow.shape.size() <= wide.shape.size();
+    const bool are_nulls =
+        narrow.kind == ColumnType::Kind::nulls && narrow.shape.size() <= wide.shape.size();
     const bool are_whole = narrow.kind == ColumnType::Kind::numbers && wide.kind == narrow.kind &&
-                           narrow.shape == wide.shape && narrow.dtype == at::kLong && wide.dtype == at::kDouble;
+                           narrow.shape == wide.shape && narrow.dtype == at::kLong &&
+                           wide.dtype == at::kDouble;
     if (narrow == wide || are_nulls || are_whole) return wide;
   }
   return std::nullopt;

@@ -13,27 +13,33 @@ namespace {
 template <class Use>
 void with_list(const arrow::Array& array, Use use) {
   if (array.type_id() == arrow::Type::LIST) use(static_cast<const arrow::ListArray&>(array));
-  if (array.type_id() == arrow::Type::LARGE_LIST) use(static_cast<const arrow::LargeListArray&>(array));
-  if (array.type_id() == arrow::Type::FIXED_SIZE_LIST) use(static_cast<const arrow::FixedSizeListArray&>(array));
+  if (array.type_id() == arrow::Type::LARGE_LIST)
+    use(static_cast<const arrow::LargeListArray&>(array));
+  if (array.type_id() == arrow::Type::FIXED_SIZE_LIST)
+    use(static_cast<const arrow::FixedSizeListArray&>(array));
 }
 
 at::Tensor numbers_of(const arrow::Array& array, at::ScalarType dtype) {
-  if (array.type_id() == arrow::Type::NA || array.length() == 0) return at::zeros({array.length()}, dtype);
+  if (array.type_id() == arrow::Type::NA || array.length() == 0)
+    return at::zeros({array.length()}, dtype);
   if (array.type_id() == arrow::Type::BOOL) {
     const at::Tensor truths = at::empty({array.length()}, at::kBool);
     bool* out = truths.mutable_data_ptr<bool>();
-    for (std::int64_t i = 0; i < array.length(); ++i) out[i] = static_cast<const arrow::BooleanArray&>(array).Value(i);
+    for (std::int64_t i = 0; i < array.length(); ++i)
+      out[i] = static_cast<const arrow::BooleanArray&>(array).Value(i);
     return truths;
   }
   // Only a file whose types are inferred has whole numbers where its table has fractions.
   if (array.type_id() == arrow::Type::INT64) dtype = at::kLong;
-  const std::uint8_t* first = array.data()->buffers[1]->data() + array.offset() * c10::elementSize(dtype);
+  const std::uint8_t* first =
+      array.data()->buffers[1]->data() + array.offset() * c10::elementSize(dtype);
   return at::from_blob(const_cast<std::uint8_t*>(first), {array.length()}, dtype);
 }
 
 }  // namespace
 
-at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype, std::vector<std::int64_t>& misfits) {
+at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype,
+                     std::vector<std::int64_t>& misfits) {
   if (numbers.scalar_type() == dtype) return numbers;
   at::Tensor result = numbers.to(dtype);
   const at::Tensor before = numbers.to(at::kDouble);
@@ -42,7 +48,8 @@ at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype, std::vecto
   const auto* to = after.const_data_ptr<double>();
   const bool may_round = at::isFloatingType(dtype);
   for (std::int64_t i = 0; i < numbers.numel(); ++i) {
-    if (may_round ? std::isfinite(from[i]) && !std::isfinite(to[i]) : from[i] != to[i]) misfits.push_back(i);
+    if (may_round ? std::isfinite(from[i]) && !std::isfinite(to[i]) : from[i] != to[i])
+      misfits.push_back(i);
   }
   return result;
 }
@@ -56,14 +63,17 @@ ColumnValues::ColumnValues(const arrow::RecordBatch& batch, const Column& column
       continue;
     }
     if (outer->type_id() == arrow::Type::STRUCT) {
-      leaf_ = static_cast<const arrow::StructArray&>(*outer).GetFieldByName(column.path.at(depth++));
+      leaf_ =
+          static_cast<const arrow::StructArray&>(*outer).GetFieldByName(column.path.at(depth++));
     }
     with_list(*outer, [&](const auto& list) { leaf_ = list.values(); });
     if (leaf_ == outer) break;
     levels_.push_back(outer);
   }
   if (!leaf_) fail("its column ", quote(column.name), " cannot be told from another");
-  values_ = leaf_->type_id() == arrow::Type::DICTIONARY ? static_cast<const arrow::DictionaryArray&>(*leaf_).dictionary() : leaf_;
+  values_ = leaf_->type_id() == arrow::Type::DICTIONARY
+                ? static_cast<const arrow::DictionaryArray&>(*leaf_).dictionary()
+                : leaf_;
   has_nulls_ = leaf_->null_count() > 0 || values_->null_count() > 0;
 }
 
@@ -79,9 +89,12 @@ ColumnValues::Cell ColumnValues::cell(std::int64_t row) const {
       if (level->IsNull(i)) return {.is_null = true};
     }
     with_list(*level, [&](const auto& list) {
-      if (cell.begin == cell.end) return cell.sizes.push_back(std::max<std::int64_t>(column_.type.shape[cell.sizes.size()], 0));
+      if (cell.begin == cell.end)
+        return cell.sizes.push_back(
+            std::max<std::int64_t>(column_.type.shape[cell.sizes.size()], 0));
       const std::int64_t length = list.value_length(cell.begin);
-      for (std::int64_t i = cell.begin + 1; i < cell.end; ++i) cell.is_uneven = cell.is_uneven || list.value_length(i) != length;
+      for (std::int64_t i = cell.begin + 1; i < cell.end; ++i)
+        cell.is_uneven = cell.is_uneven || list.value_length(i) != length;
       cell.sizes.push_back(length);
       cell.end = list.value_offset(cell.end - 1) + list.value_length(cell.end - 1);
       cell.begin = list.value_offset(cell.begin);
@@ -96,15 +109,20 @@ ColumnValues::Cell ColumnValues::cell(std::int64_t row) const {
 bool ColumnValues::is_null(std::int64_t element) const {
   if (!has_nulls_) return false;
   if (leaf_->IsNull(element)) return true;
-  return values_ != leaf_ && values_->IsNull(static_cast<const arrow::DictionaryArray&>(*leaf_).GetValueIndex(element));
+  return values_ != leaf_ &&
+         values_->IsNull(static_cast<const arrow::DictionaryArray&>(*leaf_).GetValueIndex(element));
 }
 
 std::string_view ColumnValues::text(std::int64_t element) const {
-  if (values_ != leaf_) element = static_cast<const arrow::DictionaryArray&>(*leaf_).GetValueIndex(element);
+  if (values_ != leaf_)
+    element = static_cast<const arrow::DictionaryArray&>(*leaf_).GetValueIndex(element);
   const arrow::Type::type id = values_->type_id();
-  if (arrow::is_binary_like(id)) return static_cast<const arrow::BinaryArray&>(*values_).GetView(element);
-  if (arrow::is_large_binary_like(id)) return static_cast<const arrow::LargeBinaryArray&>(*values_).GetView(element);
-  if (arrow::is_binary_view_like(id)) return static_cast<const arrow::BinaryViewArray&>(*values_).GetView(element);
+  if (arrow::is_binary_like(id))
+    return static_cast<const arrow::BinaryArray&>(*values_).GetView(element);
+  if (arrow::is_large_binary_like(id))
+    return static_cast<const arrow::LargeBinaryArray&>(*values_).GetView(element);
+  if (arrow::is_binary_view_like(id))
+    return static_cast<const arrow::BinaryViewArray&>(*values_).GetView(element);
   return static_cast<const arrow::FixedSizeBinaryArray&>(*values_).GetView(element);
 }
 

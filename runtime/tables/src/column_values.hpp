@@ -10,7 +10,8 @@
 namespace hodcart::detail {
 
 /// The numbers in another dtype. `misfits` gets the places of those that it cannot hold.
-at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype, std::vector<std::int64_t>& misfits);
+at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype,
+                     std::vector<std::int64_t>& misfits);
 
 class ColumnValues {
  public:

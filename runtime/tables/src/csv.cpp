@@ -13,12 +13,17 @@ class CsvRows {
  public:
   /// Throws Error, with the line, for a row of another width.
   CsvRows(std::string_view text, bool is_final, std::int64_t line, char delimiter, int width)
-      : text_(text), is_final_(is_final), line_(line), dialect_(lenient(delimiter)), width_(width),
+      : text_(text),
+        is_final_(is_final),
+        line_(line),
+        dialect_(lenient(delimiter)),
+        width_(width),
         parser_(dialect_, width, 0, std::numeric_limits<std::int32_t>::max()) {
     const arrow::Status status = parse(parser_, used_);
     if (misfit_) {
       fail("line ", line_at(misfit_->text.data() - text.data()), " has ", misfit_->actual_columns,
-           " cells, but the header has ", width, "; mend the line, or set `delimiter` or header_line");
+           " cells, but the header has ", width,
+           "; mend the line, or set `delimiter` or header_line");
     }
     expect_ok(status);
     is_blank_.assign(parser_.num_rows(), true);
@@ -57,7 +62,9 @@ class CsvRows {
   arrow::csv::ParseOptions lenient(char delimiter) {
     arrow::csv::ParseOptions dialect = csv_dialect(delimiter);
     dialect.invalid_row_handler = [this, delimiter](const arrow::csv::InvalidRow& row) {
-      const auto is_filler = [&](char letter) { return letter == delimiter || letter == ' ' || letter == '\t' || letter == '\x1a'; };
+      const auto is_filler = [&](char letter) {
+        return letter == delimiter || letter == ' ' || letter == '\t' || letter == '\x1a';
+      };
       if (std::ranges::all_of(row.text, is_filler)) return arrow::csv::InvalidRowResult::Skip;
       misfit_.emplace(row);
       return arrow::csv::InvalidRowResult::Error;
@@ -72,13 +79,16 @@ class CsvRows {
   template <class Take>
   void visit(int column, Take take) const {
     std::int64_t row = 0;
-    expect_ok(parser_.VisitColumn(column, [&](const std::uint8_t* bytes, std::uint32_t size, bool /*quoted*/) {
-      take(row++, std::string_view(reinterpret_cast<const char*>(bytes), size));
-      return arrow::Status::OK();
-    }));
+    expect_ok(parser_.VisitColumn(
+        column, [&](const std::uint8_t* bytes, std::uint32_t size, bool /*quoted*/) {
+          take(row++, std::string_view(reinterpret_cast<const char*>(bytes), size));
+          return arrow::Status::OK();
+        }));
   }
 
-  [[nodiscard]] std::int64_t line_at(std::size_t offset) const { return line_ + line_ends_in(text_.substr(0, offset)); }
+  [[nodiscard]] std::int64_t line_at(std::size_t offset) const {
+    return line_ + line_ends_in(text_.substr(0, offset));
+  }
 
   std::string_view text_;
   bool is_final_;
@@ -106,11 +116,13 @@ class CsvFile final : public TextFile {
       Column& column = columns[i];
       if (names_[column.source].empty() && censuses[i].is_empty()) continue;
       const bool is_text = as_text.find(column.name) || options.classes.contains(column.name);
-      column.type = is_text ? ColumnType{ColumnType::Kind::text, at::kByte} : censuses[i].type(column.name, decimal_point_);
+      column.type = is_text ? ColumnType{ColumnType::Kind::text, at::kByte}
+                            : censuses[i].type(column.name, decimal_point_);
       kept.push_back(std::move(column));
     }
     columns = std::move(kept);
-    const bool has_text = std::ranges::any_of(columns, [](const Column& column) { return column.type.kind == ColumnType::Kind::text; });
+    const bool has_text = std::ranges::any_of(
+        columns, [](const Column& column) { return column.type.kind == ColumnType::Kind::text; });
     for (Part& part : parts) part.varying_bytes *= has_text ? 1 : 0;
   }
 
@@ -128,14 +140,17 @@ class CsvFile final : public TextFile {
 
   [[nodiscard]] std::string place_of(std::size_t part, std::int64_t row) const override {
     const std::string text = text_of(spans_[part]);
-    return concat("line ", CsvRows(text, true, spans_[part].line, delimiter_, std::ssize(names_)).line_of(row));
+    return concat(
+        "line ",
+        CsvRows(text, true, spans_[part].line, delimiter_, std::ssize(names_)).line_of(row));
   }
 
  private:
   static void expect_utf8(std::string_view text, std::int64_t line) {
     arrow::util::InitializeUTF8();
     if (arrow::util::ValidateUTF8(text)) return;
-    for (std::size_t end = 0; arrow::util::ValidateUTF8(text.substr(0, end = text.find('\n'))); ++line) {
+    for (std::size_t end = 0; arrow::util::ValidateUTF8(text.substr(0, end = text.find('\n')));
+         ++line) {
       text.remove_prefix(end + 1);
     }
     fail("line ", line, " is not UTF-8; save the file as that");
@@ -151,7 +166,8 @@ class CsvFile final : public TextFile {
     names_ = std::move(header.names);
     std::vector<Column> all;
     for (int i = 0; i < std::ssize(names_); ++i) {
-      all.push_back({.name = names_[i].empty() ? concat("column ", i + 1) : names_[i], .source = i});
+      all.push_back(
+          {.name = names_[i].empty() ? concat("column ", i + 1) : names_[i], .source = i});
     }
     columns = chosen_columns(std::move(all), options);
     for (Column& column : columns) column.path = {column.name};
@@ -164,7 +180,8 @@ class CsvFile final : public TextFile {
       std::string text = text_at(span.begin, bytes);
       const bool is_last = span.begin + bytes >= source.size();
       if (!is_last && text.ends_with('\r')) text.pop_back();
-      // Arrow ends a quote that is still open with the file, and so hides the rows that it swallowed.
+      // Arrow ends a quote that is still open with the file, and so hides the rows that it
+      // swallowed.
       if (is_last) text += '\n';
       const CsvRows rows(text, false, span.line, delimiter_, std::ssize(names_));
       const std::string_view used = std::string_view(text).substr(0, rows.used_bytes());
@@ -179,7 +196,8 @@ class CsvFile final : public TextFile {
       parts.push_back({rows.size(), rows.used_bytes()});
       return {span.end, 0, span.line + line_ends_in(used)};
     }
-    fail("the row on line ", span.line, " is longer than 1 GiB, or opens a quote that is never closed");
+    fail("the row on line ", span.line,
+         " is longer than 1 GiB, or opens a quote that is never closed");
   }
 
   void count_cells(const CsvRows& rows, std::vector<CellCensus>& censuses) const {

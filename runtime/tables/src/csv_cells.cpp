@@ -13,7 +13,8 @@ namespace hodcart::detail {
 namespace {
 
 bool is_null(std::string_view cell) {
-  static const std::vector<std::string> spellings = arrow::csv::ConvertOptions::Defaults().null_values;
+  static const std::vector<std::string> spellings =
+      arrow::csv::ConvertOptions::Defaults().null_values;
   return std::ranges::find(spellings, cell) != spellings.end();
 }
 
@@ -21,14 +22,18 @@ std::optional<std::int64_t> whole_in(std::string_view cell) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   std::int64_t number = 0;
   const bool is_hexadecimal = cell.size() > 1 && (cell[1] == 'x' || cell[1] == 'X');
-  if (is_hexadecimal || !arrow::internal::ParseValue<arrow::Int64Type>(cell.data(), cell.size(), &number)) return {};
+  if (is_hexadecimal ||
+      !arrow::internal::ParseValue<arrow::Int64Type>(cell.data(), cell.size(), &number))
+    return {};
   return number;
 }
 
 std::optional<double> fraction_in(std::string_view cell, char decimal_point) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   double number = 0;
-  if (is_null(cell) || !arrow::internal::StringToFloat(cell.data(), cell.size(), decimal_point, &number)) return {};
+  if (is_null(cell) ||
+      !arrow::internal::StringToFloat(cell.data(), cell.size(), decimal_point, &number))
+    return {};
   return number;
 }
 
@@ -53,8 +58,10 @@ bool is_like_number(std::string_view cell) {
     has_digit = has_digit || is_digit(rest[0]);
     // A minus between digits makes a date or a code.
     const bool is_sign = rest[0] == '-' && (!has_digit || rest.size() == 1);
-    if (!is_exponent && !is_sign && !is_digit(rest[0]) && std::string_view("+,.' $%()=\"").find(rest[0]) == std::string_view::npos &&
-        !is_next("€") && !is_next("£") && !is_next("¥") && !is_next("−") && !is_next("’") && !is_next("\u00a0") && !is_next("\u202f")) {
+    if (!is_exponent && !is_sign && !is_digit(rest[0]) &&
+        std::string_view("+,.' $%()=\"").find(rest[0]) == std::string_view::npos && !is_next("€") &&
+        !is_next("£") && !is_next("¥") && !is_next("−") && !is_next("’") && !is_next("\u00a0") &&
+        !is_next("\u202f")) {
       return false;
     }
   }
@@ -89,7 +96,8 @@ CellKind kind_of(std::string_view cell, char decimal_point) {
   if (whole_in(cell)) return CellKind::whole;
   if (fraction_in(cell, decimal_point)) {
     // A whole number past int64 would lose its last digits.
-    return cell.find_first_not_of("+-0123456789") == std::string_view::npos ? CellKind::like_number : CellKind::fraction;
+    return cell.find_first_not_of("+-0123456789") == std::string_view::npos ? CellKind::like_number
+                                                                            : CellKind::fraction;
   }
   if (is_null(cell)) return CellKind::null;
   if (truth_in(cell)) return CellKind::truth;
@@ -103,7 +111,8 @@ bool CellCensus::add(CellKind kind, std::string_view cell) {
 }
 
 bool CellCensus::is_empty() const {
-  return std::all_of(kinds_.begin() + 1, kinds_.end(), [](const Tally& tally) { return tally.count == 0; });
+  return std::all_of(kinds_.begin() + 1, kinds_.end(),
+                     [](const Tally& tally) { return tally.count == 0; });
 }
 
 ColumnType CellCensus::type(const std::string& column, char decimal_point) const {
@@ -113,7 +122,8 @@ ColumnType CellCensus::type(const std::string& column, char decimal_point) const
   const std::int64_t alike = of(like_number).count;
   const std::int64_t truths = of(truth).count;
   const std::int64_t all = numbers + alike + truths + of(word).count;
-  if (numbers == all) return {ColumnType::Kind::numbers, of(fraction).count > 0 ? at::kDouble : at::kLong};
+  if (numbers == all)
+    return {ColumnType::Kind::numbers, of(fraction).count > 0 ? at::kDouble : at::kLong};
   if (truths == all) return {ColumnType::Kind::numbers, at::kBool};
   const bool are_numbers = 2 * (numbers + alike) >= all;
   if (!are_numbers && 2 * truths < all) return {ColumnType::Kind::text, at::kByte};
@@ -121,21 +131,23 @@ ColumnType CellCensus::type(const std::string& column, char decimal_point) const
   const Tally* odd = nullptr;
   for (const CellKind kind : {whole, fraction, truth, like_number, word}) {
     const bool is_usual = are_numbers ? kind == whole || kind == fraction : kind == truth;
-    if (!is_usual && of(kind).count > 0 && (odd == nullptr || of(kind).line < odd->line)) odd = &of(kind);
+    if (!is_usual && of(kind).count > 0 && (odd == nullptr || of(kind).line < odd->line))
+      odd = &of(kind);
   }
   const char other_point = decimal_point == '.' ? ',' : '.';
   const std::string_view way_out =
       fraction_in(odd->first, other_point) && !fraction_in(odd->first, decimal_point)
-          ? (other_point == ',' ? "if that is a decimal comma, set decimal_point = ','; otherwise mend the cell"
-                                : "take the separators of thousands out")
+          ? (other_point == ','
+                 ? "if that is a decimal comma, set decimal_point = ','; otherwise mend the cell"
+                 : "take the separators of thousands out")
           : "mend the cell or leave it empty";
-  fail("line ", odd->line, ": the column ", quote(column), " holds ", are_numbers ? "numbers" : "true and false",
-       ", but ", quote(odd->first), " is not ", are_numbers ? "a plain one" : "either", "; ", way_out,
-       ", or list the column in `text`");
+  fail("line ", odd->line, ": the column ", quote(column), " holds ",
+       are_numbers ? "numbers" : "true and false", ", but ", quote(odd->first), " is not ",
+       are_numbers ? "a plain one" : "either", "; ", way_out, ", or list the column in `text`");
 }
 
-std::shared_ptr<arrow::Array> array_of(std::span<const std::string_view> cells, const ColumnType& type,
-                                       char decimal_point) {
+std::shared_ptr<arrow::Array> array_of(std::span<const std::string_view> cells,
+                                       const ColumnType& type, char decimal_point) {
   if (type.kind == ColumnType::Kind::text) {
     arrow::BinaryBuilder builder;
     for (const std::string_view cell : cells) expect_ok(builder.Append(cell));
@@ -143,7 +155,8 @@ std::shared_ptr<arrow::Array> array_of(std::span<const std::string_view> cells, 
   }
   if (type.dtype == at::kBool) return built<arrow::BooleanBuilder>(cells, truth_in);
   if (type.dtype == at::kLong) return built<arrow::Int64Builder>(cells, whole_in);
-  return built<arrow::DoubleBuilder>(cells, [&](std::string_view cell) { return fraction_in(cell, decimal_point); });
+  return built<arrow::DoubleBuilder>(
+      cells, [&](std::string_view cell) { return fraction_in(cell, decimal_point); });
 }
 
 }  // namespace hodcart::detail

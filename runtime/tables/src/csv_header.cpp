@@ -32,15 +32,18 @@ std::vector<Record> first_records(std::string_view text, bool is_whole_file, cha
     }
     arrow::csv::BlockParser parser(csv_dialect(delimiter), -1, -1, 1);
     std::uint32_t used = 0;
-    const arrow::Status status = is_whole_file ? parser.ParseFinal(rest, &used) : parser.Parse(rest, &used);
+    const arrow::Status status =
+        is_whole_file ? parser.ParseFinal(rest, &used) : parser.Parse(rest, &used);
     if (!status.ok() || parser.num_rows() == 0) break;
     Record record{{}, line, start += used};
     line += line_ends_in(rest.substr(0, used));
-    expect_ok(parser.VisitLastRow([&](const std::uint8_t* bytes, std::uint32_t size, bool /*quoted*/) {
-      record.cells.emplace_back(bare({reinterpret_cast<const char*>(bytes), size}));
-      return arrow::Status::OK();
-    }));
-    if (!std::ranges::all_of(record.cells, &std::string::empty)) records.push_back(std::move(record));
+    expect_ok(
+        parser.VisitLastRow([&](const std::uint8_t* bytes, std::uint32_t size, bool /*quoted*/) {
+          record.cells.emplace_back(bare({reinterpret_cast<const char*>(bytes), size}));
+          return arrow::Status::OK();
+        }));
+    if (!std::ranges::all_of(record.cells, &std::string::empty))
+      records.push_back(std::move(record));
   }
   return records;
 }
@@ -48,7 +51,9 @@ std::vector<Record> first_records(std::string_view text, bool is_whole_file, cha
 /// The file under one delimiter.
 struct Reading {
   /// The lowest is the likeliest.
-  [[nodiscard]] auto rank() const { return std::tuple(!has_wanted, width < 2, misfits > 0, header_line()); }
+  [[nodiscard]] auto rank() const {
+    return std::tuple(!has_wanted, width < 2, misfits > 0, header_line());
+  }
   [[nodiscard]] std::int64_t header_line() const { return records[header].line; }
 
   char delimiter = ',';
@@ -73,7 +78,9 @@ std::size_t usual_width(const std::vector<Record>& records) {
 bool has_names(const Record& record, const std::vector<std::string>& wanted) {
   std::set<std::string> keys;
   for (const std::string& cell : record.cells) keys.insert(column_key(cell));
-  return !wanted.empty() && std::ranges::all_of(wanted, [&](const std::string& name) { return keys.contains(column_key(name)); });
+  return !wanted.empty() && std::ranges::all_of(wanted, [&](const std::string& name) {
+    return keys.contains(column_key(name));
+  });
 }
 
 // A spreadsheet pads a title to the table's width, and leaves most of its cells empty. A header
@@ -81,12 +88,14 @@ bool has_names(const Record& record, const std::vector<std::string>& wanted) {
 std::size_t first_below_titles(const std::vector<Record>& records, std::size_t width) {
   std::vector<bool> is_used(width);
   for (const Record& record : records) {
-    for (std::size_t i = 0; i < width && record.cells.size() == width; ++i) is_used[i] = is_used[i] || !record.cells[i].empty();
+    for (std::size_t i = 0; i < width && record.cells.size() == width; ++i)
+      is_used[i] = is_used[i] || !record.cells[i].empty();
   }
   const auto used = std::ranges::count(is_used, true);
   const auto found = std::ranges::find_if(records, [&](const Record& record) {
     const auto named = std::ssize(record.cells) - std::ranges::count(record.cells, "");
-    return record.cells.size() == width && (2 * named > used || (named + 1 == used && record.cells[0].empty()));
+    return record.cells.size() == width &&
+           (2 * named > used || (named + 1 == used && record.cells[0].empty()));
   });
   return found == records.end() ? 0 : found - records.begin();
 }
@@ -102,13 +111,15 @@ Reading reading_of(std::vector<Record> records, char delimiter, const TableOptio
   }
   if (options.names.empty()) {
     reading.has_wanted = has_names(reading.records[reading.header], wanted);
-    for (std::size_t i = 0; i < reading.records.size() && !reading.has_wanted && !options.header_line; ++i) {
+    for (std::size_t i = 0;
+         i < reading.records.size() && !reading.has_wanted && !options.header_line; ++i) {
       if ((reading.has_wanted = has_names(reading.records[i], wanted))) reading.header = i;
     }
   }
   reading.width = reading.records[reading.header].cells.size();
-  reading.misfits = std::count_if(reading.records.begin() + reading.header, reading.records.end(),
-                                  [&](const Record& record) { return record.cells.size() != reading.width; });
+  reading.misfits =
+      std::count_if(reading.records.begin() + reading.header, reading.records.end(),
+                    [&](const Record& record) { return record.cells.size() != reading.width; });
   return reading;
 }
 
@@ -121,7 +132,8 @@ void refuse_numbers_as_names(const Reading& reading, char decimal_point) {
   const auto number = std::ranges::find_if(header.cells, is_number);
   if (number == header.cells.end()) return;
   fail("line ", header.line, " should name the columns, but has the number ", quote(*number),
-       "; if it does name them, set header_line = ", header.line, ", and if the file has no header, give `names`");
+       "; if it does name them, set header_line = ", header.line,
+       ", and if the file has no header, give `names`");
 }
 
 }  // namespace
@@ -135,22 +147,28 @@ arrow::csv::ParseOptions csv_dialect(char delimiter) {
 }
 
 CsvHeader find_header(std::string_view start, bool is_whole_file, const TableOptions& options) {
-  if (options.header_line && *options.header_line < 1) fail("header_line counts from 1, so it cannot be ", *options.header_line);
+  if (options.header_line && *options.header_line < 1)
+    fail("header_line counts from 1, so it cannot be ", *options.header_line);
   std::vector<Reading> readings;
   for (const char delimiter : options.delimiter ? std::string(1, *options.delimiter) : ",;\t|") {
-    std::vector<Record> records = first_records(start, is_whole_file, delimiter, options.header_line.value_or(1));
+    std::vector<Record> records =
+        first_records(start, is_whole_file, delimiter, options.header_line.value_or(1));
     if (!records.empty()) readings.push_back(reading_of(std::move(records), delimiter, options));
   }
-  if (readings.empty()) fail("it has no line with the columns' names", is_whole_file ? "" : " in its first 16 MiB");
+  if (readings.empty())
+    fail("it has no line with the columns' names", is_whole_file ? "" : " in its first 16 MiB");
   std::ranges::stable_sort(readings, {}, &Reading::rank);
   const Reading& best = readings.front();
-  if (readings.size() > 1 && best.width > 1 && best.misfits == 0 && readings[1].rank() == best.rank()) {
-    fail("both ", quote({&best.delimiter, 1}), " and ", quote({&readings[1].delimiter, 1}), " make a table of it, from line ",
-         best.header_line(), "; set `delimiter`");
+  if (readings.size() > 1 && best.width > 1 && best.misfits == 0 &&
+      readings[1].rank() == best.rank()) {
+    fail("both ", quote({&best.delimiter, 1}), " and ", quote({&readings[1].delimiter, 1}),
+         " make a table of it, from line ", best.header_line(), "; set `delimiter`");
   }
   const Record& header = best.records[best.header];
-  if (!options.names.empty()) return {best.delimiter, options.names, options.header_line ? header.end : 0};
-  if (!best.has_wanted && !options.header_line) refuse_numbers_as_names(best, options.decimal_point);
+  if (!options.names.empty())
+    return {best.delimiter, options.names, options.header_line ? header.end : 0};
+  if (!best.has_wanted && !options.header_line)
+    refuse_numbers_as_names(best, options.decimal_point);
   return {best.delimiter, header.cells, header.end};
 }
 

@@ -16,21 +16,27 @@ void unite(std::vector<Column>& united, const TableFile& first, TableFile& file)
   const NameIndex theirs(file.columns, &Column::name);
   const NameIndex ours(united, &Column::name);
   for (const Column& column : file.columns) {
-    if (!ours.find(column.name)) fail("it has a column ", quote(column.name), ", but ", other, " does not; list the wanted `columns`");
+    if (!ours.find(column.name))
+      fail("it has a column ", quote(column.name), ", but ", other,
+           " does not; list the wanted `columns`");
   }
   std::vector<Column> ordered;
   for (Column& column : united) {
     const std::optional<std::size_t> place = theirs.find(column.name);
-    if (!place) fail("it has no column ", quote(column.name), ", but ", other, " does; list the wanted `columns`");
+    if (!place)
+      fail("it has no column ", quote(column.name), ", but ", other,
+           " does; list the wanted `columns`");
     const Column& own = ordered.emplace_back(file.columns[*place]);
     const std::optional<ColumnType> both = widened(column.type, own.type);
     const auto may_widen = [&](const ColumnType& type, const TableFile& in) {
       return type == *both || type.kind == ColumnKind::nulls || in.are_types_inferred;
     };
     if (!both || !may_widen(column.type, first) || !may_widen(own.type, file)) {
-      fail("its column ", quote(column.name), " holds ", describe(own.type), ", but in ", other, " it holds ", describe(column.type));
+      fail("its column ", quote(column.name), " holds ", describe(own.type), ", but in ", other,
+           " it holds ", describe(column.type));
     }
-    if (own.classes != column.classes) fail("its column ", quote(column.name), " has other classes than in ", other);
+    if (own.classes != column.classes)
+      fail("its column ", quote(column.name), " has other classes than in ", other);
     column.type = *both;
   }
   file.columns = std::move(ordered);
@@ -40,11 +46,14 @@ void unite(std::vector<Column>& united, const TableFile& first, TableFile& file)
 at::ScalarType stacked_dtype(at::ScalarType a, at::ScalarType b) {
   if (a == b) return a;
   const auto as_signed = [](at::ScalarType dtype) {
-    return dtype == at::kUInt16 ? at::kInt : dtype == at::kUInt32 || dtype == at::kUInt64 ? at::kLong : dtype;
+    return dtype == at::kUInt16                           ? at::kInt
+           : dtype == at::kUInt32 || dtype == at::kUInt64 ? at::kLong
+                                                          : dtype;
   };
   const at::ScalarType both = at::promoteTypes(as_signed(a), as_signed(b));
   for (const at::ScalarType part : {a, b}) {
-    if (at::isFloatingType(both) && at::isIntegralType(part, false) && c10::elementSize(part) >= c10::elementSize(both)) {
+    if (at::isFloatingType(both) && at::isIntegralType(part, false) &&
+        c10::elementSize(part) >= c10::elementSize(both)) {
       return at::kDouble;
     }
   }
@@ -61,16 +70,20 @@ class Planner {
     const Column& column = columns_[place];
     const ColumnType& type = column.type;
     if (type.kind == ColumnKind::refused) {
-      fail("the column ", quote(name), " holds ", describe(type), ", which no tensor can; list the other `columns`");
+      fail("the column ", quote(name), " holds ", describe(type),
+           ", which no tensor can; list the other `columns`");
     }
     FieldPlan plan{{name, type.dtype, type.shape}, {{place, name}}};
     plan.classes = column.classes;
     if (std::ranges::count(type.shape, -1) > 0) plan.field.extent = Extent::padded;
     const Value* null = entry(options_.nulls, name);
-    const bool is_text = type.kind == ColumnKind::text ||
-                         (type.kind == ColumnKind::nulls && (column.may_be_null || (null != nullptr && null->kind() == Value::Kind::string)));
+    const bool is_text =
+        type.kind == ColumnKind::text ||
+        (type.kind == ColumnKind::nulls &&
+         (column.may_be_null || (null != nullptr && null->kind() == Value::Kind::string)));
     if (const auto* classes = entry(options_.classes, name)) {
-      if (!is_text) fail("the column ", quote(name), " holds ", describe(type), ", but classes are for text");
+      if (!is_text)
+        fail("the column ", quote(name), " holds ", describe(type), ", but classes are for text");
       plan.field = {name, at::kLong, {}};
       plan.is_label_from_text = true;
       plan.classes = *classes;
@@ -78,24 +91,30 @@ class Planner {
       plan.field = {name, at::kByte, {-1}, Extent::ragged};
     }
     if (!is_text) return with_numbers(std::move(plan));
-    if (entry(options_.dtypes, name) != nullptr) fail("the column ", quote(name), " holds text, so it takes no dtype");
+    if (entry(options_.dtypes, name) != nullptr)
+      fail("the column ", quote(name), " holds text, so it takes no dtype");
     if (null != nullptr && null->kind() != Value::Kind::string) {
       fail("the column ", quote(name), " holds text, so a null in it cannot be ", describe(*null));
     }
-    if (null != nullptr || column.may_be_null) plan.sources[0].null = null != nullptr ? *null : Value("");
+    if (null != nullptr || column.may_be_null)
+      plan.sources[0].null = null != nullptr ? *null : Value("");
     return plan;
   }
 
-  [[nodiscard]] FieldPlan stack(const std::string& field, const std::vector<std::string>& names) const {
+  [[nodiscard]] FieldPlan stack(const std::string& field,
+                                const std::vector<std::string>& names) const {
     if (names.empty()) fail("the stack ", quote(field), " has no columns");
     FieldPlan plan{.field = {field, at::kDouble, {std::ssize(names)}}, .is_stack = true};
     for (const std::string& name : names) {
       const std::size_t place = *places_.find(name);
       const ColumnType& type = columns_[place].type;
-      if (type.kind == ColumnKind::text || type.kind == ColumnKind::refused || !type.shape.empty()) {
-        fail("the stack ", quote(field), " takes numbers, but the column ", quote(name), " holds ", describe(type));
+      if (type.kind == ColumnKind::text || type.kind == ColumnKind::refused ||
+          !type.shape.empty()) {
+        fail("the stack ", quote(field), " takes numbers, but the column ", quote(name), " holds ",
+             describe(type));
       }
-      plan.field.dtype = plan.sources.empty() ? type.dtype : stacked_dtype(plan.field.dtype, type.dtype);
+      plan.field.dtype =
+          plan.sources.empty() ? type.dtype : stacked_dtype(plan.field.dtype, type.dtype);
       plan.sources.push_back({place, name});
     }
     return with_numbers(std::move(plan));
@@ -104,7 +123,8 @@ class Planner {
   void check_all_used() const {
     const auto check = [&](const auto& map, std::string_view option) {
       for (const auto& [name, value] : map) {
-        if (!used_.contains(&value)) fail('`', option, "` names ", quote(name), ", which is none of the table's fields");
+        if (!used_.contains(&value))
+          fail('`', option, "` names ", quote(name), ", which is none of the table's fields");
       }
     };
     check(options_.dtypes, "dtypes");
@@ -117,7 +137,8 @@ class Planner {
   const T* entry(const std::map<std::string, T>& map, const std::string& name) const {
     auto found = map.find(name);
     if (found == map.end() && options_.columns.empty() && options_.stack.empty()) {
-      found = std::ranges::find(map, column_key(name), [](const auto& pair) { return column_key(pair.first); });
+      found = std::ranges::find(map, column_key(name),
+                                [](const auto& pair) { return column_key(pair.first); });
     }
     if (found == map.end()) return nullptr;
     used_.insert(&found->second);
@@ -137,16 +158,18 @@ class Planner {
       if (null == nullptr) continue;
       const Value::Kind kind = null->kind();
       std::vector<std::int64_t> misfits{0};
-      if (kind == Value::Kind::integer || kind == Value::Kind::boolean || kind == Value::Kind::real) {
-        const at::Tensor given = kind == Value::Kind::real    ? at::scalar_tensor(null->as<double>(), at::kDouble)
-                                 : kind == Value::Kind::integer ? at::scalar_tensor(null->as<std::int64_t>(), at::kLong)
-                                                                : at::scalar_tensor(null->as<bool>(), at::kBool);
+      if (kind == Value::Kind::integer || kind == Value::Kind::boolean ||
+          kind == Value::Kind::real) {
+        const at::Tensor given =
+            kind == Value::Kind::real      ? at::scalar_tensor(null->as<double>(), at::kDouble)
+            : kind == Value::Kind::integer ? at::scalar_tensor(null->as<std::int64_t>(), at::kLong)
+                                           : at::scalar_tensor(null->as<bool>(), at::kBool);
         misfits.clear();
         source.null = converted(given.reshape(1), field.dtype, misfits);
       }
       if (!misfits.empty()) {
-        fail(quote(source.name), " holds ", dtype_name(field.dtype), ", so a null in it cannot be ", describe(*null),
-             "; `dtypes` gives it another");
+        fail(quote(source.name), " holds ", dtype_name(field.dtype), ", so a null in it cannot be ",
+             describe(*null), "; `dtypes` gives it another");
       }
     }
     return plan;
@@ -179,7 +202,8 @@ std::vector<Column> unite_columns(std::span<const std::unique_ptr<TableFile>> fi
   return united;
 }
 
-std::vector<FieldPlan> plan_fields(const std::vector<Column>& columns, const TableOptions& options) {
+std::vector<FieldPlan> plan_fields(const std::vector<Column>& columns,
+                                   const TableOptions& options) {
   const Planner planner(columns, options);
   std::vector<FieldPlan> plans;
   if (options.columns.empty() && options.stack.empty()) {

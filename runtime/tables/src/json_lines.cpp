@@ -13,15 +13,19 @@ namespace {
 using TypePointer = std::shared_ptr<arrow::DataType>;
 
 /// With a `schema`, other keys are passed over.
-std::shared_ptr<arrow::Table> parse_json(std::string_view text, std::shared_ptr<arrow::Schema> schema) {
+std::shared_ptr<arrow::Table> parse_json(std::string_view text,
+                                         std::shared_ptr<arrow::Schema> schema) {
   arrow::json::ReadOptions reading;
   reading.use_threads = false;
   reading.block_size = static_cast<std::int32_t>(text.size() + 1);
   arrow::json::ParseOptions parsing;
   if (schema) parsing.unexpected_field_behavior = arrow::json::UnexpectedFieldBehavior::Ignore;
   parsing.explicit_schema = std::move(schema);
-  const auto input = std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(text));
-  return value_of(value_of(arrow::json::TableReader::Make(arrow::default_memory_pool(), input, reading, parsing))->Read());
+  const auto input =
+      std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(text));
+  return value_of(value_of(arrow::json::TableReader::Make(arrow::default_memory_pool(), input,
+                                                          reading, parsing))
+                      ->Read());
 }
 
 /// What the lines so far have under one key. Times stay the text that they are.
@@ -32,15 +36,18 @@ class KeyTypes {
   }
 
   /// Throws Error if a key holds something else than before.
-  TypePointer joined(const TypePointer& known, const TypePointer& found, const std::string& name) const {
+  TypePointer joined(const TypePointer& known, const TypePointer& found,
+                     const std::string& name) const {
     using arrow::Type;
     const Type::type id = found->id() == Type::TIMESTAMP ? Type::STRING : found->id();
     const bool is_new = known->id() == Type::NA;
     if (id == Type::NA) return known;
     if (id == Type::LIST && (is_new || known->id() == id)) {
-      return arrow::list(joined(is_new ? known : known->field(0)->type(), found->field(0)->type(), name));
+      return arrow::list(
+          joined(is_new ? known : known->field(0)->type(), found->field(0)->type(), name));
     }
-    if (id == Type::STRUCT && (is_new || known->id() == id)) return joined_fields(*known, *found, name);
+    if (id == Type::STRUCT && (is_new || known->id() == id))
+      return joined_fields(*known, *found, name);
     if (is_new || known->id() == id) return id == Type::STRING ? arrow::utf8() : found;
     if (arrow::is_numeric(id) && arrow::is_numeric(known->id())) return arrow::float64();
     fail(quote(name), " holds ", word_for(*found), ", but ", word_for(*known),
@@ -58,19 +65,22 @@ class KeyTypes {
   [[nodiscard]] bool is_wanted(const std::string& name) const {
     const std::string key = column_key(name);
     const auto inside = wanted_.lower_bound(key + '.');
-    return wanted_.empty() || wanted_.contains(key) || (inside != wanted_.end() && inside->starts_with(key + '.'));
+    return wanted_.empty() || wanted_.contains(key) ||
+           (inside != wanted_.end() && inside->starts_with(key + '.'));
   }
 
-  [[nodiscard]] TypePointer joined_fields(const arrow::DataType& known, const arrow::DataType& found,
+  [[nodiscard]] TypePointer joined_fields(const arrow::DataType& known,
+                                          const arrow::DataType& found,
                                           const std::string& name) const {
     arrow::FieldVector fields = known.fields();
     const bool is_whole = !name.empty() && wanted_.contains(column_key(name));
     for (const auto& field : found.fields()) {
       const std::string inner = name.empty() ? field->name() : name + '.' + field->name();
       if (!is_whole && !is_wanted(inner)) continue;
-      const int place = known.id() == arrow::Type::STRUCT
-                            ? static_cast<const arrow::StructType&>(known).GetFieldIndex(field->name())
-                            : -1;
+      const int place =
+          known.id() == arrow::Type::STRUCT
+              ? static_cast<const arrow::StructType&>(known).GetFieldIndex(field->name())
+              : -1;
       auto& own = place < 0 ? fields.emplace_back(field->WithType(arrow::null())) : fields[place];
       own = own->WithType(joined(own->type(), field->type(), inner));
     }
@@ -126,7 +136,8 @@ class JsonLines final : public TextFile {
         fail("it is one JSON list, but JSON Lines has an object on each line");
       }
       if (span.begin + bytes >= source.size()) return text;
-      if (const std::size_t last = text.rfind('\n'); last != std::string::npos) return text.erase(last + 1);
+      if (const std::size_t last = text.rfind('\n'); last != std::string::npos)
+        return text.erase(last + 1);
     }
     fail("line ", span.line, " is longer than 1 GiB");
   }
@@ -143,7 +154,8 @@ class JsonLines final : public TextFile {
       if (first_keys_.empty()) first_keys_ = table->ColumnNames();
       return table->num_rows();
     } catch (const Error& error) {
-      if (text.size() < 2 || middle == std::string_view::npos) fail("line ", line, ": ", error.what());
+      if (text.size() < 2 || middle == std::string_view::npos)
+        fail("line ", line, ": ", error.what());
     }
     const std::string_view first = text.substr(0, middle + 1);
     const std::int64_t rows = survey(first, line, types);

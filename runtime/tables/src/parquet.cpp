@@ -25,14 +25,17 @@ class ParquetFile final : public TableFile {
   void read(std::size_t part, BatchSink take) const override {
     // Batches of this size are still in the processor's cache when they are copied.
     constexpr std::int64_t batch_bytes = 256 << 10;
-    const std::int64_t row_bytes = 4 * std::ssize(leaves_) + parts[part].varying_bytes / parts[part].rows;
-    const auto reader = open(std::max<std::int64_t>(batch_bytes / row_bytes, parts[part].varying_bytes > 0 ? 16 : 1024));
+    const std::int64_t row_bytes =
+        4 * std::ssize(leaves_) + parts[part].varying_bytes / parts[part].rows;
+    const auto reader = open(
+        std::max<std::int64_t>(batch_bytes / row_bytes, parts[part].varying_bytes > 0 ? 16 : 1024));
     const auto batches = value_of(reader->GetRecordBatchReader({static_cast<int>(part)}, leaves_));
     while (const auto batch = value_of(batches->Next())) take(*batch);
   }
 
  private:
-  [[nodiscard]] std::unique_ptr<parquet::arrow::FileReader> open(std::int64_t batch_rows = 1) const {
+  [[nodiscard]] std::unique_ptr<parquet::arrow::FileReader> open(
+      std::int64_t batch_rows = 1) const {
     parquet::ReaderProperties properties;
     properties.set_page_checksum_verification(true);
     properties.enable_buffered_stream();  // Or each column's whole chunk is held beside the block.
@@ -54,7 +57,8 @@ class ParquetFile final : public TableFile {
                                   ? *sizes->unencoded_byte_array_data_bytes
                                   : chunk->total_uncompressed_size();
       } else if (std::ranges::count(column.type.shape, -1) > 0) {
-        part.varying_bytes += chunk->num_values() * static_cast<std::int64_t>(c10::elementSize(column.type.dtype));
+        part.varying_bytes +=
+            chunk->num_values() * static_cast<std::int64_t>(c10::elementSize(column.type.dtype));
       }
     }
     return part;

@@ -27,7 +27,8 @@ auto in_file(const SourceFile& file, Read read) {
 class TableFiles final : public Table {
  public:
   TableFiles(const std::vector<std::filesystem::path>& paths, const TableOptions& options) {
-    for (const std::filesystem::path& path : expanded(paths, "table_files")) sources_.emplace_back(path);
+    for (const std::filesystem::path& path : expanded(paths, "table_files"))
+      sources_.emplace_back(path);
     files_.resize(sources_.size());
     for_each_file(files_.size(), [&](std::size_t i) {
       files_[i] = in_file(sources_[i], [&] { return open_table_file(sources_[i], options); });
@@ -36,7 +37,8 @@ class TableFiles final : public Table {
     for (FieldPlan& plan : plans_) {
       if (plan.is_label_from_text) number_classes(plan);
       if (plan.field.extent == Extent::padded) lists_.push_back(fields_.size());
-      if (std::ranges::count(fields_, plan.field.name, &Field::name) > 0) fail("the field ", quote(plan.field.name), " is named twice");
+      if (std::ranges::count(fields_, plan.field.name, &Field::name) > 0)
+        fail("the field ", quote(plan.field.name), " is named twice");
       fields_.push_back(plan.field);
       row_bytes_.push_back(fixed_bytes_of(plan.field));
     }
@@ -56,7 +58,8 @@ class TableFiles final : public Table {
     const std::size_t block = block_of(index);
     const auto& [file, part] = places_[block];
     try {
-      return concat(file->source.path().native(), ", ", file->place_of(part, index - starts_[block]));
+      return concat(file->source.path().native(), ", ",
+                    file->place_of(part, index - starts_[block]));
     } catch (const Error&) {
       return file->source.path();
     }
@@ -66,7 +69,8 @@ class TableFiles final : public Table {
     for (const FieldPlan& plan : plans_) {
       if (plan.field.name == field && !plan.classes.empty()) return plan.classes;
     }
-    fail("the table has no field ", quote(field), " with classes; for a column of text, list it in `classes`");
+    fail("the table has no field ", quote(field),
+         " with classes; for a column of text, list it in `classes`");
   }
 
   void fill(Row& row) const override {
@@ -121,22 +125,26 @@ class TableFiles final : public Table {
         }
       };
       for (std::size_t part = 0; part < file.parts.size(); ++part) {
-        if (file.parts[part].rows > 0) in_file(file.source, [&] { return file.read(part, gather), true; });
+        if (file.parts[part].rows > 0)
+          in_file(file.source, [&] { return file.read(part, gather), true; });
       }
     });
     for (auto& names : found) found.front().merge(names);
-    if (found.front().erase("") > 0 && !source.null.is_none()) found.front().insert(source.null.as<std::string>());
+    if (found.front().erase("") > 0 && !source.null.is_none())
+      found.front().insert(source.null.as<std::string>());
     return {found.front().begin(), found.front().end()};
   }
 
   void make_blocks(std::optional<std::int64_t> cache_bytes) {
     constexpr std::int64_t largest_block = std::int64_t{1} << 40;
-    const std::int64_t row_bytes = std::accumulate(row_bytes_.begin(), row_bytes_.end(), std::int64_t{1});
+    const std::int64_t row_bytes =
+        std::accumulate(row_bytes_.begin(), row_bytes_.end(), std::int64_t{1});
     std::vector<BlockCache::Size> sizes;
     for (const auto& file : files_) {
       for (std::size_t i = 0; i < file->parts.size(); ++i) {
         const auto [rows, varying_bytes] = file->parts[i];
-        if (rows < 0 || rows > largest_block / row_bytes || varying_bytes < 0 || varying_bytes > largest_block) {
+        if (rows < 0 || rows > largest_block / row_bytes || varying_bytes < 0 ||
+            varying_bytes > largest_block) {
           file->source.refuse("it has a block of ", rows, " rows, but one may take at most 1 TiB");
         }
         if (rows == 0) continue;
@@ -148,14 +156,17 @@ class TableFiles final : public Table {
     }
     fingerprint_ = concat(size(), " rows in ", files_.size(), " files ", fingerprint_);
     lengths_.resize(sizes.size());
-    cache_ = std::make_shared<BlockCache>(printable(sources_.front().path().native()), sizes, cache_bytes,
+    cache_ = std::make_shared<BlockCache>(printable(sources_.front().path().native()), sizes,
+                                          cache_bytes,
                                           [this](std::size_t block) { return decode(block); });
     blocks_ = blocks_in(cache_, sizes);
   }
 
   [[nodiscard]] BlockCache::Decoded decode(std::size_t number) const {
     const Place place = places_[number];
-    auto block = in_file<DamagedBlock>(place.file->source, [&] { return std::make_shared<const TableBlock>(*place.file, place.part, plans_); });
+    auto block = in_file<DamagedBlock>(place.file->source, [&] {
+      return std::make_shared<const TableBlock>(*place.file, place.part, plans_);
+    });
     std::vector<std::int64_t> lengths(lists_.empty() ? 0 : block->rows);
     for (std::size_t row = 0; row < lengths.size(); ++row) lengths[row] = length_in(*block, row);
     const std::lock_guard lock(mutex_);
@@ -192,17 +203,20 @@ class TableFiles final : public Table {
     const std::size_t number = block_of(row.index());
     const std::int64_t own = row.index() - starts_[number];
     const auto block = get(number, 1);
-    if (const std::string* fault = block->fault_of(own)) fail(*fault);
+    if (const std::string* fault = block->fault_of(own))
+      fail(printable(name_of(row.index())), ": ", *fault);
     for (std::size_t i = 0; i < fields_.size(); ++i) {
       const Field& field = fields_[i];
       std::string_view bytes;
       if (field.extent == Extent::fixed) {
-        bytes = {block->fields[i].memory.data() + own * row_bytes_[i], static_cast<std::size_t>(row_bytes_[i])};
+        bytes = {block->fields[i].memory.data() + own * row_bytes_[i],
+                 static_cast<std::size_t>(row_bytes_[i])};
       } else {
         const auto [all, whole] = block->varying(i, field.shape.size(), own);
         at::DimVector sizes(whole);
         bytes = all;
-        if (range && field.extent == Extent::padded && sizes[0] > 0 && sizes[0] == length_in(*block, own)) {
+        if (range && field.extent == Extent::padded && sizes[0] > 0 &&
+            sizes[0] == length_in(*block, own)) {
           const std::size_t step = all.size() / sizes[0];
           bytes = all.substr(range->begin * step, (range->end - range->begin) * step);
           sizes[0] = range->end - range->begin;
@@ -240,7 +254,8 @@ bool TableFiles::fill_rows(const Rows& rows) const {
   constexpr std::int32_t none = -1;
   std::array<std::int32_t, slots> heads;  // Of lists of rows, by their block's number mod `slots`.
   heads.fill(none);
-  std::vector<std::pair<std::size_t, std::int32_t>> links(indices.size());  // A block, and the next.
+  std::vector<std::pair<std::size_t, std::int32_t>> links(
+      indices.size());  // A block, and the next.
   for (std::int32_t i = std::ssize(indices) - 1; i >= 0; --i) {
     const std::size_t block = block_of(indices[i]);
     links[i] = {block, std::exchange(heads[block % slots], i)};
@@ -260,7 +275,9 @@ bool TableFiles::fill_rows(const Rows& rows) const {
         }
       }
       const auto block = get(number, std::ssize(group));
-      const auto is_bad = [&](std::int32_t i) { return block->fault_of(indices[i] - starts_[number]) != nullptr; };
+      const auto is_bad = [&](std::int32_t i) {
+        return block->fault_of(indices[i] - starts_[number]) != nullptr;
+      };
       if (!block->faults.empty() && std::ranges::any_of(group, is_bad)) return false;
       for (std::size_t field = 0; field < fields_.size(); ++field) {
         const std::int64_t bytes = row_bytes_[field];
@@ -269,10 +286,12 @@ bool TableFiles::fill_rows(const Rows& rows) const {
           return first + (indices[i] - starts_[number]) * bytes;
         };
         for (const std::int32_t i : group) {
-          for (std::int64_t at = 0; at < std::min<std::int64_t>(bytes + 63, 256); at += 64) __builtin_prefetch(row_of(i) + std::min(at, bytes - 1));
+          for (std::int64_t at = 0; at < std::min<std::int64_t>(bytes + 63, 256); at += 64)
+            __builtin_prefetch(row_of(i) + std::min(at, bytes - 1));
         }
         auto* out = static_cast<char*>(RowAccess::first_row(rows, field).data);
-        for (const std::int32_t i : group) std::memcpy(out + batch_rows[i] * bytes, row_of(i), bytes);
+        for (const std::int32_t i : group)
+          std::memcpy(out + batch_rows[i] * bytes, row_of(i), bytes);
       }
     }
   }
@@ -282,7 +301,8 @@ bool TableFiles::fill_rows(const Rows& rows) const {
 }  // namespace
 }  // namespace detail
 
-std::shared_ptr<Table> table_files(const std::vector<std::filesystem::path>& files, const TableOptions& options) {
+std::shared_ptr<Table> table_files(const std::vector<std::filesystem::path>& files,
+                                   const TableOptions& options) {
   return std::make_shared<detail::TableFiles>(files, options);
 }
 

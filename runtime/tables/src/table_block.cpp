@@ -13,13 +13,15 @@ void interleave(std::span<const at::Tensor> columns, std::int64_t rows, char* ou
   constexpr std::int64_t together = 64;
   const std::int64_t width = std::ssize(columns);
   std::vector<const char*> firsts;
-  for (const at::Tensor& column : columns) firsts.push_back(static_cast<const char*>(column.const_data_ptr()));
+  for (const at::Tensor& column : columns)
+    firsts.push_back(static_cast<const char*>(column.const_data_ptr()));
   for (std::int64_t first = 0; first < rows; first += together) {
     const std::int64_t last = std::min(first + together, rows);
     for (std::int64_t i = 0; i < width; ++i) {
       const char* in = firsts[i];
       for (std::int64_t row = first; row < last; ++row) {
-        std::memcpy(out + (row * width + i) * sizeof(Element), in + row * sizeof(Element), sizeof(Element));
+        std::memcpy(out + (row * width + i) * sizeof(Element), in + row * sizeof(Element),
+                    sizeof(Element));
       }
     }
   }
@@ -28,7 +30,8 @@ void interleave(std::span<const at::Tensor> columns, std::int64_t rows, char* ou
 /// Adds one of Arrow's batches to a block.
 class BatchCopier {
  public:
-  BatchCopier(TableBlock& block, const TableFile& file, const arrow::RecordBatch& batch, std::int64_t first_row)
+  BatchCopier(TableBlock& block, const TableFile& file, const arrow::RecordBatch& batch,
+              std::int64_t first_row)
       : block_(block), file_(file), batch_(batch), first_row_(first_row), rows_(batch.num_rows()) {}
 
   void copy(const FieldPlan& plan, TableBlock::FieldData& data) {
@@ -38,9 +41,11 @@ class BatchCopier {
     if (plan.is_stack) return copy_stack(plan, out);
     const FieldPlan::Source& source = plan.sources.front();
     const ColumnValues values(batch_, file_.columns[source.column]);
-    if (plan.is_label_from_text) return copy_labels(plan, values, reinterpret_cast<std::int64_t*>(out));
+    if (plan.is_label_from_text)
+      return copy_labels(plan, values, reinterpret_cast<std::int64_t*>(out));
     if (is_fixed) {
-      const at::Tensor numbers = fixed_numbers(plan.field, source, values, row_bytes / c10::elementSize(plan.field.dtype));
+      const at::Tensor numbers =
+          fixed_numbers(plan.field, source, values, row_bytes / c10::elementSize(plan.field.dtype));
       if (row_bytes > 0) std::memcpy(out, numbers.const_data_ptr(), rows_ * row_bytes);
     } else if (plan.field.extent == Extent::ragged) {
       copy_texts(source, values, data.memory, reinterpret_cast<std::int64_t*>(out));
@@ -62,7 +67,8 @@ class BatchCopier {
     std::int32_t& number = block_.fault_numbers[first_row_ + row];
     if (number >= 0) return;
     std::string fault = concat("the column ", quote(source.name), parts...);
-    if (block_.faults.empty() || block_.faults.back() != fault) block_.faults.push_back(std::move(fault));
+    if (block_.faults.empty() || block_.faults.back() != fault)
+      block_.faults.push_back(std::move(fault));
     number = static_cast<std::int32_t>(block_.faults.size() - 1);
   }
   void blame_null(std::int64_t row, const FieldPlan::Source& source) {
@@ -74,19 +80,24 @@ class BatchCopier {
                  const Numbers& numbers, const ColumnValues::Cell& cell, char* out) {
     const std::int64_t width = numbers.tensor.element_size();
     if (cell.begin == cell.end) return;
-    std::memcpy(out, static_cast<const char*>(numbers.tensor.const_data_ptr()) + cell.begin * width, (cell.end - cell.begin) * width);
+    std::memcpy(out, static_cast<const char*>(numbers.tensor.const_data_ptr()) + cell.begin * width,
+                (cell.end - cell.begin) * width);
     for (std::int64_t i = cell.begin; i < cell.end && values.has_nulls(); ++i) {
       if (values.is_null(i)) fill_null(row, source, out + (i - cell.begin) * width, 1);
     }
-    for (auto misfit = std::ranges::lower_bound(numbers.misfits, cell.begin); misfit != numbers.misfits.end() && *misfit < cell.end; ++misfit) {
-      if (!values.is_null(*misfit)) blame(row, source, " has a number that ", dtype_name(numbers.tensor.scalar_type()), " cannot hold");
+    for (auto misfit = std::ranges::lower_bound(numbers.misfits, cell.begin);
+         misfit != numbers.misfits.end() && *misfit < cell.end; ++misfit) {
+      if (!values.is_null(*misfit))
+        blame(row, source, " has a number that ", dtype_name(numbers.tensor.scalar_type()),
+              " cannot hold");
     }
   }
 
   void fill_null(std::int64_t row, const FieldPlan::Source& source, char* out, std::int64_t count) {
     if (source.null.is_none()) return blame_null(row, source);
     const auto null = source.null.as<at::Tensor>();
-    for (std::int64_t i = 0; i < count; ++i) std::memcpy(out + i * null.nbytes(), null.const_data_ptr(), null.nbytes());
+    for (std::int64_t i = 0; i < count; ++i)
+      std::memcpy(out + i * null.nbytes(), null.const_data_ptr(), null.nbytes());
   }
 
   static Numbers numbers_for(const Field& field, const ColumnValues& values) {
@@ -96,7 +107,8 @@ class BatchCopier {
   }
 
   /// `count` for each row.
-  at::Tensor fixed_numbers(const Field& field, const FieldPlan::Source& source, const ColumnValues& values, std::int64_t count) {
+  at::Tensor fixed_numbers(const Field& field, const FieldPlan::Source& source,
+                           const ColumnValues& values, std::int64_t count) {
     const Numbers numbers = numbers_for(field, values);
     if (values.is_dense() && !values.has_nulls() && numbers.misfits.empty()) {
       const std::int64_t first = values.cell(0).begin;
@@ -105,8 +117,10 @@ class BatchCopier {
     at::Tensor mended = numbers.tensor.new_zeros({rows_ * count});
     for (std::int64_t row = 0; row < rows_; ++row) {
       const ColumnValues::Cell cell = values.cell(row);
-      char* out = static_cast<char*>(mended.mutable_data_ptr()) + row * count * mended.element_size();
-      cell.is_null ? fill_null(row, source, out, count) : copy_cell(row, source, values, numbers, cell, out);
+      char* out =
+          static_cast<char*>(mended.mutable_data_ptr()) + row * count * mended.element_size();
+      cell.is_null ? fill_null(row, source, out, count)
+                   : copy_cell(row, source, values, numbers, cell, out);
     }
     return mended;
   }
@@ -115,7 +129,8 @@ class BatchCopier {
     std::vector<at::Tensor> columns;
     columns.reserve(plan.sources.size());
     for (const FieldPlan::Source& source : plan.sources) {
-      columns.push_back(fixed_numbers(plan.field, source, ColumnValues(batch_, file_.columns[source.column]), 1));
+      columns.push_back(
+          fixed_numbers(plan.field, source, ColumnValues(batch_, file_.columns[source.column]), 1));
     }
     const std::size_t width = c10::elementSize(plan.field.dtype);
     (width == 1   ? interleave<std::uint8_t>
@@ -133,9 +148,11 @@ class BatchCopier {
       if (cell.is_uneven) blame(row, source, " has inner lists of different lengths");
       if (cell.is_null || cell.is_uneven) {
         cell = {};
-        for (const std::int64_t size : field.shape) cell.sizes.push_back(std::max<std::int64_t>(size, 0));
+        for (const std::int64_t size : field.shape)
+          cell.sizes.push_back(std::max<std::int64_t>(size, 0));
       }
-      copy_cell(row, source, values, numbers, cell, memory.extend((cell.end - cell.begin) * numbers.tensor.element_size()));
+      copy_cell(row, source, values, numbers, cell,
+                memory.extend((cell.end - cell.begin) * numbers.tensor.element_size()));
       *extents++ = memory.size();
       extents = std::ranges::copy(cell.sizes, extents).out;
     }
@@ -152,7 +169,8 @@ class BatchCopier {
     }
   }
 
-  void copy_texts(const FieldPlan::Source& source, const ColumnValues& values, BlockMemory& memory, std::int64_t* extents) {
+  void copy_texts(const FieldPlan::Source& source, const ColumnValues& values, BlockMemory& memory,
+                  std::int64_t* extents) {
     for_each_text(source, values, [&](std::int64_t row, std::string_view text) {
       std::ranges::copy(text, memory.extend(std::ssize(text)));
       extents[2 * row] = memory.size();
@@ -169,7 +187,8 @@ class BatchCopier {
       const auto found = plan.labels.find(name);
       labels[row] = found == plan.labels.end() ? -1 : found->second;
       if (found != plan.labels.end()) return;
-      name.empty() ? blame_null(row, source) : blame(row, source, " has ", quote(name), ", which is none of its classes");
+      name.empty() ? blame_null(row, source)
+                   : blame(row, source, " has ", quote(name), ", which is none of its classes");
     });
   }
 
@@ -183,15 +202,18 @@ class BatchCopier {
 }  // namespace
 
 std::int64_t fixed_bytes_of(const Field& field) {
-  if (field.extent != Extent::fixed) return (std::ssize(field.shape) + 1) * std::int64_t{sizeof(std::int64_t)};
-  return c10::multiply_integers(field.shape) * static_cast<std::int64_t>(c10::elementSize(field.dtype));
+  if (field.extent != Extent::fixed)
+    return (std::ssize(field.shape) + 1) * std::int64_t{sizeof(std::int64_t)};
+  return c10::multiply_integers(field.shape) *
+         static_cast<std::int64_t>(c10::elementSize(field.dtype));
 }
 
 TableBlock::TableBlock(const TableFile& file, std::size_t part, std::span<const FieldPlan> plans)
     : rows(file.parts[part].rows), fields(plans.size()) {
   for (std::size_t i = 0; i < plans.size(); ++i) {
     const Field& field = plans[i].field;
-    (field.extent == Extent::fixed ? fields[i].memory : fields[i].extents).extend(rows * fixed_bytes_of(field));
+    (field.extent == Extent::fixed ? fields[i].memory : fields[i].extents)
+        .extend(rows * fixed_bytes_of(field));
   }
   std::int64_t done = 0;
   file.read(part, [&](const arrow::RecordBatch& batch) {
@@ -205,7 +227,8 @@ TableBlock::TableBlock(const TableFile& file, std::size_t part, std::span<const 
 
 std::int64_t TableBlock::bytes() const {
   std::int64_t total = std::ssize(fault_numbers) * std::int64_t{sizeof(std::int32_t)};
-  for (const std::string& fault : faults) total += std::ssize(fault) + std::int64_t{sizeof(std::string)};
+  for (const std::string& fault : faults)
+    total += std::ssize(fault) + std::int64_t{sizeof(std::string)};
   for (const FieldData& field : fields) total += field.memory.size() + field.extents.size();
   return total;
 }

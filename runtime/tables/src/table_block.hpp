@@ -24,10 +24,14 @@ struct TableBlock final : DecodedBlock {
     return fault_numbers.empty() || fault_numbers[row] < 0 ? nullptr : &faults[fault_numbers[row]];
   }
   /// For a field that varies in `dims` sizes.
-  [[nodiscard]] std::pair<std::string_view, at::IntArrayRef> varying(std::size_t field, std::size_t dims, std::int64_t row) const {
-    const auto* extent = reinterpret_cast<const std::int64_t*>(fields[field].extents.data()) + row * (dims + 1);
+  [[nodiscard]] std::pair<std::string_view, at::IntArrayRef> varying(std::size_t field,
+                                                                     std::size_t dims,
+                                                                     std::int64_t row) const {
+    const auto* extent =
+        reinterpret_cast<const std::int64_t*>(fields[field].extents.data()) + row * (dims + 1);
     const std::int64_t begin = row == 0 ? 0 : *(extent - (dims + 1));
-    return {{fields[field].memory.data() + begin, static_cast<std::size_t>(extent[0] - begin)}, {extent + 1, dims}};
+    return {{fields[field].memory.data() + begin, static_cast<std::size_t>(extent[0] - begin)},
+            {extent + 1, dims}};
   }
 
   std::int64_t rows = 0;

@@ -28,7 +28,8 @@ std::unique_ptr<TableFile> open_table_file(const SourceFile& file, const TableOp
   using namespace std::string_view_literals;
   std::string start(std::min<std::int64_t>(file.size(), 4096), '\0');
   file.read(0, start);
-  const std::string extension = boost::to_lower_copy(file.path().extension().native(), std::locale::classic());
+  const std::string extension =
+      boost::to_lower_copy(file.path().extension().native(), std::locale::classic());
   if (start.starts_with("PAR1") && extension != ".csv") return open_parquet(file, options);
   if (start.starts_with("ARROW1\0"sv)) return open_arrow_file(file, options);
   if (start.starts_with("\xff\xff\xff\xff")) return open_arrow_stream(file, options);
@@ -46,11 +47,13 @@ std::unique_ptr<TableFile> open_table_file(const SourceFile& file, const TableOp
       {"version https://git-lfs", "a pointer of Git LFS, not the data; run git lfs pull"},
   }};
   for (const auto& [magic, what] : refused) {
-    if (start.starts_with(magic) && !(magic.starts_with("PARE") && extension != ".parquet")) fail("it is ", what);
+    if (start.starts_with(magic) && !(magic.starts_with("PARE") && extension != ".parquet"))
+      fail("it is ", what);
   }
   if (extension == ".parquet" || extension == ".arrow" || extension == ".feather" ||
       start.find('\0') != std::string::npos) {
-    fail("it is not Parquet, Arrow IPC or UTF-8 text, but begins with ", quote(start.substr(0, 12)));
+    fail("it is not Parquet, Arrow IPC or UTF-8 text, but begins with ",
+         quote(start.substr(0, 12)));
   }
   const bool is_json = extension == ".jsonl" || extension == ".ndjson" || extension == ".json" ||
                        (extension != ".csv" && trimmed(start).starts_with('{'));

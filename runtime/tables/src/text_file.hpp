@@ -27,7 +27,9 @@ class TextFile : public TableFile {
   [[nodiscard]] std::string text_of(const Span& span) const {
     return text_at(span.begin, span.end - span.begin);
   }
-  [[nodiscard]] std::int64_t start_of_text() const { return text_at(0, 3) == "\xef\xbb\xbf" ? 3 : 0; }
+  [[nodiscard]] std::int64_t start_of_text() const {
+    return text_at(0, 3) == "\xef\xbb\xbf" ? 3 : 0;
+  }
 
   std::vector<Span> spans_;  // Of the parts.
 };
@@ -35,7 +37,8 @@ class TextFile : public TableFile {
 /// A carriage return ends a line too, unless a line feed follows.
 inline std::int64_t line_ends_in(std::string_view text) {
   std::int64_t count = std::ranges::count(text, '\n');
-  for (std::size_t at = text.find('\r'); at != std::string_view::npos; at = text.find('\r', at + 1)) {
+  for (std::size_t at = text.find('\r'); at != std::string_view::npos;
+       at = text.find('\r', at + 1)) {
     count += text.substr(at + 1).starts_with('\n') ? 0 : 1;
   }
   return count;

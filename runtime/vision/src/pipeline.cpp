@@ -1,85 +1,109 @@
 #include "pipeline.hpp"
 
-#include <cmath>
+#include <hodcart/detail/row_access.hpp>
 
-#include "resize.hpp"
+#include "augment/canvas.hpp"
+#include "decode/open.hpp"
 
 namespace hodcart {
+namespace detail {
 namespace {
 
-using detail::fail;
+Surface surface_in(Row& row, std::size_t field, const ImageOptions& options, int height,
+                   int width) {
+  const Field& spec = RowAccess::field(row, field);
+  const std::array<std::int64_t, 3> sizes{options.channels, height, width};
+  const bool is_fixed = spec.extent == Extent::fixed;
+  if (spec.dtype != options.dtype || spec.channels_last != options.channels_last ||
+      (is_fixed && !std::ranges::equal(spec.shape, sizes))) {
+    fail("field ", field,
+         " does not fit these options: make it with hodcart::image_field(options)");
+  }
+  if (!is_fixed) row.resize(field, sizes);
+  const std::size_t across = options.channels_last ? options.channels : 1;
+  Surface surface{.first = RowAccess::take(row, field).data,
+                  .is_bytes = options.dtype == at::kByte,
+                  .channels = options.channels,
+                  .x_step = across,
+                  .y_step = across * width,
+                  .channel_step = options.channels_last ? 1 : std::size_t{1} * height * width};
+  for (int c = 0; c < options.channels && !surface.is_bytes; ++c) {
+    surface.scale[c] = static_cast<float>(1 / (255 * options.std[c]));
+    surface.offset[c] = static_cast<float>(-options.mean[c] / options.std[c]);
+  }
+  return surface;
+}
 
-void check(const ImageOptions& options) {
-  constexpr int largest_side = 32768;
-  const auto is_range = [](const std::array<double, 2>& range) {
-    return range[0] >= 1e-6 && range[0] <= range[1] && range[1] <= 1e6;
-  };
-  if (options.size < 1 || options.size > largest_side) {
-    fail("an image's size is 1 to ", largest_side, ", not ", options.size);
+int shrink_for(const CropPlan& plan) {
+  int shrink = 8;
+  while (shrink > 1 && (plan.x.source.size() < shrink * plan.x.resized ||
+                        plan.y.source.size() < shrink * plan.y.resized))
+    shrink /= 2;
+  return shrink;
+}
+
+void crop_into(Surface surface, const CropPlan& plan, PixelSource source, int shrink,
+               const std::array<int, 3>& fill) {
+  if (plan.is_transposed) std::swap(surface.x_step, surface.y_step);
+  const VisiblePart x(plan.x);
+  const VisiblePart y(plan.y);
+  std::array<float, 3> padding{};
+  for (int c = 0; c < 3; ++c)
+    padding[c] = static_cast<float>(fill[c]) * surface.scale[c] + surface.offset[c];
+  fill_rectangle(surface, {0, plan.x.size}, {0, y.place.first}, padding);
+  fill_rectangle(surface, {0, x.place.first}, y.place, padding);
+  fill_rectangle(surface, {x.place.end, plan.x.size}, y.place, padding);
+  fill_rectangle(surface, {0, plan.x.size}, {y.place.end, plan.y.size}, padding);
+  if (x.place.size() == 0 || y.place.size() == 0) {
+    source({0, 1}, {0, 1}, shrink);  // Damage is an error whatever the crop.
+    return;
   }
-  if (options.dtype != at::kFloat && options.dtype != at::kByte) {
-    fail("an image's dtype is float32 or uint8, not ", detail::dtype_name(options.dtype));
-  }
-  for (int c = 0; c < 3; ++c) {
-    if (!std::isfinite(options.mean[c]) || !std::isnormal(options.std[c]) || options.std[c] < 0) {
-      fail("each of the three channels needs a finite mean and a std above 0, but channel ", c,
-           " has ", options.mean[c], " and ", options.std[c]);
-    }
-    if (options.dtype == at::kByte && (options.mean[c] != 0 || options.std[c] != 1)) {
-      fail("uint8 images cannot be normalised: leave mean and std out, or use float32");
-    }
-  }
-  if (!is_range(options.scale) || !is_range(options.ratio)) {
-    fail("scale and ratio are each a low and then a high number, from 0.000001 to 1000000");
-  }
-  if (!(options.center_fraction >= 0.01 && options.center_fraction <= 1)) {
-    fail("center_fraction is 0.01 to 1, not ", options.center_fraction);
-  }
-  if (options.max_pixels < 1 || options.cache_bytes < 0) {
-    fail("max_pixels must be at least 1, and cache_bytes cannot be negative");
-  }
+  const Filter across(x.axis, shrink);
+  const Filter down(y.axis, shrink);
+  resize(source(across.source, down.source, shrink), across, down,
+         surface.from(x.place.first, y.place.first));
 }
 
 }  // namespace
 
-Field image_field(const ImageOptions& options, std::string name) {
-  check(options);
-  return {.name = std::move(name),
-          .dtype = options.dtype,
-          .shape = {3, options.size, options.size},
-          .channels_last = options.channels_last};
+Geometry fill_image(const Header& header, PixelSource source, const ImageOptions& options, Row& row,
+                    std::size_t field) {
+  const auto moves = std::make_shared<Moves>(plan_moves(header, options, row.random()));
+  const CropPlan plan = moves->stored_as(options.exif_orientation ? header.orientation : 1);
+  const int shrink = options.scaled_decode && header.can_shrink ? shrink_for(plan) : 1;
+  const int height = moves->upright.y.size;
+  const int width = moves->upright.x.size;
+  const Surface surface = surface_in(row, field, options, height, width);
+  if (options.augment.empty()) {
+    crop_into(surface, plan, source, shrink, options.fill);
+    return Geometry(moves);
+  }
+  Canvas canvas(height, width, options, moves->warps);
+  crop_into(canvas.surface(), plan, source, shrink, options.fill);
+  for (const Augment& step : options.augment) AugmentAccess::apply(step, canvas, row.random());
+  canvas.store(surface);
+  return Geometry(moves);
+}
+
+}  // namespace detail
+
+Geometry decode_with_geometry(std::string_view bytes, const ImageOptions& options, Row& row,
+                              std::size_t field) {
+  static_cast<void>(image_field(options));
+  if (options.cache_bytes > 0) {
+    detail::fail(
+        "cache_bytes needs a dataset to keep the pictures: use hodcart::decoded_images, or leave "
+        "it at 0");
+  }
+  const auto picture = detail::open_picture(bytes, options.max_pixels);
+  return detail::fill_image(picture->header,
+                            std::bind_front(&detail::Picture::decode, picture.get()), options, row,
+                            field);
 }
 
 void decode_image(std::string_view bytes, const ImageOptions& options, Row& row,
                   std::size_t field) {
-  const Field wanted = image_field(options);
-  const at::Tensor given = row.tensor(field);
-  const bool is_channels_last = given.dim() == 3 && !given.is_contiguous();
-  if (given.sizes() != wanted.shape ||
-      (options.size > 1 && is_channels_last != options.channels_last)) {
-    fail("field ", field,
-         " does not fit these options: make it with hodcart::image_field(options)");
-  }
-  const auto picture = detail::open_picture(bytes, options.max_pixels);
-  detail::fill_square(picture->header, std::bind_front(&detail::Picture::decode, picture.get()),
-                      options, row, field);
-}
-
-void detail::fill_square(const Header& header, const PixelSource& source,
-                         const ImageOptions& options, Row& row, std::size_t field) {
-  const auto square_of = [&](auto elements) -> void* {
-    if (std::ssize(elements) != 3LL * options.size * options.size) {
-      fail("field ", field,
-           " does not fit these options: make it with hodcart::image_field(options)");
-    }
-    return elements.data();
-  };
-  void* square = options.dtype == at::kByte ? square_of(row.uninitialized_span<std::uint8_t>(field))
-                                            : square_of(row.uninitialized_span<float>(field));
-  const CropPlan plan = plan_crop(header, options, row.random());
-  const Filter x(plan.x, options.size, plan.shrink);
-  const Filter y(plan.y, options.size, plan.shrink);
-  resize(source(x.source, y.source, plan.shrink), x, y, plan.is_transposed, options, square);
+  decode_with_geometry(bytes, options, row, field);
 }
 
 }  // namespace hodcart

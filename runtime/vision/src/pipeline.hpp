@@ -1,17 +1,16 @@
 #pragma once
 
-#include <functional>
-#include <hodcart/vision.hpp>
+#include <c10/util/FunctionRef.h>
 
-#include "picture.hpp"
+#include "crop.hpp"
 
 namespace hodcart::detail {
 
 /// Gives at least that rectangle of a picture that is shrunk by that factor.
-using PixelSource = std::function<Pixels(Range columns, Range rows, int shrink)>;
+using PixelSource = c10::function_ref<Pixels(Range columns, Range rows, int shrink)>;
 
-/// The one pass from a picture to a row's field.
-void fill_square(const Header& header, const PixelSource& source, const ImageOptions& options,
-                 Row& row, std::size_t field);
+/// The one pass from a picture to a row's field. The options have been checked.
+Geometry fill_image(const Header& header, PixelSource source, const ImageOptions& options, Row& row,
+                    std::size_t field);
 
 }  // namespace hodcart::detail

@@ -22,6 +22,8 @@ class Batch {
   [[nodiscard]] at::Tensor lengths(std::string_view field) const;
   /// A ragged field's tensors.
   [[nodiscard]] std::vector<at::Tensor> list(std::string_view field) const;
+  /// Every field by its name, as `LoaderOptions::transform` sees them.
+  [[nodiscard]] Dict tensors() const;
 
   /// The number of rows. It is 0 if too few examples were left for this rank, or all were skipped.
   [[nodiscard]] std::int64_t size() const;

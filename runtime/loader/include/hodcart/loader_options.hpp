@@ -72,8 +72,8 @@ struct LoaderOptions {
 
   /// For `with_replacement`: each example's relative chance.
   std::vector<double> weights{};
-  /// For `block_shuffled`: the examples in a run, and the runs that are shuffled together. The first
-  /// is also for `streamed` over a dataset without blocks.
+  /// For `block_shuffled`: the examples in a run, and the runs that are shuffled together. The
+  /// first is also for `streamed` over a dataset without blocks.
   std::int64_t block_size = 256;
   std::int64_t blocks_mixed = 64;
 

@@ -66,8 +66,7 @@ void StreamedOrder::resolve_spots(std::span<std::int64_t> spots) const {
          ++count) {
       spots[count] -= stretch.start;
     }
-    permute(spots.first(count), stretch.size,
-            key_.child(within_block_stream).child(stretch.first));
+    permute(spots.first(count), stretch.size, key_.child(within_block_stream).child(stretch.first));
     const bool is_listed = blocks_ && !blocks_->examples.empty();
     for (std::int64_t& spot : spots.first(count)) {
       spot = is_listed ? blocks_->examples[stretch.first + spot] : stretch.first + spot;

@@ -23,8 +23,9 @@ class Mix final : public BuiltInDataset, EndlessOrder {
       : sources_(each_of(sources, &MixSource::dataset), "mix"),
         sizes_(each_of(sources, [](const MixSource& source) { return source.dataset->size(); })),
         order_(sizes_,
- each_of(sources, [](const MixSource& source) { return checked_blocks(*source.dataset); }),
- each_of(sources, &MixSource::weight), options),
+               each_of(sources,
+                       [](const MixSource& source) { return checked_blocks(*source.dataset); }),
+               each_of(sources, &MixSource::weight), options),
         fields_(sources_.fields()),
         tells_source_(!options.source_field.empty()) {
     for (const std::int64_t size : sizes_) {

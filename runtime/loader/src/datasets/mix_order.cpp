@@ -38,9 +38,13 @@ void MixOrder::apportion(const Phase& phase, std::size_t first, std::size_t last
   apportion(phase, middle, last, low - left_of(low), high - left_of(high), visit);
 }
 
-MixOrder::MixOrder(std::vector<std::int64_t> sizes, std::vector<std::shared_ptr<const Blocks>> blocks,
+MixOrder::MixOrder(std::vector<std::int64_t> sizes,
+                   std::vector<std::shared_ptr<const Blocks>> blocks,
                    const std::vector<double>& weights, const MixOptions& options)
-    : sizes_(std::move(sizes)), seed_(options.seed), blocks_(std::move(blocks)), passes_(2 * sizes_.size()) {
+    : sizes_(std::move(sizes)),
+      seed_(options.seed),
+      blocks_(std::move(blocks)),
+      passes_(2 * sizes_.size()) {
   for (std::size_t i = 0; i < blocks_.size(); ++i) {
     if (!blocks_[i]) continue;
     reserve_lanes(*blocks_[i], mix_lanes);
@@ -130,8 +134,8 @@ StreamKey MixOrder::key_of(const Draw& pass) const {
 std::shared_ptr<const StreamedOrder> MixOrder::streamed(const Draw& pass) const {
   auto& [epoch, known] = passes_[2 * pass.source + pass.epoch % 2];
   if (const std::lock_guard lock(mutex_); known && epoch == pass.epoch) return known;
-  const auto order = std::make_shared<const StreamedOrder>(sizes_[pass.source], blocks_[pass.source],
-                                                           1, mix_lanes, key_of(pass));
+  const auto order = std::make_shared<const StreamedOrder>(
+      sizes_[pass.source], blocks_[pass.source], 1, mix_lanes, key_of(pass));
   const std::lock_guard lock(mutex_);
   epoch = pass.epoch;
   return known = order;

@@ -95,8 +95,8 @@ class EvenSchedule final : public Schedule {
 
 }  // namespace
 
-std::unique_ptr<const Schedule> even_schedule(const ScheduleSpec& spec, const Dataset& dataset, std::int64_t epoch,
-                                              std::int64_t size) {
+std::unique_ptr<const Schedule> even_schedule(const ScheduleSpec& spec, const Dataset& dataset,
+                                              std::int64_t epoch, std::int64_t size) {
   return std::make_unique<EvenSchedule>(spec, dataset, epoch, size);
 }
 

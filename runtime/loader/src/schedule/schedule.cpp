@@ -37,8 +37,9 @@ ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
   if (max_tokens) {
     if (*max_tokens < 1) fail("max_tokens must be at least 1, but it is ", *max_tokens);
     if (options.order == Order::streamed) {
-      fail("max_tokens would read across the lanes of Order::streamed; use Order::shuffled, or pack "
-           "the examples with hodcart::packed");
+      fail(
+          "max_tokens would read across the lanes of Order::streamed; use Order::shuffled, or pack "
+          "the examples with hodcart::packed");
     }
     if (!dataset.has_lengths()) {
       fail("max_tokens needs a dataset with lengths; give it some with hodcart::with_lengths");

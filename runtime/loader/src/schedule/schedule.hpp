@@ -52,8 +52,8 @@ class Schedule {
   [[nodiscard]] virtual StepRows rows_of(const Step& step) const = 0;
   virtual void resolve(StepRows& /*rows*/, std::int64_t /*first*/, std::int64_t /*count*/) const {}
 
-  /// For the reader: the blocks that this rank's part of the step reads, and then those that are due
-  /// to be decoded ahead, as far as the order lets it know them.
+  /// For the reader: the blocks that this rank's part of the step reads, and then those that are
+  /// due to be decoded ahead, as far as the order lets it know them.
   virtual void visit_blocks(const Step& /*step*/, int /*workers*/, BlockVisitor /*visit*/) const {}
   /// For positions: the blocks, if the order depends on them.
   [[nodiscard]] virtual std::string describe_blocks() const { return {}; }
@@ -90,8 +90,8 @@ std::unique_ptr<const Schedule> make_schedule(const ScheduleSpec& spec, const Da
                                               std::int64_t epoch);
 
 // The three kinds.
-std::unique_ptr<const Schedule> even_schedule(const ScheduleSpec& spec, const Dataset& dataset, std::int64_t epoch,
-                                              std::int64_t size);
+std::unique_ptr<const Schedule> even_schedule(const ScheduleSpec& spec, const Dataset& dataset,
+                                              std::int64_t epoch, std::int64_t size);
 std::unique_ptr<const Schedule> sampler_schedule(const ScheduleSpec& spec, std::int64_t epoch,
                                                  std::int64_t size);
 std::unique_ptr<const Schedule> budget_schedule(const ScheduleSpec& spec, const Dataset& dataset,

@@ -62,8 +62,9 @@ void consider(Example& example, std::int32_t number, const ShardMember& member,
     const std::optional<int> rank = rules.members[rule].rank(field, member);
     Example::Choice& choice = example.choices[rule];
     if (!rank || (choice.member >= 0 && *rank > choice.rank)) continue;
-    choice = choice.member >= 0 && *rank == choice.rank ? Example::Choice{choice.member, number, *rank}
-                                                        : Example::Choice{number, no_member, *rank};
+    choice = choice.member >= 0 && *rank == choice.rank
+                 ? Example::Choice{choice.member, number, *rank}
+                 : Example::Choice{number, no_member, *rank};
   }
 }
 
@@ -81,7 +82,8 @@ Grouping grouped(const ShardIndex& index, const ExampleRules& rules, bool dots_i
     if (!is_new && owner->second == own) own = examples.size();
     owner->second = own;
     if (own == examples.size()) {
-      examples.push_back({i, name->hidden_folders, decltype(Example::choices)(rules.members.size())});
+      examples.push_back(
+          {i, name->hidden_folders, decltype(Example::choices)(rules.members.size())});
     }
     consider(examples[own], i, member, name->field, rules);
   }
@@ -111,7 +113,8 @@ Grouping likeliest_grouping(const ShardIndex& index, const ExampleRules& rules) 
     return std::ranges::count(name.substr(name.rfind('/') + 1), '.') > 1;
   };
   Grouping plain = grouped(index, rules, false);
-  if (std::ranges::none_of(std::views::iota(std::size_t{0}, index.entries.size()), has_dots)) return plain;
+  if (std::ranges::none_of(std::views::iota(std::size_t{0}, index.entries.size()), has_dots))
+    return plain;
   Grouping dotted = grouped(index, rules, true);
   if (dotted.whole <= plain.whole || dotted.partial > 0) return plain;
   const auto is_whole_and_plain = [&](const Example& example) {
@@ -122,7 +125,8 @@ Grouping likeliest_grouping(const ShardIndex& index, const ExampleRules& rules) 
   // Where a key has members both with dots and without, either way would be a guess.
   boost::unordered_flat_map<std::string_view, std::int32_t> plain_keys;
   for (const Example& example : plain.examples) {
-    if (is_whole_and_plain(example)) plain_keys[parsed(index[example.first].name, false)->key] = example.choices[0].member;
+    if (is_whole_and_plain(example))
+      plain_keys[parsed(index[example.first].name, false)->key] = example.choices[0].member;
   }
   for (const Example& example : dotted.examples) {
     if (example.found() == 0 || is_whole_and_plain(example)) continue;
@@ -130,7 +134,8 @@ Grouping likeliest_grouping(const ShardIndex& index, const ExampleRules& rules) 
     const auto other = plain_keys.find(parsed(name, false)->key);
     if (other == plain_keys.end()) continue;
     if (!rules.needs_a_member && rules.members.size() == 1) return plain;
-    fail(quote(name), " may be an example of its own, or a part of that of ", quote(index[other->second].name),
+    fail(quote(name), " may be an example of its own, or a part of that of ",
+         quote(index[other->second].name),
          "; set dots_in_keys to true for the first, or false for the second");
   }
   return dotted;
@@ -141,7 +146,8 @@ Grouping likeliest_grouping(const ShardIndex& index, const ExampleRules& rules) 
 std::vector<std::int32_t> group_members(const ShardIndex& index, const ExampleRules& rules,
                                         std::optional<bool> dots_in_keys) {
   std::vector<Example> examples =
-      (dots_in_keys ? grouped(index, rules, *dots_in_keys) : likeliest_grouping(index, rules)).examples;
+      (dots_in_keys ? grouped(index, rules, *dots_in_keys) : likeliest_grouping(index, rules))
+          .examples;
   if (rules.needs_a_member) {
     std::ranges::sort(examples, {}, [](const Example& example) {
       return example.choices[0].member >= 0 ? example.choices[0].member : example.first;
@@ -159,7 +165,8 @@ std::vector<std::int32_t> group_members(const ShardIndex& index, const ExampleRu
         fail("both ", quote(member.name), " and ", quote(index[choice.rival].name),
              " may be an example's ", rules.members[rule].name, rules.members[rule].way_out);
       }
-      if (member.size == ShardMember::sparse) fail(quote(member.name), " is sparse; write the tar without -S");
+      if (member.size == ShardMember::sparse)
+        fail(quote(member.name), " is sparse; write the tar without -S");
       if (member.size < 0) fail(quote(member.name), " is a symbolic link; write the tar with -h");
     }
     members.push_back(example.first);

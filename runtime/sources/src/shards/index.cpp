@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::int64_t longest_note = 256;
 constexpr std::int64_t longest_json = 1 << 20;
+constexpr std::size_t signature_bytes = 18;
 
 bool has_extension(std::string_view name, std::initializer_list<const char*> extensions) {
   return std::ranges::any_of(extensions, [&](const char* extension) {
@@ -24,7 +25,7 @@ bool has_extension(std::string_view name, std::initializer_list<const char*> ext
 std::string note_of_json(std::string_view text, const std::string& json_key) {
   using Json = nlohmann::json;
   const auto is_wanted = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (event != Json::parse_event_t::key) return depth == 0 || event == Json::parse_event_t::value;
+    if (event != Json::parse_event_t::key) return depth <= 1;
     const auto& key = parsed.get_ref<const std::string&>();
     return depth == 1 && (key == json_key || std::ranges::count(label_keys, key) > 0);
   };
@@ -36,14 +37,18 @@ std::string note_of_json(std::string_view text, const std::string& json_key) {
 
 std::string note_of(TarReader& tar, const TarReader::Header& header, const std::string& json_key) {
   const bool is_json = has_extension(header.name, {".json", ".jsn"});
-  if (header.size > (is_json ? longest_json : longest_note)) return {};
-  std::string text(header.size, '\0');
+  if (is_json ? header.size > longest_json
+              : has_extension(header.name, {".jpg", ".jpeg", ".png", ".webp"}))
+    return {};
+  std::string text(is_json ? header.size : std::min(header.size, longest_note), '\0');
   tar.read(text);
   if (is_json) return note_of_json(text, json_key);
   // Captions would make the index as large as their shard.
   const bool is_label =
       has_extension(header.name, {".cls", ".cls2", ".index", ".inx", ".id", ".label"});
-  return is_label || whole_number_in(text) ? std::string(trimmed(text)) : "";
+  if (header.size <= longest_note && (is_label || whole_number_in(text)))
+    return std::string(trimmed(text));
+  return has_extension(header.name, {".txt"}) ? "" : '\0' + text.substr(0, signature_bytes);
 }
 
 }  // namespace
@@ -81,20 +86,23 @@ ShardIndex index_shard(const SourceFile& shard, const std::string& json_key) {
         note = note_of(tar, *header, json_key);
       } else if (header->kind == Kind::hard_link) {
         const auto target = by_name.find(header->target);
-        if (target == by_name.end()) fail(quote(header->name), " links to a member that is missing");
+        if (target == by_name.end())
+          fail(quote(header->name), " links to a member that is missing");
         const ShardMember same = index[target->second];
         note = same.note;
         header->offset = same.offset;
         header->size = same.size;
       } else {
-        header->size = header->kind == Kind::sparse ? ShardMember::sparse : ShardMember::symbolic_link;
+        header->size =
+            header->kind == Kind::sparse ? ShardMember::sparse : ShardMember::symbolic_link;
       }
       if (index.entries.size() == std::numeric_limits<std::int32_t>::max()) {
         fail("it has over 2^31 members");
       }
       const std::int64_t name_end = std::ssize(index.text += header->name);
       by_name[std::move(header->name)] = index.entries.size();
-      index.entries.push_back({header->offset, header->size, name_end, std::ssize(index.text += note)});
+      index.entries.push_back(
+          {header->offset, header->size, name_end, std::ssize(index.text += note)});
     }
   } catch (const Error& error) {
     shard.check(file);

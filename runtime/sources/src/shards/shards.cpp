@@ -62,8 +62,9 @@ void Shards::make_blocks(std::optional<std::int64_t> cache_bytes) {
       sizes[shard].bytes += size + std::int64_t{sizeof(DecodedShard::Place)};
     }
   }
-  cache_ = std::make_shared<BlockCache>(printable(files_.front().path().native()), sizes, cache_bytes,
-                                        [this](std::size_t shard) { return decompress(shard); });
+  cache_ =
+      std::make_shared<BlockCache>(printable(files_.front().path().native()), sizes, cache_bytes,
+                                   [this](std::size_t shard) { return decompress(shard); });
   if (std::ranges::none_of(indices_, &ShardIndex::is_compressed)) return;
   Blocks blocks = *blocks_in(cache_, sizes);
   for (Block& block : blocks.list) {
@@ -97,7 +98,8 @@ ShardMember Shards::member(std::int64_t example, std::size_t rule) const {
 
 std::string Shards::path_of(std::int64_t example, std::size_t rule) const {
   const std::size_t shard = shard_of(example);
-  const ShardMember named = find(example, rule).value_or(indices_[shard][members_of(example).back()]);
+  const ShardMember named =
+      find(example, rule).value_or(indices_[shard][members_of(example).back()]);
   return (files_[shard].path().native() + '/').append(named.name);
 }
 
@@ -150,7 +152,8 @@ void Shards::read(std::int64_t example, std::size_t rule, std::span<char> into) 
   if (into.empty()) return;
   const BlockCache::Decoded block = cache_->get(shard, 1);
   const auto& decoded = static_cast<const DecodedShard&>(*block);
-  const auto place = std::ranges::lower_bound(decoded.places, offset, {}, &DecodedShard::Place::in_tar);
+  const auto place =
+      std::ranges::lower_bound(decoded.places, offset, {}, &DecodedShard::Place::in_tar);
   std::memcpy(into.data(), decoded.memory.data() + place->in_memory, into.size());
 }
 

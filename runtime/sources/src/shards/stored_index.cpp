@@ -44,8 +44,8 @@ std::optional<ShardIndex> restored(const Value& stored, const SourceFile& shard,
   }
   const at::Tensor entries = stored["members"].as<at::Tensor>().contiguous();
   const at::Tensor text = stored["text"].as<at::Tensor>().contiguous();
-  if (entries.scalar_type() != at::kLong || entries.dim() != 2 || entries.size(1) != entry_numbers ||
-      text.scalar_type() != at::kByte) {
+  if (entries.scalar_type() != at::kLong || entries.dim() != 2 ||
+      entries.size(1) != entry_numbers || text.scalar_type() != at::kByte) {
     fail("its tensors are not an index's");
   }
   ShardIndex index;
@@ -72,7 +72,8 @@ Dict to_store(ShardIndex& index, const SourceFile& shard, const std::string& jso
           {"modified", shard.modified()},
           {"compressed", index.is_compressed},
           {"json_key", json_key},
-          {"members", at::from_blob(index.entries.data(), {std::ssize(index.entries), entry_numbers}, at::kLong)},
+          {"members", at::from_blob(index.entries.data(),
+                                    {std::ssize(index.entries), entry_numbers}, at::kLong)},
           {"text", at::from_blob(index.text.data(), {std::ssize(index.text)}, at::kByte)}};
 }
 

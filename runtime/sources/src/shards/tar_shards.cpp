@@ -31,7 +31,8 @@ ExampleRules rules_for(const std::vector<std::string>& members, const std::vecto
   ExampleRules rules;
   for (std::size_t i = 0; i < members.size(); ++i) {
     std::vector<std::string> choices;
-    boost::split(choices, boost::to_lower_copy(members[i], std::locale::classic()), boost::is_any_of(";"));
+    boost::split(choices, boost::to_lower_copy(members[i], std::locale::classic()),
+                 boost::is_any_of(";"));
     for (std::string& choice : choices) {
       if (choice.starts_with('.')) choice.erase(0, 1);
     }
@@ -49,11 +50,12 @@ ExampleRules rules_for(const std::vector<std::string>& members, const std::vecto
 
 class TarShards final : public BuiltInDataset {
  public:
-  TarShards(const std::vector<std::filesystem::path>& paths, const std::vector<std::string>& members,
-            const ShardOptions& options)
+  TarShards(const std::vector<std::filesystem::path>& paths,
+            const std::vector<std::string>& members, const ShardOptions& options)
       : fields_(member_fields(members, options.numbers)),
         shards_(paths, rules_for(members, fields_), options, "tar_shards") {
-    if (size() == 0) fail("the shards have no members with names such as 0001.", printable(fields_[0].name));
+    if (size() == 0)
+      fail("the shards have no members with names such as 0001.", printable(fields_[0].name));
     for (std::size_t i = 0; i < fields_.size(); ++i) {
       std::int64_t example = 0;
       while (example < size() && !shards_.find(example, i)) ++example;

@@ -1,58 +1,17 @@
 #pragma once
 
-// JPEG, PNG and WebP files to rows, in one pass.
+// Datasets of pictures. Each has the cache of `ImageOptions`, and names the file in its errors.
 
-#include <array>
 #include <filesystem>
+#include <hodcart/image.hpp>
 #include <hodcart/loader.hpp>
+#include <hodcart/tar_shards.hpp>
 
 namespace hodcart {
 
-enum class Crop {
-  none,            ///< The whole picture, stretched to the square.
-  center,          ///< For evaluation: torchvision's Resize and then CenterCrop.
-  random_resized,  ///< torchvision's RandomResizedCrop.
-};
-
-struct ImageOptions {
-  /// The side of the square.
-  int size = 224;
-  Crop crop = Crop::none;
-  /// Mirrors half of the examples, left to right.
-  bool flip = false;
-  /// For R, G and B, after scaling to 0..1.
-  std::array<double, 3> mean{0, 0, 0};
-  std::array<double, 3> std{1, 1, 1};
-
-  /// `at::kByte` gives 0..255, and takes no mean or std.
-  at::ScalarType dtype = at::kFloat;
-  bool channels_last = false;
-  /// For `random_resized`: the ranges of the crop's share of the area, and of its width over
-  /// height.
-  std::array<double, 2> scale{0.08, 1.0};
-  std::array<double, 2> ratio{3.0 / 4, 4.0 / 3};
-  /// For `center`: the crop's share of the shorter side. The default is 224 of 256.
-  double center_fraction = 0.875;
-  bool exif_orientation = true;
-  /// Decodes a large JPEG at a half, a quarter or an eighth of its size: faster and less exact.
-  bool scaled_decode = false;
-  /// A picture with more is refused from its header.
-  std::int64_t max_pixels = 180'000'000;
-  /// A dataset keeps decoded pictures, at 3 bytes a pixel, until they fill this.
-  std::int64_t cache_bytes = 0;
-};
-
-/// The field that `decode_image` fills. Throws Error for a bad option.
-[[nodiscard]] Field image_field(const ImageOptions& options, std::string name = "image");
-
-/// For a dataset's `fill`: decodes a file's bytes, then crops, resizes, flips and normalises into a
-/// field that `image_field` made with the same options. Throws Error for a bad picture.
-void decode_image(std::string_view bytes, const ImageOptions& options, Row& row,
-                  std::size_t field = 0);
-
 namespace detail {
-struct ImageIndex;
-class PictureCache;
+class ImageIndex;
+class PictureReader;
 }  // namespace detail
 
 /// Pictures with the fields "image" and "label". Any thread may call any method.
@@ -62,42 +21,104 @@ class ImageDataset : public Dataset {
   [[nodiscard]] std::vector<Field> fields() const override;
   /// Throws Error, naming the file, for a picture that cannot be read.
   void fill(Row& row) const override;
-  /// True unless a class derives from the library's own.
+  /// True unless a class derives from the library's own, or `augment` has a step of yours.
   [[nodiscard]] bool is_constant() const override;
-  [[nodiscard]] std::string fingerprint() const override { return fingerprint_; }
+  [[nodiscard]] std::string fingerprint() const override;
+  [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override;
 
   /// Both throw Error for an index out of range. A picture in a shard is "shard.tar/member".
   [[nodiscard]] std::filesystem::path path(std::int64_t index) const;
   [[nodiscard]] std::int64_t label(std::int64_t index) const;
+  /// A label is an index into these. There are none where the labels came as numbers.
+  [[nodiscard]] const std::vector<std::string>& classes() const;
 
- protected:
-  ImageDataset(const ImageOptions& options, detail::ImageIndex index);
-
-  std::shared_ptr<const detail::ImageIndex> index_;
+  ImageDataset(const ImageOptions& options, std::shared_ptr<const detail::ImageIndex> index);
 
  private:
-  ImageOptions options_;
-  std::string fingerprint_;
-  std::shared_ptr<detail::PictureCache> cache_;
+  [[nodiscard]] bool is_plain() const;
+
+  std::shared_ptr<const detail::ImageIndex> index_;
+  std::shared_ptr<const detail::PictureReader> reader_;
+};
+
+struct FolderOptions {
+  /// The classes, in the order of their labels. One may lack its folder. By default, the folders.
+  std::vector<std::string> classes{};
+  /// The only ones that count, such as ".jpg". By default every picture does, whatever its name.
+  std::vector<std::string> extensions{};
 };
 
 /// A folder with a sub-folder for each class, in torchvision's order.
 class ImageFolder : public ImageDataset {
  public:
-  /// Lists the files. Throws Error for a missing folder, or a class without pictures.
-  explicit ImageFolder(const std::filesystem::path& root, const ImageOptions& options = {});
-
-  /// A label is an index into these.
-  [[nodiscard]] const std::vector<std::string>& classes() const;
+  /// Lists the files. Throws Error for a missing folder, or one that is no class.
+  explicit ImageFolder(const std::filesystem::path& root, const ImageOptions& options = {},
+                       const FolderOptions& folder = {});
 };
 
-/// Uncompressed WebDataset shards: "x.jpg" is a picture, and "x.cls" holds its label. Shards
-/// without labels give -1.
+struct ImageShardOptions {
+  /// The member that is the picture, such as "left.png". By default the one that fits best.
+  std::string picture{};
+  /// The member that is the label, such as "coarse.cls"; "json:KEY" for a key of the example's
+  /// JSON; or "" for none. By default "cls", "cls2", or a key such as "label".
+  std::optional<std::string> label{};
+  /// For labels that are names. By default all that occur, sorted.
+  std::vector<std::string> classes{};
+  ShardOptions shards{};
+};
+
+/// The pictures of `tar_shards`: "x.jpg" is one, and "x.cls" holds its label. Shards without labels
+/// give -1.
 class ImageShards : public ImageDataset {
  public:
-  /// Indexes the shards, in the order given. Throws Error for one that is cut or compressed.
+  /// Indexes the shards, in the order given. Throws Error for one that is cut or ambiguous.
   explicit ImageShards(const std::vector<std::filesystem::path>& shards,
-                       const ImageOptions& options = {});
+                       const ImageOptions& options = {}, const ImageShardOptions& members = {});
 };
+
+/// From a manifest of one's own. There is a label for each path.
+[[nodiscard]] std::shared_ptr<ImageDataset> image_files(
+    const std::vector<std::filesystem::path>& paths, const std::vector<std::int64_t>& labels,
+    const ImageOptions& options = {});
+[[nodiscard]] inline std::shared_ptr<ImageDataset> image_files(
+    const std::convertible_to<std::vector<std::string>> auto& paths,
+    const std::vector<std::int64_t>& labels, const ImageOptions& options = {}) {
+  return image_files(std::vector<std::filesystem::path>(paths.begin(), paths.end()), labels,
+                     options);
+}
+
+/// The same examples, in which `field`, of a file's bytes, has become "image".
+[[nodiscard]] std::shared_ptr<Dataset> decoded_images(std::shared_ptr<const Dataset> dataset,
+                                                      const std::string& field,
+                                                      const ImageOptions& options = {});
+
+struct PairOptions {
+  /// The examples, by their paths in both folders, without suffix or extension. By default, all.
+  std::vector<std::string> names{};
+  /// What follows the name, as in "aachen_1_leftImg8bit.png". Files without it are passed over.
+  std::string picture_suffix{};
+  std::string mask_suffix{};
+};
+
+/// "image" and "mask", from the files that have the same name in two folders, in the names' order.
+/// One without its partner is a bad example.
+[[nodiscard]] std::shared_ptr<Dataset> images_with_masks(const std::filesystem::path& pictures,
+                                                         const std::filesystem::path& masks,
+                                                         const ImageOptions& options = {},
+                                                         const PairOptions& pairs = {});
+
+/// "image", "image_id", and the ragged "boxes" and "labels". Crowds are left out, and so is a box
+/// that has less than a pixel in height or width once it has moved.
+class CocoBoxes : public Dataset {
+ public:
+  /// A label is an index into both. The categories are in the order of their ids.
+  [[nodiscard]] virtual const std::vector<std::string>& classes() const = 0;
+  [[nodiscard]] virtual const std::vector<std::int64_t>& category_ids() const = 0;
+};
+
+/// From COCO's JSON, in the order of the pictures' ids. Throws Error for a bad file.
+[[nodiscard]] std::shared_ptr<CocoBoxes> coco_boxes(const std::filesystem::path& pictures,
+                                                    const std::filesystem::path& annotations,
+                                                    const ImageOptions& options = {});
 
 }  // namespace hodcart

@@ -51,11 +51,11 @@ class BlockCache {
     Size size;
     Decoded decoded{};
     std::shared_future<Decoded> decoding{};  // It gives null after a failure.
-    pid_t decoder = 0;              // A thread of another process will never finish.
-    std::string damage{};  // Kept, or each of its examples would decode it again.
-    std::int64_t stamp = 0;         // The lowest is evicted first.
+    pid_t decoder = 0;                       // A thread of another process will never finish.
+    std::string damage{};                    // Kept, or each of its examples would decode it again.
+    std::int64_t stamp = 0;                  // The lowest is evicted first.
     std::int64_t examples_read = 0;
-    bool was_wasted = false;        // It was evicted when little of it had been read.
+    bool was_wasted = false;  // It was evicted when little of it had been read.
   };
   using Guard = std::unique_lock<std::mutex>;
 

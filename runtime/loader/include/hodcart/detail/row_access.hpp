@@ -47,6 +47,7 @@ struct RowAccess {
   static Row& read(Row& row, const InnerExample& example, const Random& random,
                    std::optional<LengthRange>& range);
 
+  static const Field& field(const Row& row, std::size_t field);
   /// A field's memory as it is, whatever its dtype.
   static RowField& take(Row& row, std::size_t field);
   /// A tensor for each field of a row from `read`.

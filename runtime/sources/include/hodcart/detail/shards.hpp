@@ -15,7 +15,8 @@ struct ShardMember {
   static constexpr std::int64_t sparse = -2;
 
   std::string_view name;
-  /// The text of a short member or, for a JSON object, its keys that may be a label, as JSON.
+  /// The text of a label or a number; for JSON, its keys that may be a label; for an unusual
+  /// extension, a NUL and the first bytes.
   std::string_view note;
   std::int64_t offset = 0;  // In the tar, once it is decompressed.
   std::int64_t size = 0;
@@ -61,7 +62,8 @@ struct ExampleRules {
 
 /// The keys of a JSON member that every note has. The first is the clearest.
 inline constexpr std::array<std::string_view, 9> label_keys{
-    "label", "cls", "class", "class_id", "class_idx", "class_index", "label_id", "category_id", "target"};
+    "label",       "cls",      "class",       "class_id", "class_idx",
+    "class_index", "label_id", "category_id", "target"};
 
 /// A whole number as people write a label: "3", " 3\r\n" or "3.0".
 std::optional<std::int64_t> whole_number_in(std::string_view text);
@@ -94,7 +96,8 @@ class Shards {
   [[nodiscard]] std::size_t shard_of(std::int64_t example) const;
   [[nodiscard]] std::span<const std::int32_t> members_of(std::int64_t example) const;
   /// The offsets and sizes of the members that are read, in order.
-  [[nodiscard]] std::vector<std::pair<std::int64_t, std::int64_t>> wanted_in(std::size_t shard) const;
+  [[nodiscard]] std::vector<std::pair<std::int64_t, std::int64_t>> wanted_in(
+      std::size_t shard) const;
   [[nodiscard]] BlockCache::Decoded decompress(std::size_t shard) const;
   void make_blocks(std::optional<std::int64_t> cache_bytes);
 

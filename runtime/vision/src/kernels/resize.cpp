@@ -5,14 +5,6 @@
 #include <cmath>
 #include <cstring>
 
-// The loops below are portable vector code that the compiler builds once for each of these
-// instruction sets; the loader picks one. ThreadSanitizer is not yet running at that point.
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-#define HODCART_FOR_EACH_CPU __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
-#else
-#define HODCART_FOR_EACH_CPU
-#endif
-
 namespace hodcart::detail {
 namespace {
 
@@ -129,48 +121,63 @@ void filter_across(const PairedFilter& filter, const float* in, Normalizer norma
   });
 }
 
-/// Where a row of pixels goes, in elements.
-struct Layout {
-  std::size_t pixel_step;
-  std::size_t channel_step;
-};
-
-template <class T>
-[[gnu::always_inline]] inline void store_as(const float* __restrict planes, std::size_t plane_step,
-                                            int size, Layout layout, T* __restrict out) {
+// A row of each of a surface's channels, from rows that lie `plane_step` apart.
+template <class T, class In, class Convert>
+[[gnu::always_inline]] inline void store_as(const In* __restrict planes, std::size_t plane_step,
+                                            int size, const Surface& surface, Convert convert) {
+  T* __restrict out = static_cast<T*>(surface.first);
   // Constant steps let the two common layouts be vectorised.
-  if (layout.pixel_step == 1) {
-    for (int c = 0; c < 3; ++c)
-      std::copy_n(planes + c * plane_step, size, out + c * layout.channel_step);
-    return;
-  }
-  const auto interleave = [&](std::size_t pixel_step,
-                              std::size_t channel_step) __attribute__((always_inline)) {
-    for (int x = 0; x < size; ++x) {
-      for (int c = 0; c < 3; ++c) {
-        out[x * pixel_step + c * channel_step] = static_cast<T>(planes[c * plane_step + x]);
-      }
+  const auto one_by_one = [&](std::size_t x_step) __attribute__((always_inline)) {
+    for (int c = 0, channels = surface.channels; c < channels; ++c) {
+      T* __restrict row = out + c * surface.channel_step;
+      for (int x = 0; x < size; ++x)
+        row[x * x_step] = static_cast<T>(convert(planes[c * plane_step + x], c));
     }
   };
-  if (layout.pixel_step == 3 && layout.channel_step == 1) return interleave(3, 1);
-  interleave(layout.pixel_step, layout.channel_step);
+  if (surface.x_step == 1) return one_by_one(1);
+  if (surface.x_step != 3 || surface.channels != 3 || surface.channel_step != 1)
+    return one_by_one(surface.x_step);
+  for (int x = 0; x < size; ++x) {
+    for (int c = 0; c < 3; ++c)
+      out[3 * x + c] = static_cast<T>(convert(planes[c * plane_step + x], c));
+  }
 }
 
 HODCART_FOR_EACH_CPU
-void store_floats(const float* planes, std::size_t plane_step, int size, Layout layout,
-                  float* out) {
-  store_as(planes, plane_step, size, layout, out);
+void store_row(const float* planes, std::size_t plane_step, int size, const Surface& surface) {
+  const auto same = [](float value, int /*channel*/) { return value; };
+  const auto whole = [](float value, int /*channel*/) { return static_cast<int>(value); };
+  surface.is_bytes ? store_as<std::uint8_t>(planes, plane_step, size, surface, whole)
+                   : store_as<float>(planes, plane_step, size, surface, same);
 }
 
 HODCART_FOR_EACH_CPU
-void store_bytes(const float* planes, std::size_t plane_step, int size, Layout layout,
-                 std::uint8_t* out) {
-  store_as(planes, plane_step, size, layout, out);
+void store_levels(const std::uint8_t* planes, std::size_t plane_step, int size,
+                  const Surface& surface) {
+  const auto same = [](std::uint8_t level, int /*channel*/) { return level; };
+  const auto normalised = [scale = surface.scale, offset = surface.offset](std::uint8_t level,
+                                                                           int c) {
+    return static_cast<float>(level) * scale[c] + offset[c];
+  };
+  surface.is_bytes ? store_as<std::uint8_t>(planes, plane_step, size, surface, same)
+                   : store_as<float>(planes, plane_step, size, surface, normalised);
+}
+
+// Into the first plane, by Pillow's weights.
+HODCART_FOR_EACH_CPU
+void mix_to_grey(float* __restrict planes, std::size_t plane_step, float scale, float offset) {
+  const float* __restrict others = planes + plane_step;
+  for (std::size_t x = 0; x < plane_step; ++x) {
+    planes[x] =
+        (0.299F * planes[x] + 0.587F * others[x] + 0.114F * others[plane_step + x]) * scale +
+        offset;
+  }
 }
 
 }  // namespace
 
-Filter::Filter(const AxisPlan& axis, int size, int shrink) : firsts(size) {
+Filter::Filter(const AxisPlan& axis, int shrink) : firsts(axis.size) {
+  const int size = axis.size;
   const Range bounds{axis.source.first / shrink, shrunk(axis.source.end, shrink)};
   const double step = 1.0 * axis.source.size() / shrink / static_cast<double>(axis.resized);
   const double radius = std::max(step, 1.0);
@@ -204,40 +211,46 @@ Filter::Filter(const AxisPlan& axis, int size, int shrink) : firsts(size) {
   }
 }
 
-void resize(const Pixels& pixels, const Filter& x, const Filter& y, bool is_transposed,
-            const ImageOptions& options, void* square) {
-  const int size = options.size;
-  const bool is_bytes = options.dtype == at::kByte;
-  const std::size_t across = options.channels_last ? 3 : 1;
-  const std::size_t row_step = is_transposed ? across : across * size;
-  const Layout layout{is_transposed ? across * size : across,
-                      options.channels_last ? 1 : std::size_t{1} * size * size};
-  Normalizer normalizer{};
-  for (int c = 0; c < 3; ++c) {
-    normalizer.scale[c] = static_cast<float>(is_bytes ? 1 : 1 / (255 * options.std[c]));
-    normalizer.offset[c] = static_cast<float>(is_bytes ? 0.5 : -options.mean[c] / options.std[c]);
-  }
-
+void resize(const Pixels& pixels, const Filter& x, const Filter& y, const Surface& surface) {
+  const auto width = static_cast<int>(x.firsts.size());
+  const bool is_grey = surface.channels == 1;
+  const Normalizer normalizer =
+      is_grey ? Normalizer{{1, 1, 1}, {0, 0, 0}} : Normalizer{surface.scale, surface.offset};
   const PairedFilter paired(x);
   const int length = 3 * x.source.size();
   const std::size_t plane_step = paired.groups * lanes;
-  const bool is_direct = !is_bytes && layout.pixel_step == 1 && size % lanes == 0;
+  const bool is_direct = !surface.is_bytes && !is_grey && surface.x_step == 1 && width % lanes == 0;
   AlignedFloats wide((length / lanes + 1) * lanes);
   std::vector<float> planes(is_direct ? 0 : 3 * plane_step);
-  for (int row = 0; row < size; ++row) {
+  for (int row = 0; row < std::ssize(y.firsts); ++row) {
     filter_down(pixels.at(x.source.first, y.firsts[row]), pixels.stride,
                 &y.weights[std::size_t{1} * row * y.taps], y.taps, length, wide.data());
-    const std::size_t start = row * row_step;
+    const Surface line = surface.from(0, row);
     if (is_direct) {
-      filter_across(paired, wide.data(), normalizer, static_cast<float*>(square) + start,
-                    layout.channel_step);
+      filter_across(paired, wide.data(), normalizer, static_cast<float*>(line.first),
+                    line.channel_step);
       continue;
     }
     filter_across(paired, wide.data(), normalizer, planes.data(), plane_step);
-    is_bytes ? store_bytes(planes.data(), plane_step, size, layout,
-                           static_cast<std::uint8_t*>(square) + start)
-             : store_floats(planes.data(), plane_step, size, layout,
-                            static_cast<float*>(square) + start);
+    if (is_grey) mix_to_grey(planes.data(), plane_step, surface.scale[0], surface.offset[0]);
+    store_row(planes.data(), plane_step, width, line);
+  }
+}
+
+void store(const Planes& planes, const Surface& surface) {
+  for (int row = 0; row < planes.height; ++row) {
+    store_levels(planes.first + std::size_t{1} * row * planes.width, planes.area(), planes.width,
+                 surface.from(0, row));
+  }
+}
+
+void fill_rectangle(const Surface& surface, Range columns, Range rows,
+                    const std::array<float, 3>& values) {
+  if (columns.size() <= 0 || rows.size() <= 0) return;
+  std::vector<float> line;
+  for (const float value : values) line.insert(line.end(), columns.size(), value);
+  for (int row = rows.first; row < rows.end; ++row) {
+    store_row(line.data(), columns.size(), columns.size(), surface.from(columns.first, row));
   }
 }
 

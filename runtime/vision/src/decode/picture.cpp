@@ -21,20 +21,14 @@ std::unique_ptr<Picture> decoded_picture(Pixels pixels, int orientation) {
 }
 
 void check_pixel_count(std::int64_t width, std::int64_t height, std::int64_t max_pixels) {
-  if (width * height > max_pixels) {
+  if (width < 1 || height < 1)
+    fail("it has ", width, " by ", height, " pixels, which is no picture");
+  constexpr std::int64_t longest_side = 1 << 28;
+  if (width > max_pixels / height) {
     fail("it has ", width, " by ", height, " pixels, which is more than max_pixels, ", max_pixels);
   }
-}
-
-std::unique_ptr<Picture> open_picture(std::string_view bytes, std::int64_t max_pixels) {
-  if (bytes.empty()) fail("it is an empty file");
-  if (bytes.starts_with("\xff\xd8")) return open_jpeg(bytes, max_pixels);
-  if (bytes.starts_with("\x89PNG")) return open_png(bytes, max_pixels);
-  if (bytes.starts_with("RIFF") && bytes.substr(0, 12).ends_with("WEBP")) {
-    return open_webp(bytes, max_pixels);
-  }
-  fail("it is not a JPEG, PNG or WebP picture, but begins with ", quote(bytes.substr(0, 12)),
-       "; convert it or remove it");
+  if (std::max(width, height) > longest_side)
+    fail("it has a side of over ", longest_side, " pixels");
 }
 
 }  // namespace hodcart::detail

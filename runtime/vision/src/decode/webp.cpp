@@ -2,18 +2,18 @@
 
 #include <cstring>
 
-#include "picture.hpp"
+#include "formats.hpp"
+#include "orientation.hpp"
 
 namespace hodcart::detail {
 namespace {
 
-int orientation_in(const WebPDemuxer* chunks) {
-  WebPChunkIterator exif;
-  if (WebPDemuxGetChunk(chunks, "EXIF", 1, &exif) == 0) return 1;
-  const int orientation =
-      exif_orientation({reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size});
-  WebPDemuxReleaseChunkIterator(&exif);
-  return orientation;
+std::string_view webp_chunk(const WebPDemuxer* chunks, const char* name) {
+  WebPChunkIterator found;
+  if (WebPDemuxGetChunk(chunks, name, 1, &found) == 0) return {};
+  const std::string_view bytes(reinterpret_cast<const char*>(found.chunk.bytes), found.chunk.size);
+  WebPDemuxReleaseChunkIterator(&found);
+  return bytes;
 }
 
 }  // namespace
@@ -42,7 +42,9 @@ std::unique_ptr<Picture> open_webp(std::string_view bytes, std::int64_t max_pixe
   for (std::size_t i = 0; i < std::size_t{1} * width * height; ++i) {
     std::memcpy(pixels.bytes.get() + 3 * i, rgba + 4 * i, 3);
   }
-  return decoded_picture(pixels, orientation_in(WebPAnimDecoderGetDemuxer(decoder.get())));
+  const WebPDemuxer* chunks = WebPAnimDecoderGetDemuxer(decoder.get());
+  return decoded_picture(pixels,
+                         orientation_in(webp_chunk(chunks, "EXIF"), webp_chunk(chunks, "XMP ")));
 }
 
 }  // namespace hodcart::detail

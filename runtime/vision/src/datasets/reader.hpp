@@ -1,0 +1,62 @@
+#pragma once
+
+#include <c10/util/FunctionRef.h>
+
+#include <atomic>
+#include <filesystem>
+#include <hodcart/image.hpp>
+
+#include "cache.hpp"
+
+namespace hodcart::detail {
+
+/// One dataset's way from files' bytes to rows, with its cache. Any thread may use it.
+class PictureReader {
+ public:
+  using Fetch = c10::function_ref<std::string()>;
+
+  /// Throws Error for a bad option.
+  PictureReader(ImageOptions chosen, std::int64_t examples);
+
+  /// The picture of `row.index()`, whose file must not change. It is fetched only if it is needed.
+  Geometry fill(Fetch fetch, Row& row, std::size_t field) const;
+  /// The same for bytes that an index may not always have.
+  Geometry fill_any(std::string_view bytes, Row& row, std::size_t field) const;
+  void fill_mask(Fetch fetch, const Geometry& geometry, Row& row, std::size_t field) const;
+
+  /// A user's step of `augment` may read what changes between loops.
+  [[nodiscard]] bool is_constant() const;
+
+  const ImageOptions options;
+
+ private:
+  using Contents = std::pair<std::string_view, std::uint64_t>;  // With their digest.
+
+  [[nodiscard]] std::atomic<std::uint64_t>& digest_at(std::int64_t index) const {
+    return digests_[static_cast<std::size_t>(index) % digests_.size()];
+  }
+  Geometry fill_keyed(std::uint64_t key, c10::function_ref<Contents()> contents, Row& row,
+                      std::size_t field) const;
+
+  /// Of each example's file when it last decoded without damage, or 0.
+  mutable std::vector<std::atomic<std::uint64_t>> digests_;
+  mutable PictureCache cache_;
+};
+
+/// Gives what `action` does, with the name before its errors.
+template <class Name, class Action>
+auto naming(Name name, Action action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    const std::string shown = printable(std::string(name()));
+    if (shown.empty()) throw;
+    fail(shown, ": ", error.what());
+  }
+}
+
+inline constexpr std::int64_t largest_picture_file = std::int64_t{2} << 30;
+/// Throws Error, without the path.
+std::string read_bytes(const std::filesystem::path& path);
+
+}  // namespace hodcart::detail

@@ -1,0 +1,241 @@
+#include <hodcart/detail/block_cache.hpp>
+#include <numeric>
+#include <set>
+
+#include "loader/examples.hpp"
+#include "support/child.hpp"
+#include "support/testing.hpp"
+
+using namespace hodcart;
+using namespace testing;
+
+namespace {
+
+/// Blocks that take a byte for each example, and count how they are decoded.
+class Blocked final : public Dataset {
+ public:
+  explicit Blocked(const Indices& sizes, std::optional<std::int64_t> cache_bytes = {})
+      : decodes(sizes.size()) {
+    std::vector<hodcart::detail::BlockCache::Size> parts;
+    for (const std::int64_t size : sizes) parts.push_back({size, size});
+    cache_ = std::make_shared<hodcart::detail::BlockCache>(
+        "blocked", parts, cache_bytes, [this, sizes](std::size_t block) {
+          ++decodes[block];
+          if (while_decoding) while_decoding(block);
+          return std::make_shared<const Decoded>(*this, sizes[block]);
+        });
+    blocks_ = hodcart::detail::blocks_in(cache_, parts);
+  }
+
+  std::int64_t size() const override { return blocks_->list.back().end; }
+  std::vector<Field> fields() const override { return {{"index", at::kLong, {}}}; }
+  std::shared_ptr<const Blocks> blocks() const override { return blocks_; }
+  void fill(Row& row) const override {
+    const auto held = cache_->get(
+        std::ranges::upper_bound(blocks_->list, row.index(), {}, &Block::end)->number, 1);
+    row.span<std::int64_t>(0)[0] = row.index();
+  }
+
+  std::int64_t total_decodes() const {
+    return std::accumulate(decodes.begin(), decodes.end(), std::int64_t{0});
+  }
+
+  std::vector<std::atomic<int>> decodes;
+  std::atomic<std::int64_t> live_bytes = 0;
+  std::atomic<std::int64_t> peak_bytes = 0;
+  std::function<void(std::size_t)> while_decoding;
+
+ private:
+  struct Decoded final : hodcart::detail::DecodedBlock {
+    Decoded(Blocked& of, std::int64_t bytes) : owner(of), size(bytes) {
+      owner.peak_bytes = std::max(owner.peak_bytes.load(), owner.live_bytes += size);
+    }
+    ~Decoded() override { owner.live_bytes -= size; }
+    std::int64_t bytes() const override { return size; }
+    Blocked& owner;
+    std::int64_t size;
+  };
+
+  std::shared_ptr<hodcart::detail::BlockCache> cache_;
+  std::shared_ptr<const Blocks> blocks_;
+};
+
+const LoaderOptions streaming{.batch_size = 32, .order = Order::streamed, .seed = 7, .workers = 2};
+
+LoaderOptions streaming_with(const std::function<void(LoaderOptions&)>& change) {
+  LoaderOptions options = streaming;
+  change(options);
+  return options;
+}
+
+Indices indices_in(const std::vector<Batch>& batches) {
+  Indices all;
+  for (const Batch& batch : batches) std::ranges::copy(batch.indices(), std::back_inserter(all));
+  return all;
+}
+
+}  // namespace
+
+// Stored positions rely on these values. They must never change.
+TEST_CASE("the streamed order is pinned") {
+  const auto first = [](std::shared_ptr<const Dataset> dataset, Order order = Order::streamed) {
+    return elements(Loader(dataset, {.batch_size = 5, .order = order, .seed = 7, .lanes = 3})
+                        .batch(3, 0)["index"]);
+  };
+  const auto blocked = std::make_shared<Blocked>(Indices{300, 7, 0, 1000, 41});
+  CHECK(first(blocked) == Indices{0});
+  CHECK(first(numbered(10'000'000'001)) == Indices{0});
+  CHECK(first(mix({{blocked}}), Order::sequential) == Indices{0});
+}
+
+TEST_CASE("streaming gives each example once, and each lane reads whole blocks in turn") {
+  Random random(GENERATE(1, 2, 3, 4, 5, 6, 7, 8));
+  Indices sizes(random.integer(1, 30));
+  for (std::int64_t& size : sizes)
+    size = random.bernoulli(0.2) ? random.integer(0, 3) : random.integer(1, 400);
+  const std::int64_t lanes = random.integer(1, 20);
+  const auto dataset = std::make_shared<Blocked>(sizes);
+  const LoaderOptions options =
+      streaming_with([&](auto& o) { o.lanes = lanes, o.block_size = 37; });
+  const Indices order = gather(Loader(dataset, options).epoch(0));
+  CHECK(sorted(order) == up_to(dataset->size()));
+  CHECK(order != gather(Loader(dataset, options).epoch(1)));
+  CHECK(sorted(gather(Loader(numbered(dataset->size()), options).epoch(0))) ==
+        up_to(dataset->size()));
+
+  Indices line;  // The blocks, as the lanes lie end to end.
+  for (std::int64_t lane = 0; lane < lanes; ++lane) {
+    for (std::size_t place = lane; place < order.size(); place += lanes) {
+      const auto block =
+          std::ranges::upper_bound(dataset->blocks()->list, order[place], {}, &Block::end)->number;
+      if (line.empty() || std::cmp_not_equal(line.back(), block))
+        line.push_back(static_cast<std::int64_t>(block));
+    }
+  }
+  CHECK(std::ssize(line) == std::ssize(sizes) - std::ranges::count(sizes, 0));
+}
+
+TEST_CASE("streaming resumes exactly from 4 ranks to 3") {
+  const auto dataset = std::make_shared<Blocked>(Indices(40, 53));
+  Value position;
+  Indices seen = indices_in(on_ranks(4, dataset, streaming, 2, position, 5));
+  const Indices whole = gather(Loader(dataset, streaming).epoch(2));
+  CHECK(sorted(seen) == sorted({whole.begin(), whole.begin() + 5 * 4 * 32}));
+
+  CHECK_ERROR("16 lanes",
+              Loader(dataset, streaming_with([](auto& o) { o.lanes = 8; })).epoch(2, position));
+  const Loader recut(std::make_shared<Blocked>(Indices(53, 40)), streaming);
+  CHECK_ERROR("streamed 40 blocks", recut.epoch(2, position));
+  CHECK(recut.epoch(3, position).size() == recut.size());
+
+  std::ranges::copy(indices_in(on_ranks(3, dataset, streaming, 2, position)),
+                    std::back_inserter(seen));
+  CHECK(sorted(seen) == up_to(dataset->size()));
+}
+
+TEST_CASE("each of 4 ranks decodes at most 30% of 256 blocks") {
+  const int rank = GENERATE(0, 1, 2, 3);
+  Indices sizes(256);
+  Random random(1);
+  for (std::int64_t& size : sizes) size = random.integer(40, 60);
+  const auto dataset = std::make_shared<Blocked>(sizes, 8 * 60);
+  CHECK(!gather(Loader(dataset,
+                       streaming_with([&](auto& o) { o.shard = {rank, 4}, o.batch_size = 4; }))
+                    .epoch(0))
+             .empty());
+  CHECK(dataset->total_decodes() <= 256 * 3 / 10);
+}
+
+TEST_CASE("on ten times the cache, each block is decoded about once, also through wrappers") {
+  constexpr std::int64_t blocks = 320;
+  constexpr std::int64_t cache = blocks * 100 / 10;
+  const auto dataset = std::make_shared<Blocked>(Indices(blocks, 100), cache);
+  const auto copy = [](const Dict& in, Row& out) {
+    out.tensor(0).copy_(in["index"].as<at::Tensor>());
+  };
+  const std::vector<std::shared_ptr<const Dataset>> views{
+      dataset, split(dataset, {0.9, 0.1})[0],
+      concat({subset(dataset, {}), split(dataset, {0.5, 0.5})[1]}),
+      transform(subset(dataset, up_to(3000)), dataset->fields(), copy), mix({{dataset}})};
+  const std::size_t way = GENERATE(0, 1, 2, 3, 4);
+  const LoaderOptions options =
+      streaming_with([&](auto& o) { o.order = way == 4 ? Order::shuffled : o.order; });
+  Indices seen;
+  CHECK(stderr_of([&] { seen = gather(Loader(views[way], options).epoch(0)); }).empty());
+  CHECK(std::ssize(std::set(seen.begin(), seen.end())) == views[way]->size());
+  CHECK(dataset->total_decodes() <= blocks * 11 / 10);
+  CHECK(dataset->peak_bytes <= cache * 6 / 5);
+}
+
+TEST_CASE("workers decode blocks ahead and side by side, and never one twice at once") {
+  const Order order = GENERATE(Order::streamed, Order::sequential);
+  const auto dataset = std::make_shared<Blocked>(Indices(8, 100));
+  dataset->while_decoding = [&](std::size_t) {
+    eventually([&] { return dataset->total_decodes() >= 2; });
+  };
+  const Loader loader(dataset, {.batch_size = 2, .order = order, .workers = 2, .lanes = 2});
+  auto batch = loader.epoch(0).begin();
+  for (int step = 0; step < (order == Order::streamed ? 60 : 1); ++step) ++batch;
+  CHECK(eventually([&] { return dataset->total_decodes() == (order == Order::streamed ? 4 : 3); }));
+  CHECK(gather(Loader(dataset, {.batch_size = 7, .order = Order::shuffled, .workers = 8}).epoch(0))
+            .size() == 800);
+  CHECK(dataset->total_decodes() == 8);
+}
+
+TEST_CASE("an order that makes the cache thrash is right, and is reported once") {
+  const auto dataset = std::make_shared<Blocked>(Indices(20, 100), 300);
+  Indices seen;
+  const std::string said = stderr_of([&] {
+    seen = gather(Loader(dataset, {.batch_size = 50, .order = Order::shuffled}).epoch(0));
+  });
+  CHECK(sorted(seen) == up_to(2000));
+  check_contains(said, "Use Order::streamed, or raise cache_bytes");
+  CHECK(std::ranges::count(said, '\n') == 1);
+}
+
+TEST_CASE("a damaged block is decoded once, and other failures are tried again") {
+  const auto dataset = std::make_shared<Blocked>(Indices{5, 5});
+  dataset->while_decoding = [&](std::size_t block) {
+    if (block == 0) throw hodcart::detail::DamagedBlock("torn");
+    if (dataset->decodes[1] == 1) throw Error("busy");
+  };
+  for (int i = 0; i < 5; ++i) CHECK_ERROR("torn", example(*dataset, i));
+  CHECK(dataset->decodes[0] == 1);
+  CHECK_ERROR("busy", example(*dataset, 5));
+  CHECK(example(*dataset, 5)["index"].as<at::Tensor>().item<int>() == 5);
+}
+
+TEST_CASE("the child of a fork decodes a block that the parent was decoding") {
+  if (under_sanitizer) return;
+  const auto dataset = std::make_shared<Blocked>(Indices{5});
+  std::atomic<bool> has_forked = false;
+  dataset->while_decoding = [&](std::size_t) {
+    eventually([&] { return has_forked || dataset->decodes[0] > 1; });
+  };
+  const std::jthread reader([&] { (void)example(*dataset, 0); });
+  REQUIRE(eventually([&] { return dataset->decodes[0] == 1; }));
+  CHECK(holds_in_child([&] { return example(*dataset, 1).size() == 1; }));
+  has_forked = true;
+}
+
+TEST_CASE("what streaming cannot do is an error at the start") {
+  const auto small = std::make_shared<Blocked>(Indices(100, 10), 319);
+  CHECK_ERROR("16 lanes of two blocks need 320 bytes, but cache_bytes is 319",
+              Loader(small, streaming));
+  CHECK_ERROR("cache_bytes is 319", mix({{small}}));
+  CHECK(Loader(small, streaming_with([](auto& o) { o.shard = {1, 2}; })).size() == 16);
+  CHECK_ERROR("lanes is 1 to", Loader(small, {.lanes = 0}));
+  CHECK_ERROR("max_tokens", Loader(with_lengths(small, [](auto) { return 1; }),
+                                   streaming_with([](auto& o) { o.max_tokens = 8; })));
+  CHECK_ERROR("a mix is shuffled already", Loader(mix({{numbered(4)}}), streaming));
+
+  struct Listed final : DatasetWrapper {
+    explicit Listed(Blocks given)
+        : DatasetWrapper(numbered(3)), own(std::make_shared<const Blocks>(std::move(given))) {}
+    std::shared_ptr<const Blocks> blocks() const override { return own; }
+    std::shared_ptr<const Blocks> own;
+  };
+  CHECK_ERROR("must rise to its size", Loader(std::make_shared<Listed>(Blocks{{{2}}}), streaming));
+  CHECK_ERROR("each of its 3 examples once",
+              Loader(std::make_shared<Listed>(Blocks{{{3}}, {0, 1, 1}}), streaming));
+}
