@@ -71,7 +71,7 @@ void draw_shapes(const fs::path& folder, int count) {
       const at::Tensor across = (x - (left + radius)).abs();
       const at::Tensor down = (y - (top + radius)).abs();
       const at::Tensor inside = (kind == 1 ? across.maximum(down) : across.hypot(down)) < radius;
-      const at::Tensor shade = kind == 1 ? 0.75 + 0.25 * (x + y).sin() : y * 0 + 1;
+      const at::Tensor shade = kind == 1 ? 0.6 + 0.4 * (x + y).sin() : y * 0 + 1;
       picture =
           at::where(inside.unsqueeze(2), shade.unsqueeze(2) * (at::rand({3}) * 155 + 100), picture);
       mask.masked_fill_(inside, kind);
@@ -132,7 +132,7 @@ int main(int argc, char** argv) {
     hodcart::ImageOptions images{.size = size,
                                  .crop = hodcart::Crop::random,
                                  .flip = true,
-                                 .short_side = {{size * 3 / 4, size * 3 / 2}},
+                                 .short_side = {size * 3 / 4, size * 3 / 2},
                                  .augment = {hodcart::color_jitter({.brightness = 0.3, .hue = 0.1}),
                                              hodcart::random_rotation(20, 0.5)}};
     const auto pairs = [&] {
@@ -157,8 +157,9 @@ int main(int argc, char** argv) {
     // A tenth is held out. The same seed gives the same split of both views of the folder.
     const hodcart::Loader training(hodcart::split(pairs(), {0.9, 0.1})[0], options);
     SegmentNet model(classes);
-    torch::optim::Adam optimizer(model.parameters(), 5e-3);
+    torch::optim::Adam optimizer(model.parameters());
     for (int epoch = 0; epoch < epochs; ++epoch) {
+      optimizer.param_groups()[0].options().set_lr(1e-2 * (epochs - epoch) / epochs);
       double total = 0;
       for (const hodcart::Batch& batch : training.epoch(epoch)) {
         optimizer.zero_grad();

@@ -16,6 +16,7 @@
 #include <hodcart/channel.hpp>
 #include <hodcart/params.hpp>
 #include <hodcart/pickle.hpp>
+#include <hodcart/tables.hpp>
 #include <hodcart/tokens.hpp>
 #include <hodcart/vision.hpp>
 #include <iostream>

@@ -4,7 +4,7 @@ add_custom_command(OUTPUT manual.cpp DEPENDS ${pages} docs/extract.py
   COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/extract.py manual.cpp ${pages})
 add_library(manual OBJECT manual.cpp)
 target_include_directories(manual PRIVATE .)
-target_link_libraries(manual PRIVATE hodcart::hodcart hodcart::vision hodcart::asio)
+target_link_libraries(manual PRIVATE hodcart::hodcart hodcart::tables hodcart::vision hodcart::asio)
 hodcart_compile_options(manual)
 set_target_properties(manual PROPERTIES UNITY_BUILD OFF)
 hodcart_build_quickly(manual)

@@ -83,9 +83,10 @@ TEST_CASE("the streamed order is pinned") {
                         .batch(3, 0)["index"]);
   };
   const auto blocked = std::make_shared<Blocked>(Indices{300, 7, 0, 1000, 41});
-  CHECK(first(blocked) == Indices{0});
-  CHECK(first(numbered(10'000'000'001)) == Indices{0});
-  CHECK(first(mix({{blocked}}), Order::sequential) == Indices{0});
+  CHECK(first(blocked) == Indices{10, 863, 771, 17, 582});
+  CHECK(first(numbered(10'000'000'001)) ==
+        Indices{2223582043, 9030364527, 7259901742, 2223582029, 9030364621});
+  CHECK(first(mix({{blocked}}), Order::sequential) == Indices{1167, 882, 630, 826, 1168});
 }
 
 TEST_CASE("streaming gives each example once, and each lane reads whole blocks in turn") {

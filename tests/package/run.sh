@@ -20,7 +20,7 @@ else
   git -C "$work/origin" add --all
   git -C "$work/origin" -c user.name=test -c user.email=test@localhost commit --quiet --message=test
   expected="6000 = 6000"
-  set -- "$@" -DHODCART_URL="file://$work/origin" -DHODCART_VISION=OFF -DHODCART_ASIO=OFF -DCMAKE_CXX_FLAGS=-O0
+  set -- "$@" -DHODCART_URL="file://$work/origin" -DHODCART_VISION=OFF -DHODCART_TABLES=OFF -DHODCART_ASIO=OFF -DCMAKE_CXX_FLAGS=-O0
 fi
 cmake -S "$work/user" -B "$work/build" --log-level=ERROR "$@"
 cmake --build "$work/build" --target user --parallel "$(nproc)"

@@ -155,6 +155,7 @@ Dict answer(const Dict& request) {
       .on_error = OnError::skip,
       .max_skipped = 100'000,
       .on_skip = [&](const SkippedExample& example) { skipped.push_back(example.message); }};
+  if (request.contains("replacement") || request.contains("vanishes")) options.prefetch = 0;
   if (request.contains("mixup")) {
     const auto [mixup, cutmix, smoothing] = option_in<std::array<double, 3>>(request, "mixup");
     options.transform =

@@ -32,7 +32,7 @@ def csv_of(rows, **dialect):
 def file(tmp_path):
     numbers = itertools.count()
 
-    def write(text, extension="csv", **options):
+    def write(text, /, extension="csv", **options):
         path = tmp_path / f"{next(numbers)}.{extension}"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
         return {"files": [str(path)]} | options
@@ -88,6 +88,7 @@ def test_ambiguous_csv_names_the_line_the_cause_and_the_option(tables, file):
     check_errors(tables, [(part, file(text)) for part, text in cases.items()])
     settled = tables(
         file("x,y\n007,1\noops,2\n", text=["X"]),
+        file('x, y, z\n1, a, "2"\n3, "b", 4\n'),
         file("0,1\n5,6\n", header_line=1),
         file("a,b;c\nd,e;f\n", delimiter=";"),
         file("x,y\n$5,1\n", columns=["y"]),
@@ -95,6 +96,7 @@ def test_ambiguous_csv_names_the_line_the_cause_and_the_option(tables, file):
     )
     assert list(map(columns_in, settled)) == [
         {"x": [b"007", b"oops"], "y": [1, 2]},
+        {"x": [1, 3], "y": [b"a", b"b"], "z": [2, 4]},
         {"0": [5], "1": [6]},
         {"a,b": [b"d,e"], "c": [b"f"]},
         {"y": [1]},

@@ -132,7 +132,7 @@ class CsvFile final : public TextFile {
     arrow::FieldVector fields;
     arrow::ArrayVector arrays;
     for (const Column& column : columns) {
-      arrays.push_back(array_of(rows.cells(column.source), column.type, decimal_point_));
+      arrays.push_back(array_of(cells_of(rows, column), column.type, decimal_point_));
       fields.push_back(arrow::field(column.path.front(), arrays.back()->type()));
     }
     take(*arrow::RecordBatch::Make(arrow::schema(fields), rows.size(), arrays));
@@ -156,6 +156,20 @@ class CsvFile final : public TextFile {
     fail("line ", line, " is not UTF-8; save the file as that");
   }
 
+  // After a space, Arrow takes quotes for text.
+  [[nodiscard]] std::vector<std::string_view> cells_of(const CsvRows& rows,
+                                                       const Column& column) const {
+    std::vector<std::string_view> cells = rows.cells(column.source);
+    if (!has_spaces_ || column.source == 0) return cells;
+    for (std::string_view& cell : cells) {
+      if (!cell.starts_with(' ')) continue;
+      cell = bare(cell);
+      if (cell.size() > 1 && cell.starts_with('"') && cell.ends_with('"'))
+        cell = cell.substr(1, cell.size() - 2);
+    }
+    return cells;
+  }
+
   Span read_header(const TableOptions& options) {
     const std::int64_t begin = start_of_text();
     const std::string start = text_at(begin, 16 * part_bytes);
@@ -163,6 +177,7 @@ class CsvFile final : public TextFile {
     const std::string_view above = std::string_view(start).substr(0, header.end);
     expect_utf8(above, 1);
     delimiter_ = header.delimiter;
+    has_spaces_ = header.has_spaces;
     names_ = std::move(header.names);
     std::vector<Column> all;
     for (int i = 0; i < std::ssize(names_); ++i) {
@@ -203,7 +218,7 @@ class CsvFile final : public TextFile {
   void count_cells(const CsvRows& rows, std::vector<CellCensus>& censuses) const {
     std::map<std::int64_t, std::int64_t> lines;
     for (std::size_t i = 0; i < columns.size(); ++i) {
-      const std::vector<std::string_view> cells = rows.cells(columns[i].source);
+      const std::vector<std::string_view> cells = cells_of(rows, columns[i]);
       for (std::int64_t row = 0; row < std::ssize(cells); ++row) {
         const CellKind kind = kind_of(cells[row], decimal_point_);
         if (!censuses[i].add(kind, cells[row]) || kind == CellKind::null) continue;
@@ -216,6 +231,7 @@ class CsvFile final : public TextFile {
 
   char decimal_point_;
   char delimiter_ = ',';
+  bool has_spaces_ = false;
   std::vector<std::string> names_;
 };
 

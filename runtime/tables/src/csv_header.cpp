@@ -14,6 +14,7 @@ struct Record {
   std::vector<std::string> cells;
   std::int64_t line = 0;
   std::size_t end = 0;
+  bool has_spaces = true;
 };
 
 /// The first that are not blank, from that line on.
@@ -39,6 +40,7 @@ std::vector<Record> first_records(std::string_view text, bool is_whole_file, cha
     line += line_ends_in(rest.substr(0, used));
     expect_ok(
         parser.VisitLastRow([&](const std::uint8_t* bytes, std::uint32_t size, bool /*quoted*/) {
+          if (!record.cells.empty() && size > 0 && bytes[0] != ' ') record.has_spaces = false;
           record.cells.emplace_back(bare({reinterpret_cast<const char*>(bytes), size}));
           return arrow::Status::OK();
         }));
@@ -166,10 +168,10 @@ CsvHeader find_header(std::string_view start, bool is_whole_file, const TableOpt
   }
   const Record& header = best.records[best.header];
   if (!options.names.empty())
-    return {best.delimiter, options.names, options.header_line ? header.end : 0};
+    return {best.delimiter, options.names, header.has_spaces, options.header_line ? header.end : 0};
   if (!best.has_wanted && !options.header_line)
     refuse_numbers_as_names(best, options.decimal_point);
-  return {best.delimiter, header.cells, header.end};
+  return {best.delimiter, header.cells, header.has_spaces, header.end};
 }
 
 }  // namespace hodcart::detail

@@ -9,6 +9,7 @@ namespace hodcart::detail {
 struct CsvHeader {
   char delimiter = ',';
   std::vector<std::string> names;  // Some may be empty. None, if the file has no rows at all.
+  bool has_spaces = false;         // After each delimiter, as in "a, b, c".
   std::size_t end = 0;             // Where the rows start.
 };
 

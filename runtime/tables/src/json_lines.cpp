@@ -154,8 +154,9 @@ class JsonLines final : public TextFile {
       if (first_keys_.empty()) first_keys_ = table->ColumnNames();
       return table->num_rows();
     } catch (const Error& error) {
+      const std::string_view cause = error.what();
       if (text.size() < 2 || middle == std::string_view::npos)
-        fail("line ", line, ": ", error.what());
+        fail("line ", line, ": ", cause.substr(0, cause.rfind(" in row 0")));
     }
     const std::string_view first = text.substr(0, middle + 1);
     const std::int64_t rows = survey(first, line, types);

@@ -50,10 +50,12 @@ std::unique_ptr<TableFile> open_table_file(const SourceFile& file, const TableOp
     if (start.starts_with(magic) && !(magic.starts_with("PARE") && extension != ".parquet"))
       fail("it is ", what);
   }
-  if (extension == ".parquet" || extension == ".arrow" || extension == ".feather" ||
-      start.find('\0') != std::string::npos) {
-    fail("it is not Parquet, Arrow IPC or UTF-8 text, but begins with ",
-         quote(start.substr(0, 12)));
+  if (extension == ".parquet" || extension == ".arrow" || extension == ".feather") {
+    fail("it is not Parquet or Arrow IPC, but begins with ", quote(start.substr(0, 12)));
+  }
+  if (const std::size_t nul = start.find('\0'); nul != std::string::npos) {
+    fail("it is not Parquet or Arrow IPC, and as text it has a NUL at byte ", nul,
+         "; save it as UTF-8");
   }
   const bool is_json = extension == ".jsonl" || extension == ".ndjson" || extension == ".json" ||
                        (extension != ".csv" && trimmed(start).starts_with('{'));

@@ -49,7 +49,8 @@ void plan_letterbox(CropPlan& plan) {
 
 void scale_short_side(CropPlan& plan, const ImageOptions& options, Random& random) {
   const int shorter = std::min(plan.x.source.size(), plan.y.source.size());
-  const auto [low, high] = options.short_side.value_or(std::array{shorter, shorter});
+  const auto [low, high] =
+      options.short_side[0] > 0 ? options.short_side : std::array{shorter, shorter};
   const std::int64_t length = low == high ? low : random.integer(low, high);
   for (AxisPlan* axis : {&plan.x, &plan.y}) axis->resized = length * axis->source.size() / shorter;
 }

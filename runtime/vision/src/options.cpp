@@ -41,8 +41,7 @@ void check(const ImageOptions& options) {
   }
   if (options.crop < Crop::none || options.crop > Crop::own_size)
     fail(static_cast<int>(options.crop), " is not a Crop");
-  if (options.short_side) {
-    const auto [low, high] = *options.short_side;
+  if (const auto [low, high] = options.short_side; low != 0 || high != 0) {
     if (options.crop != Crop::random && options.crop != Crop::own_size)
       fail("short_side applies only to Crop::random and Crop::own_size");
     if (low < 1 || low > high || high > largest_side)

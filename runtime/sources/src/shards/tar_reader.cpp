@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <zlib.h>
 
+#include <cstring>
+
 namespace hodcart::detail {
 namespace {
 
@@ -46,25 +48,25 @@ void TarReader::open_gzip(const Descriptor& file) {
   }
   inflated_.resize(256 << 10);
   gzbuffer(gzip_.get(), inflated_.size() / 4);
-  const auto inflate = [](archive* tar, void* self, const void** bytes) -> la_ssize_t {
+  const auto inflate = [](archive* /*tar*/, void* self, const void** bytes) -> la_ssize_t {
     auto& reader = *static_cast<TarReader*>(self);
     *bytes = reader.inflated_.data();
     const int count = gzread(reader.gzip_.get(), reader.inflated_.data(), reader.inflated_.size());
     int status = Z_OK;
-    const std::string_view message = gzerror(reader.gzip_.get(), &status);
-    if (status == Z_OK) return count;
-    archive_set_error(tar, EIO, "%s", message.data() + message.rfind(": ") + 2);
-    return -1;
+    gzerror(reader.gzip_.get(), &status);
+    return status == Z_OK ? count : -1;
   };
-  if (archive_read_open(tar_.get(), this, nullptr, inflate, nullptr) != ARCHIVE_OK) {
-    fail("it is not a tar file, or is cut short or damaged", fetch_again);
-  }
+  if (archive_read_open(tar_.get(), this, nullptr, inflate, nullptr) != ARCHIVE_OK) refuse();
 }
 
 bool TarReader::is_compressed() const { return gzip_ || archive_filter_count(tar_.get()) > 1; }
 
 void TarReader::refuse() const {
   const char* cause = archive_error_string(tar_.get());
+  int status = Z_OK;
+  if (const char* inflating = gzip_ ? gzerror(gzip_.get(), &status) : ""; status != Z_OK) {
+    cause = std::strchr(inflating, ' ') + 1;  // After the descriptor's number.
+  }
   fail("it is cut short or damaged ",
        last_name_.empty() ? "at its start" : "in or after " + quote(last_name_),
        cause == nullptr ? "" : " (" + printable(cause) + ')', fetch_again);

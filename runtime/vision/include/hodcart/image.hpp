@@ -59,7 +59,7 @@ struct ImageOptions {
   bool vertical_flip = false;
   /// For `random` and `own_size`: the shorter side is scaled to a length from the first number up
   /// to the second. By default it stays as it is.
-  std::optional<std::array<int, 2>> short_side{};
+  std::array<int, 2> short_side{0, 0};
   /// For `random`: pixels that are added on each side before the crop.
   int padding = 0;
   /// R, G and B, from 0 to 255, for padding and for what a warp uncovers; and a mask's id there.

@@ -21,6 +21,14 @@ struct Extremes {
   int bits_lost;
 };
 
+// Every other one is a whole level but for rounding, so this rounds as `torch.linspace(1, 0, 31)`.
+float solarizing_threshold(int magnitude) {
+  constexpr double step = 1.0F / strongest;
+  const double share =
+      magnitude < strongest / 2 ? 1 - step * magnitude : step * (strongest - magnitude);
+  return 255 * static_cast<float>(share);
+}
+
 void apply_any(Canvas& canvas, const Extremes& most, int magnitude, Interpolation interpolation,
                Random& random) {
   enum Operation {
@@ -75,8 +83,7 @@ void apply_any(Canvas& canvas, const Extremes& most, int magnitude, Interpolatio
     case posterizing:
       return posterize(canvas.planes(), 8 - static_cast<int>(rounded(strength * most.bits_lost)));
     case solarizing:
-      return solarize(canvas.planes(),
-                      255.0F * static_cast<float>(strongest - magnitude) / strongest);
+      return solarize(canvas.planes(), solarizing_threshold(magnitude));
     case autocontrasting:
       return autocontrast(canvas.planes());
     case equalizing:
