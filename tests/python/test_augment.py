@@ -253,7 +253,14 @@ def test_a_seed_gives_the_same_bytes_at_any_number_of_workers(ask):
 def test_the_released_options_give_the_crops_that_they_gave(ask):
     [reply] = ask(request_for(image=PLACES, crop="random", size=6, flip=True, count=6))
     corners = reply["images"][:, :2, [0, -1], [0, -1]].flatten(1).tolist()
-    assert corners == []
+    assert corners == [
+        [36, 51, 6, 23],
+        [34, 15, 13, 29],
+        [7, 26, 15, 34],
+        [36, 6, 6, 31],
+        [6, 39, 5, 30],
+        [6, 30, 5, 27],
+    ]
 
 
 @pytest.mark.parametrize("layout", [{}, {"channels_last": True}, {"bytes": True}])

@@ -112,6 +112,21 @@ def test_every_type_and_codec_is_as_pyarrow_reads_it(tables, tmp_path):
         assert dtypes == [torch.uint16, torch.float16, torch.bool, torch.float32]
 
 
+def test_columns_of_plain_numbers_with_nulls_across_batches(tables, parquet):
+    count = 70_000
+    is_null = np.arange(count) % 977 == 5
+    columns = {
+        name: pa.array(np.arange(count, dtype=name), mask=is_null)
+        for name in ["f4", "f8", "i4", "i8"]
+    }
+    required = pa.schema([pa.field("n", pa.int64(), nullable=False)])
+    requests = [{"files": [parquet(columns)], "nulls": dict.fromkeys(columns, -1)}]
+    requests.append({"files": [parquet(pa.table([np.arange(count)], required), "required")]})
+    with_nulls, without = map(columns_in, tables(*requests))
+    assert with_nulls == dict.fromkeys(columns, np.where(is_null, -1, np.arange(count)).tolist())
+    assert without == {"n": list(range(count))}
+
+
 def test_other_types_are_refused_by_name_unless_left_out(tables, parquet):
     odd = {
         "money": [decimal.Decimal("1.5")],
@@ -129,12 +144,12 @@ def test_a_stack_rounds_nothing_unless_asked(tables, parquet):
     request = {"files": [parquet({"A 1": small, "b": large, "c": np.int8([1, 2, -3])})]}
     wide, narrow, single, misfit = tables(
         request | {"columns": ["c"], "stack": [("x", ["a_1", "b"])]},
-        request | {"stack": [("x", ["c", "A 1", "c"])]},
+        request | {"stack": [("x", ["c", "A 1", "c", "A 1", "c"])]},
         request | {"stack": [("x", ["b", "c"])], "dtypes": {"x": torch.zeros(1)}},
         request | {"columns": ["b", "c"], "dtypes": dict.fromkeys("bc", torch.zeros(1).byte())},
     )
     assert columns_in(wide) == {"c": [1, 2, -3], "x": [[0.5, 2**40 + 1], [1, 2], [2, 3]]}
-    assert columns_in(narrow)["x"][2] == [-3, 2, -3]
+    assert columns_in(narrow)["x"][2] == [-3, 2, -3, 2, -3]
     assert [r["batches"][0]["x"].dtype for r in (narrow, single)] == [torch.float32] * 2
     assert columns_in(misfit) == {"b": [2], "c": [2]}
     assert 't.parquet, row 2: the column "c" has a number that uint8' in misfit["skipped"][1]

@@ -66,11 +66,14 @@ std::int64_t Permutation::operator()(std::int64_t place) const {
 // One place is a chain of dependent multiplications; several at once fill the processor.
 void Permutation::apply(std::span<std::int64_t> places) const {
   constexpr std::size_t together = 8;
-  for (; table_.empty() && places.size() >= together; places = places.subspan(together)) {
-    scramble(places.first<together>());
-    for (std::int64_t& cell : places.first<together>()) {
-      if (cell >= size_) cell = (*this)(cell);
-    }
+  while (table_.empty() && places.size() > 2) {
+    const std::size_t count = std::min(places.size(), together);
+    std::array<std::int64_t, together> cells{};
+    std::copy_n(places.begin(), count, cells.begin());
+    scramble(std::span(cells));
+    for (std::size_t i = 0; i < count; ++i)
+      places[i] = cells[i] < size_ ? cells[i] : (*this)(cells[i]);
+    places = places.subspan(count);
   }
   for (std::int64_t& place : places) place = (*this)(place);
 }

@@ -1,10 +1,17 @@
 #include <parquet/arrow/reader.h>
 #include <parquet/size_statistics.h>
 
-#include "table_file.hpp"
+#include "parquet_numbers.hpp"
 
 namespace hodcart::detail {
 namespace {
+
+parquet::ReaderProperties page_properties() {
+  parquet::ReaderProperties properties;
+  properties.set_page_checksum_verification(true);
+  properties.enable_buffered_stream();  // Or each column's whole chunk is held beside the block.
+  return properties;
+}
 
 class ParquetFile final : public TableFile {
  public:
@@ -15,6 +22,9 @@ class ParquetFile final : public TableFile {
     expect_ok(reader->GetSchema(&schema));
     columns = chosen_columns(columns_of(*schema), options);
     for (const Column& column : columns) leaves_.push_back(column.leaf);
+    are_plain_ = std::ranges::all_of(columns, [&](const Column& column) {
+      return is_stored_plainly(column, *metadata_->schema());
+    });
     std::ranges::sort(leaves_);
     leaves_.erase(std::unique(leaves_.begin(), leaves_.end()), leaves_.end());
     for (int group = 0; group < metadata_->num_row_groups(); ++group) {
@@ -23,12 +33,15 @@ class ParquetFile final : public TableFile {
   }
 
   void read(std::size_t part, BatchSink take) const override {
-    // Batches of this size are still in the processor's cache when they are copied.
-    constexpr std::int64_t batch_bytes = 256 << 10;
+    if (are_plain_) {
+      const auto reader =
+          parquet::ParquetFileReader::Open(arrow_input(source), page_properties(), metadata_);
+      return read_plain_numbers(*reader->RowGroup(static_cast<int>(part)), columns, take);
+    }
+    constexpr std::int64_t batch_bytes = 4 << 20;
     const std::int64_t row_bytes =
-        4 * std::ssize(leaves_) + parts[part].varying_bytes / parts[part].rows;
-    const auto reader = open(
-        std::max<std::int64_t>(batch_bytes / row_bytes, parts[part].varying_bytes > 0 ? 16 : 1024));
+        8 * std::ssize(leaves_) + parts[part].varying_bytes / parts[part].rows;
+    const auto reader = open(1 + batch_bytes / row_bytes);
     const auto batches = value_of(reader->GetRecordBatchReader({static_cast<int>(part)}, leaves_));
     while (const auto batch = value_of(batches->Next())) take(*batch);
   }
@@ -36,14 +49,11 @@ class ParquetFile final : public TableFile {
  private:
   [[nodiscard]] std::unique_ptr<parquet::arrow::FileReader> open(
       std::int64_t batch_rows = 1) const {
-    parquet::ReaderProperties properties;
-    properties.set_page_checksum_verification(true);
-    properties.enable_buffered_stream();  // Or each column's whole chunk is held beside the block.
     parquet::ArrowReaderProperties arrow_properties(/*use_threads=*/false);
     arrow_properties.set_pre_buffer(false);  // That runs on threads of Arrow's own.
     arrow_properties.set_batch_size(batch_rows);
     parquet::arrow::FileReaderBuilder builder;
-    expect_ok(builder.Open(arrow_input(source), properties, metadata_));
+    expect_ok(builder.Open(arrow_input(source), page_properties(), metadata_));
     return value_of(builder.properties(arrow_properties)->Build());
   }
 
@@ -66,6 +76,7 @@ class ParquetFile final : public TableFile {
 
   std::shared_ptr<parquet::FileMetaData> metadata_;
   std::vector<int> leaves_;
+  bool are_plain_ = false;
 };
 
 }  // namespace

@@ -24,6 +24,21 @@ auto in_file(const SourceFile& file, Read read) {
   }
 }
 
+template <class RowAt>
+void copy_rows(RowAt row_at, std::int64_t bytes, std::span<const std::int64_t> places, char* out) {
+  constexpr std::size_t ahead = 12;
+  constexpr std::int64_t cache_line = 64;
+  const std::int64_t last = std::min(bytes, 16 * cache_line) - 1;  // By then the processor follows.
+  for (std::size_t i = 0, asked = 0; i < places.size() && bytes > 0; ++i) {
+    for (; asked < std::min(i + ahead, places.size()); ++asked) {
+      const char* row = row_at(asked);
+      for (std::int64_t at = 0; at < last; at += cache_line) __builtin_prefetch(row + at);
+      __builtin_prefetch(row + last);
+    }
+    std::memcpy(out + places[i] * bytes, row_at(i), bytes);
+  }
+}
+
 class TableFiles final : public Table {
  public:
   TableFiles(const std::vector<std::filesystem::path>& paths, const TableOptions& options) {
@@ -245,54 +260,47 @@ class TableFiles final : public Table {
   mutable std::vector<std::vector<std::int64_t>> lengths_;  // By block. Guarded by mutex_.
 };
 
-// The rows are taken block by block, so that each is asked for once and only one is held.
+// A few blocks are held at a time, so that each is asked for once, and the copies can overlap their
+// cache misses.
 bool TableFiles::fill_rows(const Rows& rows) const {
   if (!RowAccess::is_for(rows, *this)) return false;
+  struct Held {
+    std::size_t number = 0;
+    std::int64_t rows = 0;  // With none, the place is free.
+    std::shared_ptr<const TableBlock> block{};
+  };
+  constexpr std::size_t places = 256;
+  const std::int64_t most_held = std::clamp<std::int64_t>(cache_->capacity() / 2, 1, places / 4);
   const std::span<const std::int64_t> indices = rows.indices();
-  const std::span<const std::int64_t> batch_rows = RowAccess::batch_rows(rows);
-  constexpr std::size_t slots = 64;
-  constexpr std::int32_t none = -1;
-  std::array<std::int32_t, slots> heads;  // Of lists of rows, by their block's number mod `slots`.
-  heads.fill(none);
-  std::vector<std::pair<std::size_t, std::int32_t>> links(
-      indices.size());  // A block, and the next.
-  for (std::int32_t i = std::ssize(indices) - 1; i >= 0; --i) {
-    const std::size_t block = block_of(indices[i]);
-    links[i] = {block, std::exchange(heads[block % slots], i)};
-  }
-
-  std::vector<std::int32_t> group;
-  group.reserve(indices.size());
-  for (std::int32_t& head : heads) {
-    while (head != none) {
-      const std::size_t number = links[head].first;
-      group.clear();
-      for (std::int32_t* link = &head; *link != none;) {
-        if (links[*link].first != number) {
-          link = &links[*link].second;
-        } else {
-          group.push_back(std::exchange(*link, links[*link].second));
-        }
+  std::vector<std::pair<Held*, std::int64_t>> origins;
+  origins.reserve(indices.size());
+  for (std::size_t first = 0; first < indices.size(); first += origins.size()) {
+    std::array<Held, places> held;
+    c10::SmallVector<Held*, places / 4> used;
+    origins.clear();
+    for (const std::int64_t index : indices.subspan(first)) {
+      const std::size_t number = block_of(index);
+      std::size_t place = number % places;
+      while (held[place].rows > 0 && held[place].number != number) place = (place + 1) % places;
+      if (held[place].rows == 0) {
+        if (std::ssize(used) == most_held) break;
+        used.push_back(&held[place]);
+        held[place].number = number;
       }
-      const auto block = get(number, std::ssize(group));
-      const auto is_bad = [&](std::int32_t i) {
-        return block->fault_of(indices[i] - starts_[number]) != nullptr;
+      ++held[place].rows;
+      origins.emplace_back(&held[place], index - starts_[number]);
+    }
+    for (Held* each : used) each->block = get(each->number, each->rows);
+    for (const auto& [from, row] : origins) {
+      if (from->block->fault_of(row) != nullptr) return false;
+    }
+    for (std::size_t field = 0; field < fields_.size(); ++field) {
+      const auto row_at = [&, bytes = row_bytes_[field]](std::size_t i) {
+        return origins[i].first->block->fields[field].memory.data() + origins[i].second * bytes;
       };
-      if (!block->faults.empty() && std::ranges::any_of(group, is_bad)) return false;
-      for (std::size_t field = 0; field < fields_.size(); ++field) {
-        const std::int64_t bytes = row_bytes_[field];
-        if (bytes == 0) continue;
-        const auto row_of = [&, first = block->fields[field].memory.data()](std::int32_t i) {
-          return first + (indices[i] - starts_[number]) * bytes;
-        };
-        for (const std::int32_t i : group) {
-          for (std::int64_t at = 0; at < std::min<std::int64_t>(bytes + 63, 256); at += 64)
-            __builtin_prefetch(row_of(i) + std::min(at, bytes - 1));
-        }
-        auto* out = static_cast<char*>(RowAccess::first_row(rows, field).data);
-        for (const std::int32_t i : group)
-          std::memcpy(out + batch_rows[i] * bytes, row_of(i), bytes);
-      }
+      copy_rows(row_at, row_bytes_[field],
+                RowAccess::batch_rows(rows).subspan(first, origins.size()),
+                static_cast<char*>(RowAccess::first_row(rows, field).data));
     }
   }
   return true;

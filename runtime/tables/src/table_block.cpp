@@ -15,15 +15,27 @@ void interleave(std::span<const at::Tensor> columns, std::int64_t rows, char* ou
   std::vector<const char*> firsts;
   for (const at::Tensor& column : columns)
     firsts.push_back(static_cast<const char*>(column.const_data_ptr()));
+  const auto copy = [&]<std::size_t Count>(std::int64_t column, std::int64_t first,
+                                           std::int64_t last) {
+    std::array<const char*, Count> in;
+    std::copy_n(firsts.begin() + column, Count, in.begin());
+    for (const char* next : in) {  // There are too many columns for the processor to follow.
+      for (std::size_t at = 0; at < together * sizeof(Element); at += 64)
+        __builtin_prefetch(next + last * sizeof(Element) + at);
+    }
+    for (std::int64_t row = first; row < last; ++row) {
+      std::array<Element, Count> side_by_side;
+      for (std::size_t i = 0; i < Count; ++i)
+        std::memcpy(&side_by_side[i], in[i] + row * sizeof(Element), sizeof(Element));
+      std::memcpy(out + (row * width + column) * sizeof(Element), side_by_side.data(),
+                  sizeof(side_by_side));
+    }
+  };
   for (std::int64_t first = 0; first < rows; first += together) {
     const std::int64_t last = std::min(first + together, rows);
-    for (std::int64_t i = 0; i < width; ++i) {
-      const char* in = firsts[i];
-      for (std::int64_t row = first; row < last; ++row) {
-        std::memcpy(out + (row * width + i) * sizeof(Element), in + row * sizeof(Element),
-                    sizeof(Element));
-      }
-    }
+    std::int64_t column = 0;
+    for (; column + 4 <= width; column += 4) copy.template operator()<4>(column, first, last);
+    for (; column < width; ++column) copy.template operator()<1>(column, first, last);
   }
 }
 
