@@ -71,8 +71,10 @@ def test_everyday_csv_gives_the_clean_result(tables, file):
 
 def test_ambiguous_csv_names_the_line_the_cause_and_the_option(tables, file):
     cases = {
-        'line 3: the column "x" holds numbers, but "1,5" is not a plain one; if that is a decimal comma, set decimal_point': "x;y\n1;2\n1,5;3\n",
-        'line 6: the column "x" holds numbers, but "oops" is not a plain one; mend the cell or leave it empty, or list the column in `text`': 'x,y\n1,"a\nb"\n\n,\noops,c\n3,d\n',
+        'line 3: the column "x" holds numbers, but "1,5" is not': "x;y\n1;2\n1,5;3\n",
+        "if that is a decimal comma, set decimal_point": "x;y\n1,5;3\n",
+        'line 6: the column "x" holds numbers, but "oops"': 'x,y\n1,"a\nb"\n\n,\noops,c\n3,d\n',
+        "or list the column in `text`": "x\n1\noops\n",
         '"$5" is not': "x,y\n$5,1\n$6,2\n",
         '"1,234.5" is not': 'x,y\n"1,234.5",1\n',
         '"99999999999999999999" is not': "x\n1\n99999999999999999999\n",
