@@ -348,6 +348,30 @@ def files(arena: Arena) -> Iterator[Row]:
     yield contest.row("save 20,000 tensors of 64 B", "save", "ms", *targets)
     yield contest.row("load 20,000 tensors of 64 B", "load", "ms", *targets)
 
+    yield from model_folders(arena)
+
+
+def model_folders(arena: Arena) -> Iterator[Row]:
+    layouts = [
+        Contender("8 shards", arguments={"shards": 8}),
+        Contender("one file", arguments={"shards": 1}),
+    ]
+    level = Target(0.95, ["one file"], "8 shards")
+    for kind, extension in [("safetensors", ".safetensors"), ("pickled", ".bin")]:
+        arena.restart()
+        contest = arena.contest(
+            "load_weights",
+            layouts,
+            9,
+            tensors=256,
+            bytes=4 * MIB,
+            extension=extension,
+            path=BUILD / "bench/model",
+        )
+        yield contest.row(f"`load` a model of 1 GiB, {kind}", "load", "ms", level)
+        yield contest.row(f"`load_params` of it, {kind}", "load_params", "ms", level)
+        yield contest.row(f"its memory beyond the module, {kind}", "memory", "MiB")
+
 
 SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
     suite.__name__: suite

@@ -29,7 +29,7 @@ if(HODCART_SANITIZE STREQUAL "thread")
 else()
   hodcart_test(handoff FILES message tensors value shared_containers USES hodcart::handoff)
   hodcart_test(files FILES bulk round_trip damage saving replacing changes views libtorch module run
-    USES hodcart::files)
+    numpy folder USES hodcart::files)
   hodcart_test(sources FILES token_files packed USES hodcart::sources)
   hodcart_test(faults FILES memory SUPPORT faults/scarce_memory.cpp USES hodcart::hodcart)
 endif()

@@ -1,13 +1,15 @@
 #include <ATen/Parallel.h>
 #include <fcntl.h>
+#include <torch/nn/module.h>
 #include <torch/serialize.h>
 #include <unistd.h>
 
 #include <fstream>
 #include <hodcart/detail/descriptor.hpp>
 #include <hodcart/detail/tensor_parts.hpp>
-#include <hodcart/files.hpp>
+#include <hodcart/params.hpp>
 #include <hodcart/pool.hpp>
+#include <nlohmann/json.hpp>
 
 #include "trial.hpp"
 
@@ -127,8 +129,64 @@ Measurements save_and_load(const Request& request) {
   return measured;
 }
 
+/// Returns what to load: the one file, or the folder of shards.
+std::filesystem::path write_weights(const hodcart::Dict& state, const std::filesystem::path& folder,
+                                    const std::string& extension, std::size_t shards) {
+  std::filesystem::remove_all(folder);
+  std::filesystem::create_directories(folder);
+  const auto file_of = [&](std::size_t shard) {
+    return "model" + std::to_string(shard) + extension;
+  };
+  std::vector<hodcart::Dict> parts(shards);
+  nlohmann::json index;
+  for (std::size_t done = 0; const auto& [name, tensor] : state) {
+    const std::size_t shard = done++ * shards / state.size();
+    parts[shard].set(name, tensor);
+    index["weight_map"][name.as<std::string>()] = file_of(shard);
+  }
+  for (std::size_t shard = 0; shard < shards; ++shard)
+    hodcart::save(parts[shard], folder / file_of(shard));
+  if (shards == 1) return folder / file_of(0);
+  std::ofstream(folder / ("model" + extension + ".index.json")) << index;
+  return folder;
+}
+
+Measurements load_weights(const Request& request) {
+  const std::int64_t count = request.number("tensors");
+  const std::int64_t bytes = request.number("bytes");
+  at::set_num_threads(hodcart::available_cpus());
+  torch::nn::Module module;
+  for (std::int64_t i = 0; i < count; ++i) {
+    module.register_buffer("w" + std::to_string(i), at::full({bytes / 4}, i + 1, at::kFloat));
+  }
+  const auto path = write_weights(hodcart::state_dict(module), request.text("path"),
+                                  request.text("extension"), request.number("shards"));
+  const auto require_values = [&](const hodcart::Value& state) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      const auto tensor = state["w" + std::to_string(i)].as<at::Tensor>();
+      require(tensor.const_data_ptr<float>()[bytes / 4 - 1] == static_cast<float>(i + 1),
+              "the values come back");
+    }
+  };
+
+  Measurements measured;
+  hodcart::Value loaded;
+  warm_free_memory(count * bytes * 5 / 4);
+  measured["load"] = 1e3 * seconds_of([&] { loaded = hodcart::load(path); });
+  require_values(std::exchange(loaded, {}));
+
+  for (const at::Tensor& buffer : module.buffers()) buffer.zero_();
+  warm_free_memory(count * bytes * 5 / 4);
+  measured["memory"] = peak_mib_of([&] {
+    measured["load_params"] = 1e3 * seconds_of([&] { hodcart::load_params(module, path); });
+  });
+  require_values(hodcart::state_dict(module));
+  std::filesystem::remove_all(request.text("path"));
+  return measured;
+}
+
 }  // namespace
 
-Trials file_trials() { return {{"save_and_load", save_and_load}}; }
+Trials file_trials() { return {{"save_and_load", save_and_load}, {"load_weights", load_weights}}; }
 
 }  // namespace bench

@@ -1,13 +1,15 @@
 set(pytorch_formats
-  src/saving.cpp src/tensor_data.cpp
+  src/saving.cpp src/tensor_data.cpp src/zip.cpp
   src/io/access.cpp src/io/bulk_read.cpp src/io/input.cpp src/io/output.cpp src/io/replacement.cpp
   src/pickle/literals.cpp src/pickle/pickler.cpp src/pickle/table.cpp src/pickle/unpickler.cpp
   src/torch/archive.cpp src/torch/arguments.cpp src/torch/dtypes.cpp src/torch/legacy.cpp
   src/torch/rebuild.cpp src/torch/rebuild_old.cpp src/torch/rebuild_wrapped.cpp
-  src/torch/reduce.cpp src/torch/tar.cpp src/torch/zip.cpp)
+  src/torch/reduce.cpp src/torch/tar.cpp)
 set(other_formats
-  src/details.cpp src/files.cpp src/losses.cpp src/names.cpp src/npy_header.cpp src/raw.cpp
+  src/details.cpp src/files.cpp src/json.cpp src/losses.cpp src/names.cpp src/raw.cpp
   src/safetensors.cpp src/sparse_check.cpp src/storage_plan.cpp src/walk.cpp
+  src/folder/index.cpp src/folder/listing.cpp src/folder/model_folder.cpp
+  src/numpy/arrays.cpp src/numpy/header.cpp
   src/t7/read.cpp src/t7/write.cpp
   src/torch/libtorch_optimizer.cpp src/torch/script_read.cpp src/torch/script_write.cpp)
 set(libtorch_state

@@ -1,10 +1,12 @@
-// Files that release 0.1 wrote. Later releases must open them, whole.
+// Files that release 0.1 wrote, and from 0.2 those in NumPy's formats. Later releases must open
+// them, whole.
 
 #include <torch/nn/module.h>
 #include <torch/optim/adamw.h>
 
 #include <hodcart/params.hpp>
 
+#include "support/folder.hpp"
 #include "support/testing.hpp"
 
 using namespace hodcart;
@@ -53,4 +55,17 @@ TEST_CASE("what the first release wrote but could not read opens too") {
   const at::Tensor matrix = awkward[0].as<at::Tensor>().to_dense();
   CHECK(awkward[1].as<at::Tensor>().to_dense().equal(matrix.mm(matrix)));
   CHECK(awkward[3].as<at::Tensor>().requires_grad());
+}
+
+TEST_CASE("NumPy's formats open") {
+  CHECK(load(stored("turned.npy")).as<at::Tensor>().equal(stored_table().t()));
+  const Value arrays = load(stored("arrays.npz"));
+  CHECK(arrays["column"].as<at::Tensor>().equal(stored_table().select(1, 2)));
+  CHECK(arrays["inner.n"].as<at::Tensor>().equal(at::arange(3)));
+}
+
+TEST_CASE("the torch files that the first release wrote under NumPy's names open") {
+  const testing::Folder folder;
+  const auto path = folder.write(GENERATE("x.npy", "x.npz"), testing::bytes_of(stored("torch.pt")));
+  CHECK(load(path)["turned"].as<at::Tensor>().equal(stored_table().t()));
 }

@@ -161,7 +161,7 @@ TEST_CASE("an epoch is whole or throws, whichever allocation fails") {
 
 TEST_CASE("a save is whole and a load is whole or throws, whichever allocation fails") {
   const testing::Folder folder;
-  const auto path = folder / GENERATE("m.pt", "m.t7", "m.safetensors");
+  const auto path = folder / GENERATE("m.pt", "m.t7", "m.safetensors", "m.npz");
   const Dict state{{"w", at::ones({3})}, {"inner", Dict{{"b", at::zeros({2})}}}};
   Value loaded;
   at_each_allocation(

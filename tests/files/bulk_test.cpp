@@ -40,7 +40,7 @@ class Threads {
 
 TEST_CASE("a large tensor is read whole by any number of threads") {
   const testing::Folder folder;
-  const Format format = GENERATE(Format::torch, Format::t7, Format::safetensors);
+  const Format format = GENERATE(Format::torch, Format::t7, Format::safetensors, Format::npz);
   Dict saved;
   for (const std::int64_t bytes : {mib / 2, mib / 2 + 4, 4 * mib - 4, 4 * mib, 9 * mib + 4}) {
     saved.set(std::to_string(bytes), counting(bytes));

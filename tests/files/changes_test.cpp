@@ -15,7 +15,7 @@ constexpr std::int64_t past_first_progress = 5 << 20;
 
 TEST_CASE("a save fails, and leaves the old file, if a tensor changes before its last byte") {
   const Format format =
-      GENERATE(Format::torch, Format::torch_legacy, Format::t7, Format::safetensors);
+      GENERATE(Format::torch, Format::torch_legacy, Format::t7, Format::safetensors, Format::npz);
   const std::string key = GENERATE("written", "middle", "unwritten");
   const testing::Folder folder;
   const auto path = folder.write("run", "old");

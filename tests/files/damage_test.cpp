@@ -11,6 +11,7 @@ namespace {
 
 std::string sample(Format format) {
   const at::Tensor base = at::arange(6.0);
+  if (format == Format::npy) return serialize(base, {.format = format});
   return serialize(List{base, base.slice(0, 2)}, {.format = format});
 }
 
@@ -34,7 +35,7 @@ std::string safetensors(const std::string& header, std::size_t data_bytes) {
 
 #define EACH_FORMAT                                                                                \
   GENERATE(Format::torch, Format::torch_legacy, Format::torchscript, Format::t7, Format::t7_ascii, \
-           Format::safetensors)
+           Format::safetensors, Format::npy, Format::npz)
 
 TEST_CASE("a file that is cut anywhere is an error") {
   const std::string whole = sample(EACH_FORMAT);

@@ -66,6 +66,20 @@ TEST_CASE("a prefix is stripped, and floating dtypes convert") {
   CHECK(has_same_state(target, source));
 }
 
+TEST_CASE("rename hears each name once, after the prefix, and may leave an entry out") {
+  Bag bag({{"a", at::zeros({1})}, {"b", at::zeros({1})}});
+  const Dict state{{"m.A", at::ones({1})}, {"m.B", at::ones({1}) * 2}, {"m.cache", 3}};
+  std::vector<std::string> heard;
+  load_state_dict(bag, state, {.strip_prefix = "m.", .rename = [&](const std::string& name) {
+                                 heard.push_back(name);
+                                 return name == "A" ? "b" : name == "B" ? "a" : "";
+                               }});
+  CHECK(heard == std::vector<std::string>{"A", "B", "cache"});
+  CHECK((testing::total(bag["a"]) == 2 && testing::total(bag["b"]) == 1));
+  CHECK_ERROR(R"(two entries have the name "a")",
+              load_state_dict(bag, state, {.rename = [](const std::string&) { return "a"; }}));
+}
+
 TEST_CASE("torch::load reads a module from save_params") {
   const testing::Folder folder;
   const auto nested = [] {

@@ -16,7 +16,7 @@ TEST_CASE("the extension picks the format, and serialize gives the same bytes") 
   const Dict value{{"w", at::ones({300'000})}};
   for (const auto& [name, format] :
        {std::pair("a.T7", Format::t7), std::pair("a.safetensors", Format::safetensors),
-        std::pair("a.pth.tar", Format::torch)}) {
+        std::pair("a.npz", Format::npz), std::pair("a.pth.tar", Format::torch)}) {
     save(value, folder / name);
     CHECK((bytes_of(folder / name) == serialize(value, {.format = format})));
   }

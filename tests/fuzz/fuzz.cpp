@@ -13,6 +13,7 @@
 #include <iostream>
 
 #include "picture.hpp"
+#include "sources/documents.hpp"
 
 using namespace hodcart;
 using namespace std::string_literals;
@@ -27,7 +28,8 @@ extern "C" std::uint32_t libdeflate_crc32(std::uint32_t /*crc*/, const void* /*b
 namespace {
 
 constexpr std::array formats{Format::torch, Format::torch_legacy, Format::torchscript,
-                             Format::t7,    Format::t7_ascii,     Format::safetensors};
+                             Format::t7,    Format::t7_ascii,     Format::safetensors,
+                             Format::npy,   Format::npz};
 
 // A few bytes of strides may stand for any number of elements.
 bool has_huge_tensor(const Value& root) {
@@ -109,6 +111,85 @@ Target pickle_target() {
   return target;
 }
 
+Target npy_target() {
+  Target target = file_target({Format::npz});
+  const at::Tensor table = at::arange(6, at::kFloat).view({2, 3});
+  for (const at::Tensor& tensor : {table, table.t(), table[0][0], table.to(at::kBool)}) {
+    target.seeds.push_back(serialize(tensor, {.format = Format::npy}));
+  }
+  target.seeds.push_back(
+      "\x93NUMPY\2\0\x38\0\0\0{\"shape\":(1L,),'descr':'>c8','fortran_order':True}     \n12345678"s);
+  // hodcart writes nothing deflated. A stored block is the simplest stream, and a mutation away
+  // from the other kinds.
+  const std::string array = serialize(table, {.format = Format::npy});
+  const std::int64_t size = std::ssize(array);
+  const std::string packed = '\1' + testing::raw<std::uint16_t>({size, ~size}) + array;
+  const std::string common = testing::raw<std::uint16_t>({20, 0, 8, 0, 0}) +
+                             testing::raw<std::uint32_t>({0, std::ssize(packed), size, 5});
+  const std::string record = "PK\3\4" + common + "a.npy" + packed;
+  const std::string directory = "PK\1\2\0\0"s + common + std::string(14, '\0') + "a.npy";
+  target.seeds.push_back(record + directory + "PK\5\6" + testing::raw<std::uint16_t>({0, 0, 1, 1}) +
+                         testing::raw<std::uint32_t>({std::ssize(directory), std::ssize(record)}) +
+                         "\0\0"s);
+  for (const std::string& seed : target.seeds) std::ignore = deserialize(seed);
+  return target;
+}
+
+/// The input is the index of a folder. No tensor may come from the file that lies outside it.
+Target model_index_target() {
+  static const testing::Folder root;
+  const at::Tensor inside = at::arange(2, at::kFloat);
+  std::filesystem::create_directories(root / "m/sub");
+  save(Dict{{"a", inside}, {"b", inside}}, root / "m/1", {.format = Format::safetensors});
+  save(Dict{{"b", inside}, {"c", inside}}, root / "m/2");
+  save(Dict{{"d", inside}}, root / "m/sub/3");
+  save(Dict{{"a", inside}, {"outside", inside}}, root / "4");
+  return {
+      .seeds = {R"({"metadata":{"total_size":8,"k":"v"},"weight_map":{"a":"1","b":"1","c":"2"}})",
+                R"({"weight_map":{"\u0061":"./1","d":"sub/3"},"x":[1.5,null,true,{}]})",
+                R"({"weight_map":{"a":"../4"}})", R"({"weight_map":{"a":"sub/../../4"}})"},
+      .run = [](std::string_view bytes) {
+        std::ignore = root.write("m/model.safetensors.index.json", bytes);
+        const auto weights = unless_refused([] { return load(root / "m"); });
+        if (!weights) return;
+        for (const auto& [name, tensor] : weights->as<Dict>()) {
+          if (name.as<std::string>() == "outside" || tensor.kind() != Kind::tensor) std::abort();
+        }
+        write_and_read_back(weights);
+      }};
+}
+
+/// The input is a Megatron index, over 24 bytes of tokens.
+Target token_index_target() {
+  static const testing::Folder folder;
+  Target target;
+  for (const testing::Documents& documents :
+       {testing::Documents{{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}},
+        testing::Documents{{}, {1, 2, 3}, {4}, {}, {5, 6, 7, 8}, {9, 10, 11, 12}}}) {
+    target.seeds.push_back(testing::bytes_of(testing::write_megatron(folder, "m", documents)));
+  }
+  target.run = [](std::string_view bytes) {
+    const auto index = folder.write("m.idx", bytes);
+    const auto documents = unless_refused([&] { return token_files({index}); });
+    if (!documents) return;
+    const auto tokens_in = [](const std::shared_ptr<Dataset>& dataset) {
+      std::int64_t count = 0;
+      for (const Batch& batch : Loader(dataset, {.workers = 0}).epoch(0)) {
+        count += batch["tokens"].count_nonzero().item<std::int64_t>();
+      }
+      return count;
+    };
+    // However the documents are read, an index that is accepted gives each token once.
+    const auto whole = unless_refused([&] { return tokens_in(*documents); });
+    for (const Packing packing : {Packing::chop, Packing::whole}) {
+      const auto in_rows = unless_refused(
+          [&] { return tokens_in(packed(*documents, {.length = 5, .packing = packing})); });
+      if (whole && in_rows != whole) std::abort();
+    }
+  };
+  return target;
+}
+
 Target exif_target() {
   return {.seeds = {"Exif\0\0II*\0\b\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0"s,
                     "MM\0*\0\0\0\b\0\1\1\x12\0\4\0\0\0\1\0\0\0\3"s},
@@ -124,8 +205,11 @@ Target named_target(std::string_view name) {
   if (name == "legacy") return file_target({Format::torch_legacy});
   if (name == "t7") return file_target({Format::t7, Format::t7_ascii});
   if (name == "safetensors") return file_target({Format::safetensors});
+  if (name == "npy") return npy_target();
+  if (name == "model_index") return model_index_target();
+  if (name == "token_index") return token_index_target();
   if (name == "exif") return exif_target();
-  std::cerr << "HODCART_FUZZ must be pickle, zip, legacy, t7, safetensors or exif\n";
+  std::cerr << "HODCART_FUZZ must be a target that docs/contributing.md lists\n";
   std::exit(2);
 }
 

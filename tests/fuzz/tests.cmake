@@ -1,8 +1,8 @@
 # Only the fuzz preset links it. Elsewhere it is there to be linted.
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL
   fuzz/fuzz.cpp ${PROJECT_SOURCE_DIR}/runtime/vision/src/exif.cpp)
-target_link_libraries(fuzz_targets PUBLIC hodcart::files)
-target_include_directories(fuzz_targets PRIVATE
+target_link_libraries(fuzz_targets PUBLIC hodcart::sources)
+target_include_directories(fuzz_targets PRIVATE .
   ${PROJECT_SOURCE_DIR}/serialize/files/src ${PROJECT_SOURCE_DIR}/runtime/vision/src)
 hodcart_compile_options(fuzz_targets)
 

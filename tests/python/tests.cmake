@@ -1,9 +1,9 @@
 find_package(Python3 COMPONENTS Interpreter)
 execute_process(
-  COMMAND ${Python3_EXECUTABLE} -c "import importlib.metadata as m; [m.version(p) for p in ['pytest', 'torch', 'torchvision', 'safetensors']]"
+  COMMAND ${Python3_EXECUTABLE} -c "import importlib.metadata as m; [m.version(p) for p in ['pytest', 'torch', 'torchvision', 'safetensors', 'huggingface_hub']]"
   RESULT_VARIABLE python_status OUTPUT_QUIET ERROR_QUIET)
 if(NOT python_status EQUAL 0)
-  message(WARNING "Some tests are left out: they need Python with pytest, torch, torchvision and safetensors")
+  message(WARNING "Some tests are left out: they need Python with pytest, torch, torchvision, safetensors and huggingface_hub")
   return()
 endif()
 
@@ -27,6 +27,8 @@ if(TARGET hodcart_command)
   hodcart_python_test(pytorch hodcart_command torch_peer)
   hodcart_python_test(command hodcart_command)
   hodcart_python_test(unseen hodcart_command)
+  hodcart_python_test(numpy hodcart_command torch_peer)
+  hodcart_python_test(model_folders hodcart_command torch_peer)
 endif()
 if(TARGET hodcart_samples)
   hodcart_python_test(samples hodcart_samples)

@@ -8,6 +8,8 @@
 
 #include <hodcart/params.hpp>
 
+#include "llama.hpp"
+
 using namespace hodcart;
 namespace nn = torch::nn;
 namespace optim = torch::optim;
@@ -65,7 +67,7 @@ Value made_in_cpp() {
 
 /// What C++ reads at each path of keys.
 Value look_up(const Dict& request) {
-  const Value loaded = load(request["file"].as<std::string>());
+  const Value loaded = load(request["file"].as<std::string>(), {.mmap = request.contains("mmap")});
   List found;
   for (const Value& keys : request["paths"].as<List>()) {
     Value value = loaded;
@@ -75,8 +77,15 @@ Value look_up(const Dict& request) {
   return found;
 }
 
+Value llama_logits(const Dict& request) {
+  testing::Llama llama;
+  load_params(llama, request["folder"].as<std::string>());
+  return llama.forward(request["tokens"].as<at::Tensor>()).detach();
+}
+
 Value answer(const Dict& request) try {
   if (request.empty()) return made_in_cpp();
+  if (request.contains("folder")) return llama_logits(request);
   return request.contains("paths") ? look_up(request) : train(request);
 } catch (const Error& error) {
   return error.what();

@@ -11,7 +11,9 @@ inline const std::map<std::string, Format> format_names{{"torch", Format::torch}
                                                         {"torchscript", Format::torchscript},
                                                         {"t7", Format::t7},
                                                         {"t7-ascii", Format::t7_ascii},
-                                                        {"safetensors", Format::safetensors}};
+                                                        {"safetensors", Format::safetensors},
+                                                        {"npy", Format::npy},
+                                                        {"npz", Format::npz}};
 
 struct InspectOptions {
   std::string file;

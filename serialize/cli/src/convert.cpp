@@ -100,11 +100,12 @@ void convert(const ConvertOptions& options) {
   refuse_losses(options, contents, value, format);
   SaveOptions saving{
       .format = format, .metadata = options.metadata, .tensors_only = options.tensors_only};
-  if (format == Format::safetensors) {
-    check_expansion(options.in, dense_bytes(leaves_of(value)));
-    // Hugging Face's libraries look for it.
-    if (contents.format != Format::safetensors && metadata(value).empty())
-      saving.metadata.emplace("format", "pt");
+  if (format == Format::safetensors || format == Format::npy || format == Format::npz) {
+    check_expansion(options.in, contents, dense_bytes(leaves_of(value)));
+  }
+  // Hugging Face's libraries look for it.
+  if (format == Format::safetensors && contents.format != format && metadata(value).empty()) {
+    saving.metadata.emplace("format", "pt");
   }
   try {
     ProgressLine progress("writing " + options.out);
@@ -115,6 +116,7 @@ void convert(const ConvertOptions& options) {
     if (message.ends_with("dense tensors") && !options.tensors_only) {
       message += "; --key picks a part, and --tensors-only leaves out what is not a tensor";
     }
+    if (message.ends_with("takes named ones")) message += ", and --key picks one";
     boost::replace_last(message, "; tensors_only", "; --tensors-only");
     throw Error(message);
   }

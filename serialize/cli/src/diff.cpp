@@ -130,7 +130,7 @@ class Side {
     }
     if (!other.contents_.script.empty())
       leaves.insert(leaves.end(), contents_.script.begin(), contents_.script.end());
-    check_expansion(path_, dense_bytes(leaves));
+    check_expansion(path_, contents_, dense_bytes(leaves));
     return leaves;
   }
 

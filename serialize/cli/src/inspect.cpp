@@ -62,7 +62,8 @@ Where where(const Value& value) {
                  tensor.is_conj(), tensor.is_neg())};
 }
 
-Checksums checksums_of(const Named& rows, const std::string& path) {
+Checksums checksums_of(const Named& rows, const std::string& path,
+                       const detail::Contents& contents) {
   std::map<Where, at::Tensor> tensors;
   double total = 0;
   for (const auto& [name, value] : rows) {
@@ -71,7 +72,7 @@ Checksums checksums_of(const Named& rows, const std::string& path) {
       total += dense_bytes(tensor);
     }
   }
-  check_expansion(path, total);
+  check_expansion(path, contents, total);
 
   ProgressLine progress("checksums");
   Checksums checksums;
@@ -98,7 +99,7 @@ void print_table(const detail::Contents& contents, const InspectOptions& options
     has_every_path = false;
   }
   const Checksums checksums =
-      options.checksum ? checksums_of(rows.all(), options.file) : Checksums();
+      options.checksum ? checksums_of(rows.all(), options.file, contents) : Checksums();
   const auto text = [](const nlohmann::ordered_json& json) {
     return json.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
   };
@@ -260,9 +261,11 @@ void inspect(const InspectOptions& options) {
   const detail::Contents contents = read_file(options.file, /*is_outline=*/!options.checksum);
   if (options.json) return print_table(contents, options);
   Tree tree(first_index(contents.format),
-            options.checksum ? checksums_of(tensors_in(contents, true).all(), options.file)
-                             : Checksums());
-  tree.print(concat(printable(options.file), " (", name_of(contents.format), ')'), "",
+            options.checksum
+                ? checksums_of(tensors_in(contents, true).all(), options.file, contents)
+                : Checksums());
+  const std::string shards = contents.files > 1 ? concat(", ", contents.files, " shards") : "";
+  tree.print(concat(printable(options.file), " (", name_of(contents.format), shards, ')'), "",
              contents.value);
   for (const auto& [key, text] : metadata(contents.value)) {
     std::cout << "metadata " << detail::quote(key) << ": " << detail::quote(text) << '\n';

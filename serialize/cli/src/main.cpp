@@ -13,8 +13,7 @@ struct NoWarnings : c10::WarningHandler {
 
 // Any other name gets torch.save's format, as checkpoints have many extensions.
 void refuse_foreign_extension(const std::filesystem::path& out) {
-  for (const char* other :
-       {".onnx", ".npy", ".npz", ".h5", ".gguf", ".json", ".safetensor", ".sft"}) {
+  for (const char* other : {".onnx", ".h5", ".gguf", ".json", ".safetensor", ".sft"}) {
     if (out.extension() != other) continue;
     throw CLI::ValidationError(std::string("no format has the extension ") + other +
                                "; choose one with --format");
@@ -49,13 +48,14 @@ int main(int argc, char** argv) {
   constexpr int diff_trouble = 2;
 
   CLI::App app(
-      "Reads PyTorch, TorchScript, Torch7 and safetensors files, and executes nothing in them.",
+      "Reads PyTorch, TorchScript, Torch7, safetensors and NumPy files, and Hugging Face model "
+      "folders, and executes nothing in them.",
       "hodcart");
   app.set_version_flag("--version", HODCART_VERSION);
   app.require_subcommand(1);
 
   cli::InspectOptions inspecting;
-  CLI::App* inspect = app.add_subcommand("inspect", "Show what a file holds");
+  CLI::App* inspect = app.add_subcommand("inspect", "Show what a file or a model's folder holds");
   inspect->add_option("FILE", inspecting.file)->required();
   inspect->add_flag("--json", inspecting.json, "Print the table of tensors as JSON");
   inspect->add_flag("--checksum", inspecting.checksum,
@@ -69,7 +69,7 @@ int main(int argc, char** argv) {
   convert->add_option("--key", converting.key, "Take only this part, such as model or state.model");
   convert
       ->add_option("--format", format,
-                   "By default OUT's extension says: .t7, .safetensors, else torch")
+                   "By default OUT's extension says: .t7, .safetensors, .npy, .npz, else torch")
       ->check(CLI::IsMember(cli::format_names));
 
   convert->add_flag("--tensors-only", converting.tensors_only,

@@ -105,8 +105,9 @@ inline double dense_bytes(const detail::Named& leaves) {
 }
 
 /// Expanded and sparse tensors can describe far more elements than their file holds.
-inline void check_expansion(const std::string& path, double bytes) {
-  if (bytes > 0x1p30 + 1000.0 * static_cast<double>(std::filesystem::file_size(path))) {
+inline void check_expansion(const std::string& path, const detail::Contents& contents,
+                            double bytes) {
+  if (bytes > 0x1p30 + 1000.0 * static_cast<double>(contents.file_bytes)) {
     detail::fail(detail::printable(path), ": its tensors expand to ", size_text(bytes),
                  ", which is more than 1 GiB plus 1,000 times its size");
   }

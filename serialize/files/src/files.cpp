@@ -2,11 +2,14 @@
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
+#include <hodcart/detail/npy_header.hpp>
 
 #include "about.hpp"
+#include "folder/model_folder.hpp"
 #include "formats.hpp"
 #include "io/replacement.hpp"
 #include "losses.hpp"
+#include "zip.hpp"
 
 namespace hodcart {
 namespace detail {
@@ -28,19 +31,25 @@ namespace {
     fail("it is a plain pickle, not a file from torch.save; hodcart::unpickle reads those");
   }
   fail(
-      "it is cut short, or in none of these formats: torch.save, TorchScript, Torch7, safetensors");
+      "it is cut short, or in none of these formats: torch.save, TorchScript, Torch7, safetensors, "
+      "NumPy");
 }
 
-Contents read_any(Input& input, const LoadOptions& options, bool is_outline) {
+Contents read_any(Input& input, const LoadOptions& options, bool is_outline,
+                  Scratch* scratch = nullptr) {
   const c10::InferenceMode ordinary_tensors(false);
-  Loading loading(input, options, is_outline);
+  Loading loading(input, options, is_outline, scratch);
   const std::string start(input.peek(512));
   // Safetensors begins with a bare length, which can be any bytes. Only a .t7 file can imitate the
   // rest of its signature.
   if (const auto t7 = t7_encoding(start)) return {read_t7(loading, *t7), *t7};
   if (is_safetensors(start)) return {read_safetensors(loading), Format::safetensors};
+  if (is_npy(start)) return {read_npy(loading), Format::npy};
+  if (is_zip(start)) {
+    ZipReader zip(loading);
+    return is_npz(zip) ? Contents{read_npz(loading, zip), Format::npz} : read_archive(loading, zip);
+  }
   if (is_tar(start)) return {read_tar(loading), Format::torch_legacy};
-  if (is_archive(start)) return read_archive(loading);
   if (is_legacy(start)) return {read_legacy(loading), Format::torch_legacy};
   refuse_unknown(start);
 }
@@ -65,6 +74,10 @@ void write_any(Saving& saving, const Value& value, Format format, const SaveOpti
       return write_t7(saving, value, format);
     case Format::safetensors:
       return write_safetensors(saving, value, options);
+    case Format::npy:
+      return write_npy(saving, value);
+    case Format::npz:
+      return write_npz(saving, value);
   }
   fail(static_cast<int>(format), " is not a Format");
 }
@@ -104,14 +117,24 @@ void save_script(const ScriptModule& module, const Value& state, const std::file
 
 Format format_for_name(const std::filesystem::path& path) {
   if (boost::iends_with(path.native(), ".t7")) return Format::t7;
+  if (boost::iends_with(path.native(), ".npy")) return Format::npy;
+  if (boost::iends_with(path.native(), ".npz")) return Format::npz;
   return boost::iends_with(path.native(), ".safetensors") ? Format::safetensors : Format::torch;
+}
+
+Contents read_one_file(const std::filesystem::path& path, const LoadOptions& options,
+                       bool is_outline, Scratch* scratch) {
+  Input input(path, options.mmap || is_outline);
+  Contents contents = read_any(input, options, is_outline, scratch);
+  contents.file_bytes = input.size();
+  return contents;
 }
 
 Contents load_contents(const std::filesystem::path& path, const LoadOptions& options,
                        bool is_outline) {
   return about(path, [&] {
-    Input input(path, options.mmap || is_outline);
-    return read_any(input, options, is_outline);
+    return is_model_folder(path) ? ModelFolder(path).read_all(options, is_outline)
+                                 : read_one_file(path, options, is_outline);
   });
 }
 

@@ -8,9 +8,14 @@
 
 namespace hodcart::detail {
 
+class ZipReader;
+
+/// One file, in any format. An Error lacks its path.
+Contents read_one_file(const std::filesystem::path& path, const LoadOptions& options,
+                       bool is_outline, Scratch* scratch = nullptr);
+
 /// `torch.save`'s zip files, and TorchScript archives.
-bool is_archive(std::string_view start);
-Contents read_archive(Loading& loading);
+Contents read_archive(Loading& loading, ZipReader& zip);
 void write_archive(Saving& saving, const Value& value);
 
 /// A module as `torch::save` writes it. A list of tensors is one whose parameters are numbered.
@@ -38,6 +43,13 @@ void write_t7(Saving& saving, const Value& value, Format format);
 bool is_safetensors(std::string_view start);
 Value read_safetensors(Loading& loading);
 void write_safetensors(Saving& saving, const Value& value, const SaveOptions& options);
+
+Value read_npy(Loading& loading);
+void write_npy(Saving& saving, const Value& value);
+
+bool is_npz(const ZipReader& zip);
+Value read_npz(Loading& loading, ZipReader& zip);
+void write_npz(Saving& saving, const Value& value);
 
 /// As `save`, for a module whose tensors are those of `state`.
 void save_script(const ScriptModule& module, const Value& state, const std::filesystem::path& path,

@@ -1,9 +1,12 @@
 #include "losses.hpp"
 
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <hodcart/detail/contents.hpp>
 #include <hodcart/detail/graph.hpp>
 
 #include "key_path.hpp"
+#include "tensor_data.hpp"
+#include "text.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -50,6 +53,36 @@ void refuse_losses(const Value& root, std::string_view format, bool keeps_object
                describe(detail.owner.kind()), ", and ", format,
                " has no place for it; tensors_only leaves it out");
   }
+}
+
+void check_dense(std::string_view name, const at::Tensor& tensor, std::string_view reason) {
+  if (const char* why_not = why_not_dense(tensor)) refuse_key(name, why_not, reason);
+  if (const char* why_not = why_not_readable(tensor.sizes())) refuse_key(name, why_not);
+  if (!lies_inside(tensor)) refuse_key(name, "reaches past its storage");
+}
+
+std::vector<std::pair<std::string, at::Tensor>> dense_tensors(const Value& root,
+                                                              std::string_view format) {
+  const std::string only = concat(", but ", format, " holds only named, dense tensors");
+  std::vector<std::pair<std::string, at::Tensor>> tensors;
+  boost::unordered_flat_set<std::string> names;
+  if (!children(root)) refuse_key("", "is ", describe(root.kind()), " with no name", only);
+  for_each_leaf(root, {}, [&](const std::string& name, const Value& leaf, Met met) {
+    // A layer without parameters has no name in a state_dict either.
+    if (met == Met::empty &&
+        (leaf.kind() == Kind::object || Access::identity(leaf) == Access::identity(root)))
+      return;
+    if (met == Met::repeated) refuse_key(name, "holds itself", only);
+    if (leaf.kind() != Kind::tensor) {
+      refuse_key(name, met == Met::empty ? "is empty" : "is " + describe(leaf), only);
+    }
+    check_dense(name, Access::tensor(leaf), only);
+    if (!is_utf8(name)) refuse_key(name, "is a name that is not UTF-8");
+    if (!names.insert(name).second) refuse_key(name, "would be the name of two things");
+    tensors.emplace_back(name, leaf.as<at::Tensor>());
+  });
+  refuse_losses(root, format);
+  return tensors;
 }
 
 Value named_tensors(const Value& root) {

@@ -2,11 +2,11 @@
 // header = {"name": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]}, ...,
 //           "__metadata__": {"text": "text", ...}}
 
-#include <boost/unordered/unordered_flat_set.hpp>
 #include <hodcart/detail/nodes.hpp>
 #include <nlohmann/json.hpp>
 
 #include "formats.hpp"
+#include "json.hpp"
 #include "key_path.hpp"
 #include "losses.hpp"
 #include "name_table.hpp"
@@ -46,57 +46,6 @@ constexpr NameOf<at::ScalarType> dtypes[]{
 
 // The format counts 4-bit numbers singly along the last dimension; PyTorch counts them in pairs.
 constexpr at::ScalarType paired = at::kFloat4_e2m1fn_x2;
-
-/// Reads JSON into Values. The library's own ordered objects take quadratic time to fill.
-class HeaderReader final : public Json::json_sax_t {
- public:
-  bool null() override { return add({}); }
-  bool boolean(bool value) override { return add(value); }
-  bool number_integer(std::int64_t value) override { return add(value); }
-  bool number_unsigned(std::uint64_t value) override { return add(value); }
-  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
-  bool string(std::string& value) override { return add(std::move(value)); }
-  bool binary(Json::binary_t& /*value*/) override { return false; }
-  bool start_object(std::size_t /*size*/) override { return open(Dict()); }
-  bool start_array(std::size_t /*size*/) override { return open(List()); }
-  bool end_object() override { return close(); }
-  bool end_array() override { return close(); }
-  bool key(std::string& name) override {
-    key_ = std::move(name);
-    if (open_.back().as<Dict>().contains(key_)) fail("its header has ", describe(key_), " twice");
-    return true;
-  }
-  bool parse_error(std::size_t position, const std::string& /*token*/,
-                   const Json::exception& /*error*/) override {
-    fail("it is damaged: its header is not JSON at byte ", position);
-  }
-
-  Value root;
-
- private:
-  bool add(Value value) {
-    if (open_.empty()) {
-      root = std::move(value);
-    } else if (open_.back().kind() == Kind::list) {
-      open_.back().as<List>().push_back(std::move(value));
-    } else {
-      open_.back().as<Dict>().set(std::move(key_), std::move(value));
-    }
-    return true;
-  }
-  bool open(const Value& container) {
-    add(container);
-    open_.push_back(container);
-    return true;
-  }
-  bool close() {
-    open_.pop_back();
-    return true;
-  }
-
-  std::vector<Value> open_;
-  Value key_;
-};
 
 struct Entry {
   std::string name;
@@ -139,33 +88,16 @@ std::vector<Entry*> sorted_by(std::vector<Entry>& entries, auto key) {
 }
 
 std::vector<Entry> flattened(const Value& value) {
-  constexpr std::string_view only = ", but safetensors holds only named, dense tensors";
   std::vector<Entry> entries;
-  boost::unordered_flat_set<std::string> names{std::string(metadata_key)};
-  if (!children(value)) refuse_key("", "is ", describe(value.kind()), " with no name", only);
-  for_each_leaf(value, {}, [&](const std::string& name, const Value& leaf, Met met) {
-    // A layer without parameters has no name in a state_dict either.
-    if (met == Met::empty &&
-        (leaf.kind() == Kind::object || Access::identity(leaf) == Access::identity(value)))
-      return;
-    if (met == Met::repeated) refuse_key(name, "holds itself", only);
-    if (leaf.kind() != Kind::tensor) {
-      refuse_key(name, met == Met::empty ? "is empty" : "is " + describe(leaf), only);
-    }
-    const auto tensor = leaf.as<at::Tensor>();
-    if (const char* why_not = why_not_dense(tensor)) refuse_key(name, why_not, only);
-    if (const char* why_not = why_not_readable(tensor.sizes())) refuse_key(name, why_not);
-    if (!lies_inside(tensor)) refuse_key(name, "reaches past its storage");
+  for (auto& [name, tensor] : dense_tensors(value, "safetensors")) {
     if (name_in(dtypes, tensor.scalar_type()).empty() ||
         (tensor.scalar_type() == paired && tensor.dim() == 0)) {
       refuse_key(name, "is ", dtype_name(tensor.scalar_type()), ", which safetensors cannot hold");
     }
-    if (!is_utf8(name)) refuse_key(name, "is a name that is not UTF-8");
-    if (!names.insert(name).second) refuse_key(name, "would be the name of two things");
-    entries.push_back({name, tensor.scalar_type(), tensor.sizes().vec(), 0, 0, tensor});
+    if (name == metadata_key) refuse_key(name, "would be the name of two things");
+    entries.push_back({std::move(name), tensor.scalar_type(), tensor.sizes().vec(), 0, 0, tensor});
     if (tensor.scalar_type() == paired) entries.back().shape.back() *= 2;
-  });
-  refuse_losses(value, "safetensors");
+  }
   return entries;
 }
 
@@ -212,12 +144,11 @@ Value read_safetensors(Loading& loading) {
   Input& input = loading.input;
   const auto length = input.number<std::uint64_t>();
   if (length > largest_header) fail("its header claims ", length, " bytes; the limit is 100 MB");
-  HeaderReader header;
-  Json::sax_parse(input.take(length), &header);
+  const Value header = read_json(input.take(length), "its header");
 
   Dict tensors;
   std::vector<Entry> entries;
-  for (const auto& [name, fields] : header.root.as<Dict>()) {
+  for (const auto& [name, fields] : header.as<Dict>()) {
     if (Access::text(name) != metadata_key) {
       entries.push_back(parse_entry(Access::text(name), fields));
     } else if (!fields.is_none()) {

@@ -45,13 +45,15 @@ Saving::Saving(const Value& root, int file, const Progress& progress)
       root_(root),
       plan_(root) {}
 
+void Saving::watch(const at::Tensor& tensor) { views_.push_back({tensor, layout_hash(tensor)}); }
+
 Placed Saving::place(const at::Tensor& tensor) {
-  views_.push_back({tensor, layout_hash(tensor)});
+  watch(tensor);
   return plan_.place(tensor);
 }
 
 void Saving::add(Source source) {
-  if (source.elements.defined()) views_.push_back({source.elements, layout_hash(source.elements)});
+  if (source.elements.defined()) watch(source.elements);
   is_all_on_cpu_ = is_all_on_cpu_ && source.storage.device_type() == at::kCPU;
   const std::uint64_t bytes = source.bytes();
   source_bytes_ += bytes;

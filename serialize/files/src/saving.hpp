@@ -33,7 +33,9 @@ class Saving {
   Saving(const Saving&) = delete;
   Saving& operator=(const Saving&) = delete;
 
-  /// As StoragePlan::place, and the tensor is then expected to stay where it is.
+  /// The tensor is expected to stay where it is.
+  void watch(const at::Tensor& tensor);
+  /// As StoragePlan::place, and the tensor is watched.
   Placed place(const at::Tensor& tensor);
   void add(Source source);
   [[nodiscard]] std::size_t sources() const { return sources_.size(); }

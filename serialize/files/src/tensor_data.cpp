@@ -53,8 +53,12 @@ void copy_in_chunks(const at::Tensor& tensor, TakeChunk take) {
 
 }  // namespace
 
-Loading::Loading(Input& source, const LoadOptions& options, bool outline)
-    : input(source), budget(source.size()), is_outline(outline), options_(options) {
+Loading::Loading(Input& source, const LoadOptions& options, bool outline, Scratch* scratch)
+    : input(source),
+      budget(source.size()),
+      is_outline(outline),
+      options_(options),
+      scratch_(scratch) {
   if (options.device && !is_present(*options.device)) {
     fail("the device ", *options.device, " is absent");
   }
@@ -63,24 +67,25 @@ Loading::Loading(Input& source, const LoadOptions& options, bool outline)
 c10::Storage Loading::storage(std::uint64_t bytes, std::size_t alignment,
                               std::optional<std::uint32_t>* crc) {
   input.require(bytes);
-  const bool is_unread = is_outline || (options_.device && options_.device->is_meta());
-  const bool maps = is_unread || (options_.mmap && input.position() % alignment == 0);
+  const bool maps = is_unread() || (options_.mmap && input.position() % alignment == 0);
   if (maps && input.is_file() && bytes > 0) {
     char* first = input.mapping().get() + input.position();
     input.skip(bytes);
     return borrowed_storage(first, bytes, input.mapping());
   }
 
-  const auto report = [&](std::uint64_t more) {
-    constexpr std::uint64_t report_every = 16 << 20;
-    done_ += more;
-    if (options_.progress && done_ % report_every < more) options_.progress(done_, input.size());
-  };
-  c10::Storage storage = allocate_storage(bytes);
+  c10::Storage storage = scratch_ != nullptr ? scratch_->take(bytes) : allocate_storage(bytes);
   const std::uint32_t computed =
-      read_bulk(input, static_cast<char*>(storage.mutable_data()), bytes, crc != nullptr, report);
+      read_bulk(input, static_cast<char*>(storage.mutable_data()), bytes, crc != nullptr,
+                [this](std::uint64_t more) { report(more); });
   if (crc != nullptr) *crc = computed;
   return storage;
+}
+
+void Loading::report(std::uint64_t more) {
+  constexpr std::uint64_t report_every = 16 << 20;
+  done_ += more;
+  if (options_.progress && done_ % report_every < more) options_.progress(done_, input.size());
 }
 
 c10::Storage Loading::placed(c10::Storage storage, std::string_view saved_on) const {

@@ -6,6 +6,7 @@
 #include <hodcart/detail/tensor_parts.hpp>
 
 #include "io/input.hpp"
+#include "scratch.hpp"
 
 namespace hodcart::detail {
 
@@ -29,7 +30,7 @@ class ExpansionBudget {
 /// One load in progress.
 class Loading {
  public:
-  Loading(Input& source, const LoadOptions& options, bool outline);
+  Loading(Input& source, const LoadOptions& options, bool outline, Scratch* scratch);
 
   /// The next `bytes` of the input as a CPU storage. It is mapped if that was asked for and the
   /// alignment allows; otherwise it is read, and `crc` is set if given.
@@ -38,6 +39,12 @@ class Loading {
   /// Moves it to the device that was asked for or else, if it is present, the one it was saved
   /// from.
   [[nodiscard]] c10::Storage placed(c10::Storage storage, std::string_view saved_on) const;
+  /// Tells `progress` of bytes that were read other than by `storage`.
+  void report(std::uint64_t more);
+  /// Whether tensors need no data.
+  [[nodiscard]] bool is_unread() const {
+    return is_outline || (options_.device && options_.device->is_meta());
+  }
 
   Input& input;
   ExpansionBudget budget;
@@ -45,6 +52,7 @@ class Loading {
 
  private:
   const LoadOptions& options_;
+  Scratch* scratch_;  // Or null.
   std::uint64_t done_ = 0;
 };
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// Values to and from PyTorch's and Torch7's files. Any thread may call these functions. They block,
-// and throw Error with the file's path and the cause. Nothing in a file is ever executed.
+// Values to and from PyTorch's, NumPy's and Torch7's files. Any thread may call these functions.
+// They block, and throw Error with the file's path and the cause. Nothing in a file is ever
+// executed.
 
 #include <filesystem>
 #include <functional>
@@ -18,6 +19,8 @@ enum class Format {
   t7,
   t7_ascii,
   safetensors,
+  npy,  ///< One tensor, as `numpy.save` writes it.
+  npz,  ///< Named tensors, as `numpy.savez` writes them.
 };
 
 /// Hears now and then how many bytes are done. The total is an estimate, or 0 if there is none.
@@ -33,7 +36,8 @@ struct LoadOptions {
 };
 
 struct SaveOptions {
-  /// By default `.t7` and `.safetensors` give their formats, and any other name gives `torch`.
+  /// By default `.t7`, `.safetensors`, `.npy` and `.npz` give their formats, and any other name
+  /// gives `torch`.
   std::optional<Format> format{};
   /// For safetensors. It adds to the metadata that the value was loaded with.
   std::map<std::string, std::string> metadata{};
@@ -42,7 +46,8 @@ struct SaveOptions {
   bool tensors_only = false;
 };
 
-/// The format is read from the content.
+/// The format is read from the content. A Hugging Face model's folder, or its index file, gives
+/// one Dict of all its shards' tensors.
 [[nodiscard]] Value load(const std::filesystem::path& path, const LoadOptions& options = {});
 /// Whatever happens, the path then holds either its old content or all of the new, on disk. It
 /// throws if a tensor changes meanwhile. A List or Dict has no lock, and so must not change.

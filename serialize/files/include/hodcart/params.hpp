@@ -24,6 +24,8 @@ struct LoadParamsOptions {
   bool strict = true;
   /// Removed from the names that begin with it, such as "module.".
   std::string strip_prefix{};
+  /// From a saved name, without that prefix, to the module's. An empty name leaves the entry out.
+  std::function<std::string(std::string)> rename{};
 };
 
 /// The names that were not loaded.
@@ -43,6 +45,8 @@ ParamsReport load_state_dict(torch::nn::Module& module, const Value& state,
 /// As TorchScript, it writes what `torch::load(module)` reads.
 void save_params(const torch::nn::Module& module, const std::filesystem::path& path,
                  const SaveOptions& options = {});
+/// Of a model's folder it holds one shard at a time. So a shard that fails to read after all the
+/// checks have passed leaves the module partly loaded, and the Error then says so.
 ParamsReport load_params(torch::nn::Module& module, const std::filesystem::path& path,
                          const LoadParamsOptions& options = {});
 

@@ -5,6 +5,7 @@
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 
+#include <boost/container_hash/hash.hpp>
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <hodcart/message.hpp>
 
@@ -47,17 +48,53 @@ bool has_same_bits(const at::Tensor& a, const at::Tensor& b) {
   return bytes(a).equal(bytes(b));
 }
 
+// Arithmetic on a whole tensor would take several times its memory.
+void for_each_piece(const at::Tensor& tensor, c10::function_ref<void(const at::Tensor&)> take) {
+  constexpr std::int64_t most_elements = 1 << 17;
+  if (tensor.numel() <= most_elements) return take(tensor);
+  const std::int64_t rows = tensor.size(0);
+  const std::int64_t together = most_elements / (tensor.numel() / rows);
+  for (std::int64_t row = 0; row < rows; row += std::max<std::int64_t>(together, 1)) {
+    for_each_piece(together == 0 ? tensor.select(0, row) : tensor.slice(0, row, row + together),
+                   take);
+  }
+}
+
+bool is_wide_enough(at::ScalarType from, at::ScalarType to) {
+  return from == to || to == at::kDouble || (to == at::kFloat && from != at::kDouble);
+}
+
+/// The assignments whose targets lie in one stretch of memory, for each such stretch.
+std::vector<std::vector<std::size_t>> overlapping_groups(const std::vector<Assignment>& all) {
+  std::multimap<std::pair<std::uintptr_t, std::uintptr_t>, std::size_t> by_memory;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    const auto memory = memory_of(all[i].target);
+    if (memory.second != 0) by_memory.emplace(memory, i);
+  }
+  std::vector<std::vector<std::size_t>> groups;
+  std::uintptr_t end = 0;
+  for (const auto& [memory, i] : by_memory) {
+    if (memory.first >= end) groups.emplace_back();
+    groups.back().push_back(i);
+    end = std::max(end, memory.second);
+  }
+  return groups;
+}
+
+bool has_one_target(const std::vector<Assignment>& all, const std::vector<std::size_t>& group) {
+  const at::Tensor& first = all[group[0]].target;
+  return first.is_non_overlapping_and_dense() &&
+         std::ranges::all_of(group, [&](auto i) { return is_same_view(all[i].target, first); });
+}
+
 // The assignments are tried on a copy of the targets that shares memory as they do.
 void find_conflicts(const std::vector<Assignment>& all, const std::vector<std::size_t>& overlapping,
                     std::vector<std::optional<std::string>>& conflicts) {
-  const Assignment& first = all[overlapping[0]];
-  const auto is_as_first = [&](std::size_t i) {
-    return is_same_view(all[i].target, first.target) && is_same_view(all[i].source, first.source);
+  const auto has_first_source = [&](std::size_t i) {
+    return is_same_view(all[i].source, all[overlapping[0]].source);
   };
-  if (first.target.is_non_overlapping_and_dense() &&
-      std::ranges::all_of(overlapping, is_as_first)) {
+  if (has_one_target(all, overlapping) && std::ranges::all_of(overlapping, has_first_source))
     return;
-  }
   std::vector<at::Tensor> trial(overlapping.size());
   for (std::size_t i = 0; i < trial.size(); ++i) trial[i] = all[overlapping[i]].target.detach();
   std::tie(trial) = unpack<std::vector<at::Tensor>>(pack(Handoff::copy, trial));
@@ -80,19 +117,18 @@ void find_conflicts(const std::vector<Assignment>& all, const std::vector<std::s
 std::optional<std::string> why_not_in_range(const at::Tensor& source, at::ScalarType dtype) {
   const at::ScalarType from = c10::toRealValueType(source.scalar_type());
   const at::ScalarType to = c10::toRealValueType(dtype);
-  const bool is_wide_enough =
-      from == to || to == at::kDouble || (to == at::kFloat && from != at::kDouble);
-  if (is_wide_enough || !at::isFloatingType(to) || source.is_quantized()) return std::nullopt;
+  if (is_wide_enough(from, to) || !at::isFloatingType(to) || source.is_quantized())
+    return std::nullopt;
 
   at::Tensor values =
       is_sparse_layout(source.layout()) ? sparse_parts(source).back() : source.detach();
   if (values.numel() == 0) return std::nullopt;
   if (values.is_complex()) values = at::view_as_real(values.resolve_conj());
-  const auto largest = values.to(from == at::kDouble ? from : at::kFloat)
-                           .abs()
-                           .nan_to_num_(0, 0, 0)
-                           .max()
-                           .item<double>();
+  double largest = 0;
+  for_each_piece(values, [&](const at::Tensor& piece) {
+    const at::Tensor sizes = piece.to(from == at::kDouble ? from : at::kFloat).abs();
+    largest = std::max(largest, sizes.nan_to_num_(0, 0, 0).max().item<double>());
+  });
   const auto converted =
       at::scalar_tensor(largest, at::kDouble).to(to).to(at::kDouble).item<double>();
   // Some 8-bit dtypes stop at their largest value. Rounding alone never loses a half of a large
@@ -134,24 +170,42 @@ std::optional<std::string> why_not_assignable(const at::Tensor& source, const at
   }
 }
 
+bool depends_on_values(const at::Tensor& source, const at::Tensor& target) {
+  const at::ScalarType from = source.scalar_type();
+  const at::ScalarType to = target.scalar_type();
+  const bool always_fits = from == to || (at::isFloatingType(from) && at::isFloatingType(to) &&
+                                          is_wide_enough(from, to));
+  return !always_fits || why_not_dense(target) != nullptr;
+}
+
 std::vector<std::optional<std::string>> conflicts_among(
     const std::vector<Assignment>& assignments) {
-  std::multimap<std::pair<std::uintptr_t, std::uintptr_t>, std::size_t> by_memory;
-  for (std::size_t i = 0; i < assignments.size(); ++i) {
-    const auto memory = memory_of(assignments[i].target);
-    if (memory.second != 0) by_memory.emplace(memory, i);
-  }
   std::vector<std::optional<std::string>> conflicts(assignments.size());
-  for (auto next = by_memory.begin(); next != by_memory.end();) {
-    std::vector<std::size_t> overlapping;
-    for (std::uintptr_t end = next->first.second;
-         next != by_memory.end() && next->first.first < end; ++next) {
-      overlapping.push_back(next->second);
-      end = std::max(end, next->first.second);
-    }
-    find_conflicts(assignments, overlapping, conflicts);
+  for (const auto& group : overlapping_groups(assignments)) {
+    find_conflicts(assignments, group, conflicts);
   }
   return conflicts;
+}
+
+StandIns::StandIns(const std::vector<Assignment>& planned) {
+  for (const auto& group : overlapping_groups(planned)) {
+    const bool is_plain = has_one_target(planned, group);
+    if (is_plain && group.size() == 1) continue;
+    const at::Tensor number = is_plain ? at::scalar_tensor(0, at::kLong) : at::Tensor();
+    for (const std::size_t i : group) shared_.emplace(planned[i].name, number);
+  }
+}
+
+Assignment StandIns::of(const Assignment& real) const {
+  const at::Tensor& number = shared_.at(real.name);
+  if (!number.defined()) return {real.name, real.target, real.source.detach().clone()};
+  std::size_t hash = 0;
+  for_each_piece(real.source.detach(), [&](const at::Tensor& piece) {
+    for_each_chunk(piece.to(real.target.scalar_type()), [&](std::string_view bytes) {
+      boost::hash_combine(hash, std::hash<std::string_view>()(bytes));
+    });
+  });
+  return {real.name, number, at::scalar_tensor(static_cast<std::int64_t>(hash), at::kLong)};
 }
 
 bool covers(const at::Tensor& whole, const at::Tensor& part) {

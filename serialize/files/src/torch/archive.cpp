@@ -51,10 +51,12 @@ Value read_pickled(Loading& loading, ZipReader& zip, const std::string& name) {
 
 }  // namespace
 
-bool is_archive(std::string_view start) { return start.starts_with("PK\3\4"); }
-
-Contents read_archive(Loading& loading) {
-  ZipReader zip(loading);
+Contents read_archive(Loading& loading, ZipReader& zip) {
+  if (zip.find("data.pkl") == nullptr) {
+    fail(
+        "it is a zip file, but not one from torch.save or NumPy: the record \"data.pkl\" is "
+        "missing, and none is an .npy");
+  }
   Value value = read_pickled(loading, zip, "data");
   if (zip.find("constants.pkl") == nullptr) return {std::move(value), Format::torch};
   if (const std::optional<Dict> state = libtorch_optimizer_state(value)) {
@@ -77,7 +79,7 @@ void add_pickled(Saving& saving, ZipWriter& zip, const Value& value, Format form
 }
 
 void write_archive(Saving& saving, const Value& value) {
-  ZipWriter zip(saving.out);
+  ZipWriter zip(saving.out, archive_folder);
   add_pickled(saving, zip, value, Format::torch);
   zip.finish();
 }

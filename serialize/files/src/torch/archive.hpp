@@ -1,8 +1,10 @@
 #pragma once
 
-#include "torch/zip.hpp"
+#include "zip.hpp"
 
 namespace hodcart::detail {
+
+inline constexpr std::string_view archive_folder = "archive/";
 
 /// Adds what both kinds of archive have: the pickle, its storages, the version and the byte order.
 void add_pickled(Saving& saving, ZipWriter& zip, const Value& value, Format format);

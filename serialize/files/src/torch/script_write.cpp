@@ -58,7 +58,7 @@ class ScriptWriter {
 void write_script(Saving& saving, const ScriptModule& module) {
   ScriptWriter writer;
   const Object root = writer.declare(module, "");
-  ZipWriter zip(saving.out);
+  ZipWriter zip(saving.out, archive_folder);
   add_pickled(saving, zip, root, Format::torchscript);
   zip.add("code/__torch__.py", writer.code);
   zip.add("constants.pkl", "\x80\x02).");  // An empty tuple.

@@ -147,8 +147,7 @@ class TarHooks final : public TensorHooks {
 }  // namespace
 
 bool is_tar(std::string_view start) {
-  return start.size() > 262 && start.substr(257).starts_with("ustar") && !is_archive(start) &&
-         !is_legacy(start);
+  return start.size() > 262 && start.substr(257).starts_with("ustar") && !is_legacy(start);
 }
 
 Value read_tar(Loading& loading) {

@@ -14,6 +14,9 @@ struct Contents {
   Format format;
   /// The methods and settings of a TorchScript module that has code. They are not in `value`.
   Named script{};
+  /// The files that held the tensors, and their size in all.
+  std::size_t files = 1;
+  std::uint64_t file_bytes = 0;
 };
 
 /// As `load`. With `is_outline`, tensors have their shapes and sharing but must not be read.

@@ -6,7 +6,9 @@
 //     text = a Python dict of 'descr', 'fortran_order' and 'shape'
 
 #include <c10/core/ScalarType.h>
+#include <c10/util/ArrayRef.h>
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,5 +25,13 @@ struct NpyHeader {
 bool is_npy(std::string_view start);
 /// Throws Error for a damaged header, or a type that no tensor has.
 NpyHeader read_npy_header(std::string_view start);
+
+/// How much of a file `npy_header_bytes` needs, to say how much `read_npy_header` does.
+inline constexpr std::size_t npy_preamble_bytes = 12;
+std::size_t npy_header_bytes(std::string_view start);
+
+bool npy_holds(at::ScalarType dtype);
+/// What NumPy writes before little-endian elements. It is a multiple of 64 bytes.
+std::string npy_header_for(at::ScalarType dtype, at::IntArrayRef shape, bool is_fortran_order);
 
 }  // namespace hodcart::detail

@@ -1,6 +1,7 @@
-#include "torch/zip.hpp"
+#include "zip.hpp"
 
 #include <libdeflate.h>
+#include <zlib.h>
 
 namespace hodcart::detail {
 namespace {
@@ -27,7 +28,7 @@ constexpr u16 stored = 0;
 constexpr u16 deflated = 8;
 constexpr u32 see_zip64 = 0xffffffff;
 constexpr u64 most_inflation = 1032;  // Deflate can do no better.
-constexpr std::string_view top_folder = "archive/";
+constexpr u16 name_is_utf8 = 1 << 11;
 
 void expect_signature(Input& input, u32 signature) {
   if (input.number<u32>() != signature)
@@ -84,7 +85,17 @@ void check_crc(const ZipRecord& record, u32 computed) {
   }
 }
 
+u32 crc_of_both(std::string_view start, u32 rest_crc, u64 rest_bytes) {
+  if (start.empty()) return rest_crc;
+  return crc32_combine(libdeflate_crc32(0, start.data(), start.size()), rest_crc, rest_bytes);
+}
+
 }  // namespace
+
+// One with no records begins with its end.
+bool is_zip(std::string_view start) {
+  return start.starts_with("PK\3\4") || start.starts_with("PK\5\6");
+}
 
 ZipReader::ZipReader(Loading& loading) : loading_(loading) {
   read_directory();
@@ -106,9 +117,6 @@ ZipReader::ZipReader(Loading& loading) : loading_(loading) {
     if (!by_name_.emplace(record.name.substr(top_.size()), index_of(record)).second) {
       fail("it is damaged: it has two records named ", quote(record.name));
     }
-  }
-  if (find("data.pkl") == nullptr) {
-    fail("it is a zip file, but not one from torch.save: the record \"data.pkl\" is missing");
   }
 }
 
@@ -205,6 +213,38 @@ void ZipReader::inflate(const ZipRecord& record, void* into) {
   }
 }
 
+// libdeflate inflates only whole streams.
+void ZipReader::inflate_start(const ZipRecord& record, std::string& start) {
+  z_stream stream{};
+  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
+  const std::unique_ptr<z_stream, decltype(&inflateEnd)> open(&stream, inflateEnd);
+  stream.next_out = reinterpret_cast<Bytef*>(start.data());
+  stream.avail_out = start.size();
+  int status = Z_OK;
+  for (u64 left = record.stored_size; stream.avail_out > 0 && left > 0 && status == Z_OK;) {
+    std::string packed(loading_.input.take(std::min<u64>(left, 512)));
+    left -= packed.size();
+    stream.next_in = reinterpret_cast<Bytef*>(packed.data());
+    stream.avail_in = packed.size();
+    status = ::inflate(&stream, Z_NO_FLUSH);
+  }
+  if (status == Z_MEM_ERROR) throw std::bad_alloc();
+  if (stream.avail_out > 0) {
+    fail("it is damaged: the record ", quote(record.name), " does not inflate");
+  }
+}
+
+std::string ZipReader::start_of(const ZipRecord& record, std::size_t most) {
+  seek_data(record);
+  std::string start(std::min<u64>(most, record.size), '\0');
+  if (record.method == deflated) {
+    inflate_start(record, start);
+  } else {
+    loading_.input.read(start.data(), start.size());
+  }
+  return start;
+}
+
 std::string ZipReader::text(const ZipRecord& record) {
   seek_data(record);
   loading_.budget.charge(record.size);
@@ -218,17 +258,26 @@ std::string ZipReader::text(const ZipRecord& record) {
   return bytes;
 }
 
-c10::Storage ZipReader::storage(const ZipRecord& record, std::size_t alignment) {
+c10::Storage ZipReader::storage(const ZipRecord& record, std::size_t alignment,
+                                std::string_view start) {
   seek_data(record);
+  const u64 bytes = record.size - start.size();
   if (record.method == deflated) {
     c10::Storage storage = allocate_storage(record.size);
     inflate(record, storage.mutable_data());
     check_crc(record, libdeflate_crc32(0, storage.data(), record.size));
+    if (!start.empty()) {
+      auto* first = static_cast<char*>(storage.mutable_data());
+      std::memmove(first, first + start.size(), bytes);
+      storage.set_nbytes(bytes);
+    }
+    loading_.report(record.stored_size);
     return storage;
   }
+  loading_.input.skip(start.size());
   std::optional<u32> crc;
-  c10::Storage storage = loading_.storage(record.size, alignment, record.crc == 0 ? nullptr : &crc);
-  if (crc) check_crc(record, *crc);
+  c10::Storage storage = loading_.storage(bytes, alignment, record.crc == 0 ? nullptr : &crc);
+  if (crc) check_crc(record, crc_of_both(start, *crc, bytes));
   return storage;
 }
 
@@ -241,14 +290,16 @@ void ZipWriter::add_header(std::string_view name, u64 size, u32 crc) {
   const bool is_wide = size >= see_zip64;
   const bool is_far = is_wide || offset >= see_zip64;
   const u16 version = is_far ? 45 : 20;
-  const auto name_bytes = static_cast<u16>(top_folder.size() + name.size());
+  const auto name_bytes = static_cast<u16>(top_folder_.size() + name.size());
+  const bool is_ascii = std::ranges::all_of(name, [](char byte) { return (byte & 0x80) == 0; });
+  const u16 flags = is_ascii ? 0 : name_is_utf8;
 
   const u16 extra = (is_wide ? wide_local_bytes : 0) + 4;
   const u16 padding = -(offset + local_bytes + name_bytes + extra) % alignment;
   const u32 local_size = is_wide ? see_zip64 : size;
-  out_.numbers(local_signature, version, u16{0}, stored, u16{0}, first_of_january_1980, crc,
+  out_.numbers(local_signature, version, flags, stored, u16{0}, first_of_january_1980, crc,
                local_size, local_size, name_bytes, static_cast<u16>(extra + padding));
-  out_.write(top_folder);
+  out_.write(top_folder_);
   out_.write(name);
   if (is_wide) out_.numbers(zip64_tag, u16{wide_local_bytes - 4}, size, size);
   out_.numbers(padding_tag, padding);
@@ -256,11 +307,11 @@ void ZipWriter::add_header(std::string_view name, u64 size, u32 crc) {
   out_.write({zeros.data(), padding});
 
   const u32 central_size = is_far ? see_zip64 : size;
-  directory_.numbers(central_signature, version, version, u16{0}, stored, u16{0},
+  directory_.numbers(central_signature, version, version, flags, stored, u16{0},
                      first_of_january_1980, crc, central_size, central_size, name_bytes,
                      is_far ? wide_central_bytes : u16{0}, u16{0}, u16{0}, u16{0}, u32{0},
                      is_far ? see_zip64 : static_cast<u32>(offset));
-  directory_.write(top_folder);
+  directory_.write(top_folder_);
   directory_.write(name);
   if (is_far) directory_.numbers(zip64_tag, u16{wide_central_bytes - 4}, size, size, offset);
   ++count_;
@@ -272,11 +323,13 @@ void ZipWriter::add(std::string_view name, std::string_view bytes) {
 }
 
 // The CRC is known only once the data has been written.
-void ZipWriter::add_next_source(std::string_view name, Saving& saving) {
+void ZipWriter::add_next_source(std::string_view name, Saving& saving, std::string_view start) {
   const u64 local = out_.position();
   const u64 central = directory_.position();
-  add_header(name, saving.next_bytes(), 0);
-  const u32 crc = saving.write_next();
+  const u64 source_bytes = saving.next_bytes();
+  add_header(name, start.size() + source_bytes, 0);
+  out_.write(start);
+  const u32 crc = crc_of_both(start, saving.write_next(), source_bytes);
   const auto bytes = std::bit_cast<std::array<char, sizeof(crc)>>(crc);
   out_.patch(local + local_crc_offset, {bytes.data(), bytes.size()});
   directory_.patch(central + central_crc_offset, {bytes.data(), bytes.size()});

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <hodcart/detail/contents.hpp>
+
+#include "folder/index.hpp"
+#include "scratch.hpp"
+
+namespace hodcart::detail {
+
+/// Whether the path is a folder or an index. Throws Error if it cannot be opened.
+bool is_model_folder(const std::filesystem::path& path);
+
+/// The weights of a Hugging Face model. Its errors name a shard, but not the folder.
+class ModelFolder {
+ public:
+  /// From the folder or its index. It checks that every shard is there, and reads none.
+  explicit ModelFolder(const std::filesystem::path& path);
+
+  [[nodiscard]] std::size_t shards() const { return shards_.size(); }
+  [[nodiscard]] std::uint64_t largest_shard_bytes() const;
+  /// A Dict, without the entries that the index puts in another shard.
+  [[nodiscard]] Contents read_shard(std::size_t number, const LoadOptions& options, bool is_outline,
+                                    Scratch* scratch = nullptr) const;
+  /// One Dict, in the index's order.
+  [[nodiscard]] Contents read_all(const LoadOptions& options, bool is_outline) const;
+  /// Throws Error if a shard is not the file that it was at first.
+  void check_unchanged() const;
+
+ private:
+  struct Stamp {
+    std::uint64_t bytes = 0;
+    std::array<std::int64_t, 3> inode_and_time{};
+    bool operator==(const Stamp&) const = default;
+  };
+  struct Shard {
+    std::string name;
+    Stamp stamp{};
+    std::vector<Value> listed{};  // By the index.
+  };
+
+  [[nodiscard]] Stamp stamp_of(const std::string& name) const;
+  void check_unchanged(const Shard& shard) const;
+  void follow_index(const Shard& shard, const Value& contents) const;
+
+  std::filesystem::path folder_;
+  ShardIndex index_;
+  std::vector<Shard> shards_;
+};
+
+}  // namespace hodcart::detail
