@@ -228,7 +228,8 @@ TEST_CASE("load_params holds one shard at a time") {
   load_params(bag, path);  // It brings in the pages of libtorch's code.
   tied.zero_();
 
-  CHECK(peak_mib_of([&] { load_params(bag, path); }) < 1.5 * shard_mib);
+  // Checking values takes a few MiB at any size. A second shard would break the bound.
+  CHECK(peak_mib_of([&] { load_params(bag, path); }) < 1.8 * shard_mib);
   CHECK(tied.equal(saved.to(dtype)));
   CHECK(peak_mib_of([&] { (void)load(path); }) > 3.5 * shard_mib);
 }
