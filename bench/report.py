@@ -25,8 +25,13 @@ def cell(row: Row, contender: str) -> str:
     return number(row.median(contender)) + (f" ±{spread}%" if spread else "")
 
 
+def published_cell(row: Row, contender: str) -> str:
+    is_swamped = contender in row.samples and row.spread(contender) >= 0.5
+    return "unsteady" if is_swamped else cell(row, contender)
+
+
 def verdict(row: Row, target: Target) -> str:
-    outcome = "met" if row.meets(target) else "**missed**"
+    outcome = "met" if row.meets(target) else "missed"
     if not target.rivals:
         return f"at {'least' if row.higher_is_better else 'most'} {number(target.bound)}: {outcome}"
     rival = row.best_of(target.rivals)
@@ -40,7 +45,7 @@ def verdict(row: Row, target: Target) -> str:
 
 def terminal_lines(row: Row) -> str:
     cells = ", ".join(f"{name} {cell(row, name)}" for name in row.samples)
-    verdicts = "".join(f"\n    {verdict(row, target).replace('**', '')}" for target in row.targets)
+    verdicts = "".join(f"\n    {verdict(row, target)}" for target in row.targets)
     return f"{row.work} [{row.unit}]\n    {cells}{verdicts}"
 
 
@@ -74,14 +79,10 @@ def suite_markdown(rows: list[Row]) -> str:
     tables = []
     for names, group in groupby(rows, lambda row: list(row.samples)):
         lines = [
-            [
-                f"{row.work} ({row.unit})",
-                *(cell(row, name) for name in names),
-                "; ".join(verdict(row, target) for target in row.targets),
-            ]
+            [f"{row.work} ({row.unit})", *(published_cell(row, name) for name in names)]
             for row in group
         ]
-        tables.append(table(["", *names, "Target"], lines))
+        tables.append(table(["", *names], lines))
     return "\n".join(tables)
 
 
@@ -91,7 +92,7 @@ def study_markdown(rows: list[Row]) -> str:
     for row in rows:
         measurement, _, case = row.work.partition(": ")
         tables.setdefault(f"{measurement} ({row.unit})", []).append(
-            [case, *(cell(row, name) for name in row.samples)]
+            [case, *(published_cell(row, name) for name in row.samples)]
         )
     return "\n".join(table([title, *rows[0].samples], lines) for title, lines in tables.items())
 
@@ -100,7 +101,9 @@ HEADLINES = {
     "jobs with a tensor and a callback": "Small jobs with a tensor and a callback",
     "Fashion-MNIST": "Loading Fashion-MNIST",
     "packed rows of tokens": "Packing tokens into rows",
+    "shuffled rows from Parquet": "Shuffling rows from Parquet",
     "photos of 500×375": "Loading JPEG photos, after the first epoch",
+    "the classification recipe": "The same with TrivialAugment, erasing and mixing",
     "load 20,000 tensors of 64 B": "Loading a file of 20,000 tensors",
 }
 

@@ -15,6 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build/release"
+PRECOMPILED = BUILD / "tidy.pch"
+ALIKE = ["-O0", "-fPIC"]  # A unit and its precompiled header must agree on these.
 INCLUDE = re.compile(r'^#include ["<](.+)[">]', re.MULTILINE)
 
 
@@ -23,6 +25,10 @@ class Unit:
     source: Path
     flags: list[str]
     files: set[Path]
+
+    @property
+    def uses_torch(self) -> bool:
+        return any(file.name == "error.hpp" for file in self.files)
 
 
 def files_reached(source: Path, folders: list[Path]) -> set[Path]:
@@ -42,7 +48,7 @@ def units() -> list[Unit]:
     found = []
     for entry in json.loads((BUILD / "compile_commands.json").read_text("utf-8")):
         source = Path(entry["file"])
-        if re.search("manual|precompiled", entry["output"]):
+        if re.search("manual|precompiled|tutorial", entry["output"]):
             continue
         # Clang cannot read GCC's precompiled header.
         command = re.sub(r" -include \S+cmake_pch\S+| -o .*| -fno-tree\S+", "", entry["command"])
@@ -64,9 +70,18 @@ def fewest_reaching(files: set[Path], candidates: list[Unit]) -> list[Unit]:
     return chosen
 
 
+def precompile(unit: Unit) -> None:
+    """The build's precompiled header, for Clang. It saves a third of each unit's time."""
+    header = BUILD / "CMakeFiles/hodcart_precompiled.dir/cmake_pch.hxx"
+    command = ["clang++-22", *unit.flags, *ALIKE, "-w", "-fpch-instantiate-templates"]
+    subprocess.run([*command, "-x", "c++-header", header, "-o", PRECOMPILED], check=True)
+
+
 def is_clean(unit: Unit) -> bool:
     quiet = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument"]
     command = ["clang-tidy", "--quiet", str(unit.source), "--", *unit.flags, *quiet]
+    if unit.uses_torch:
+        command += [*ALIKE, "-include-pch", str(PRECOMPILED)]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if done.returncode != 0:
         print(done.stdout, flush=True)
@@ -76,6 +91,7 @@ def is_clean(unit: Unit) -> bool:
 def main() -> int:
     changed = subprocess.check_output([ROOT / "scripts/changed"], text=True).splitlines()
     chosen = units()
+    precompile(next(unit for unit in chosen if "hodcart_handoff" in str(unit.source)))
     if sys.argv[1:] != ["--all"] and ".clang-tidy" not in changed:
         files = {ROOT / name for name in changed if name.endswith((".cpp", ".hpp"))}
         chosen = fewest_reaching(files - {ROOT / "tests/docs/prelude.hpp"}, chosen)

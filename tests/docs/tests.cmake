@@ -1,7 +1,8 @@
 # Building the tests compiles the manual's examples.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
-add_custom_command(OUTPUT manual.cpp DEPENDS ${pages} docs/extract.py
-  COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/extract.py manual.cpp ${pages})
+add_custom_command(OUTPUT manual.cpp tutorial1.cpp tutorial2.cpp DEPENDS ${pages} docs/extract.py
+  COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/extract.py ${pages})
+add_custom_target(manual_sources DEPENDS manual.cpp)
 add_library(manual OBJECT manual.cpp)
 target_include_directories(manual PRIVATE .)
 target_link_libraries(manual PRIVATE hodcart::hodcart hodcart::tables hodcart::vision hodcart::asio)
@@ -11,3 +12,13 @@ hodcart_build_quickly(manual)
 target_compile_options(manual PRIVATE -Wno-unused -Wno-unused-parameter
   $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)  # GCC takes the pages for headers.
 add_dependencies(hodcart_tests manual)
+add_dependencies(manual manual_sources)
+
+foreach(program tutorial1 tutorial2)
+  hodcart_program(${program} SOURCES ${program}.cpp USES hodcart::hodcart)
+  hodcart_build_quickly(${program})
+  set_target_properties(${program} PROPERTIES UNITY_BUILD OFF)
+  add_dependencies(${program} manual_sources)
+  add_dependencies(hodcart_tests ${program})
+endforeach()
+add_test(NAME docs.tutorial COMMAND ${CMAKE_CURRENT_LIST_DIR}/tutorial.sh $<TARGET_FILE:tutorial1> $<TARGET_FILE:tutorial2>)

@@ -24,4 +24,5 @@ else
 fi
 cmake -S "$work/user" -B "$work/build" --log-level=ERROR "$@"
 cmake --build "$work/build" --target user --parallel "$(nproc)"
-[[ $("$work/build/user") == "$expected" ]]
+cd "$work"
+[[ $(build/user) == "$expected" ]]

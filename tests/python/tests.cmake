@@ -23,7 +23,11 @@ if(TARGET hodcart::vision AND NOT HODCART_SANITIZE STREQUAL "thread")  # There i
   hodcart_build_quickly(image_peer)
   hodcart_python_test(images image_peer FILES image_formats)
   hodcart_python_test(image_sets image_peer FILES image_shards)
-  hodcart_python_test(augment image_peer FILES targets)
+  if(HODCART_SANITIZE)  # The others count thousands of random draws.
+    hodcart_python_test(targets image_peer)
+  else()
+    hodcart_python_test(augment image_peer FILES targets)
+  endif()
 endif()
 if(TARGET hodcart::tables AND NOT HODCART_SANITIZE STREQUAL "thread")
   hodcart_program(table_peer SOURCES python/table_peer.cpp USES hodcart::tables)
