@@ -32,6 +32,7 @@ add_subdirectory(serialize/files)
 add_subdirectory(runtime/pool)
 add_subdirectory(runtime/loader)
 add_subdirectory(runtime/sources)
+add_subdirectory(runtime/ipc)
 if(HODCART_ASIO)
   add_subdirectory(runtime/asio)
 endif()
@@ -48,7 +49,7 @@ endif()
 
 add_library(hodcart_hodcart INTERFACE)
 target_link_libraries(hodcart_hodcart INTERFACE
-  hodcart::handoff hodcart::files hodcart::pool hodcart::loader hodcart::sources)
+  hodcart::handoff hodcart::files hodcart::pool hodcart::loader hodcart::sources hodcart::ipc)
 hodcart_export(hodcart)
 include(cmake/Package.cmake)
 

@@ -5,6 +5,7 @@ hodcart_program(hodcart_bench
   SOURCES
     contenders/composing.cpp contenders/files.cpp contenders/handoff.cpp contenders/images.cpp
     contenders/loader.cpp contenders/main.cpp contenders/pool.cpp contenders/tokens.cpp
+    contenders/processes.cpp
   USES
     hodcart::hodcart hodcart::vision fashion_data PkgConfig::hodcart_image_libraries
     nlohmann_json::nlohmann_json TBB::tbb Taskflow::Taskflow)

@@ -87,13 +87,13 @@ def suite_markdown(rows: list[Row]) -> str:
 
 def study_markdown(rows: list[Row]) -> str:
     """One table for each measurement, with a line for each case."""
-    tables: dict[str, list[list[str]]] = {}
+    tables: dict[tuple[str, ...], list[list[str]]] = {}
     for row in rows:
         measurement, _, case = row.work.partition(": ")
-        tables.setdefault(f"{measurement} ({row.unit})", []).append(
+        tables.setdefault((f"{measurement} ({row.unit})", *row.samples), []).append(
             [case, *(cell(row, name) for name in row.samples)]
         )
-    return "\n".join(table([title, *rows[0].samples], lines) for title, lines in tables.items())
+    return "\n".join(table(list(header), lines) for header, lines in tables.items())
 
 
 HEADLINES = {

@@ -170,6 +170,40 @@ def handoff(arena: Arena) -> Iterator[Row]:
     yield contest.row("the same, with a write after every ten", "rate", "look-ups/s")
 
 
+def processes(arena: Arena) -> Iterator[Row]:
+    python = (sys.executable, "-B", str(ROOT / "bench/peer_queue.py"))
+    queues = [
+        Contender("Queue", python, {"strategy": "file_descriptor"}, every=2),
+        Contender("Queue, file_system", python, {"strategy": "file_system"}, every=2),
+    ]
+    rivals = [queue.name for queue in queues]
+
+    huge = Contender("hodcart, 1 GiB", arguments={"bytes": 1024 * MIB})
+    contest = arena.contest(
+        "shared_round_trip", [*named("hodcart"), huge, *queues], 21, bytes=4 * KIB
+    )
+    yield contest.row(
+        "hot round trip of a shared tensor of 4 KiB",
+        "median",
+        "µs",
+        Target(100, rivals),
+        Target(100, rivals, huge.name),
+        Target(1 / 1.2, ["hodcart"], huge.name),
+    )
+
+    ours = Contender("hodcart", arguments={"tensors": 50_000})
+    contest = arena.contest("private_stream", [ours, *queues], 9, bytes=4 * KIB, tensors=500)
+    yield contest.row("private tensors of 4 KiB, one way", "rate", "tensors/s", Target(100, rivals))
+    contenders = [*named("hodcart", "memcpy"), *queues]
+    contest = arena.contest("private_stream", contenders, 7, bytes=64 * MIB, tensors=8)
+    yield contest.row(
+        "private tensors of 64 MiB, one way", "rate", "tensors/s", Target(1 / 1.5, ["memcpy"])
+    )
+
+    contest = arena.contest("idle_inbox", named("hodcart"), 3)
+    yield contest.row("an idle inbox", "percent", "% of a core", Target(0.1))
+
+
 def study(arena: Arena) -> Iterator[Row]:
     cases: dict[str, dict[str, int]] = {}
     for size in [64, KIB, 16 * KIB, 256 * KIB, 4 * MIB, 64 * MIB, 256 * MIB]:
@@ -193,6 +227,14 @@ def study(arena: Arena) -> Iterator[Row]:
         yield contest.row(f"Round trip, 99th percentile: {case}", "p99", "µs")
         yield contest.row(f"Throughput: {case}", "rate", "jobs/s")
         yield contest.row(f"Peak extra memory: {case}", "peak", "MiB")
+
+    arena.restart()
+    ways = named("pointer", "shared memory", "copy", "bytes through a pipe")
+    for case, arguments in cases.items():
+        if "tensor" in case:
+            rounds = 3 if arguments["bytes"] >= 64 * MIB else 7
+            contest = arena.contest("hand_across", ways, rounds, **{"tensors": 1} | arguments)
+            yield contest.row(f"To another process and back, median: {case}", "median", "µs")
 
 
 def loader(arena: Arena) -> Iterator[Row]:
@@ -351,5 +393,5 @@ def files(arena: Arena) -> Iterator[Row]:
 
 SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
     suite.__name__: suite
-    for suite in [pool, composing, handoff, study, loader, tokens, images, files]
+    for suite in [pool, composing, handoff, processes, study, loader, tokens, images, files]
 }

@@ -19,6 +19,7 @@ endfunction()
 
 hodcart_sample(in_place)
 hodcart_sample(actors)
+hodcart_sample(actor_processes)
 hodcart_sample(language_model)
 hodcart_sample(fashion_mnist fashion_data)
 hodcart_sample(shared_weights fashion_data)

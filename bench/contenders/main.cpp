@@ -64,7 +64,7 @@ int main() {
   bench::Trials trials;
   for (auto more : {bench::pool_trials(), bench::composing_trials(), bench::handoff_trials(),
                     bench::loader_trials(), bench::token_trials(), bench::image_trials(),
-                    bench::file_trials()}) {
+                    bench::file_trials(), bench::process_trials()}) {
     trials.merge(more);
   }
   for (std::string line; std::getline(std::cin, line);) {

@@ -27,6 +27,7 @@ using Trials = std::map<std::string, std::function<Measurements(const Request&)>
 Trials pool_trials();
 Trials composing_trials();
 Trials handoff_trials();
+Trials process_trials();
 Trials loader_trials();
 Trials token_trials();
 Trials image_trials();

@@ -14,6 +14,7 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <hodcart/asio.hpp>
 #include <hodcart/channel.hpp>
+#include <hodcart/ipc.hpp>
 #include <hodcart/params.hpp>
 #include <hodcart/pickle.hpp>
 #include <hodcart/tokens.hpp>

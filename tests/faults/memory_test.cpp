@@ -1,7 +1,9 @@
 #include <hodcart/channel.hpp>
 #include <hodcart/files.hpp>
+#include <hodcart/ipc.hpp>
 #include <hodcart/loader.hpp>
 
+#include "ipc/processes.hpp"
 #include "loader/examples.hpp"
 #include "scarce_memory.hpp"
 #include "support/child.hpp"
@@ -157,6 +159,50 @@ TEST_CASE("an epoch is whole or throws, whichever allocation fails") {
         REQUIRE((threw || sum == 21));
         sum = 0;
       });
+}
+
+TEST_CASE("a message to another process arrives once or is refused, whichever allocation fails") {
+  const testing::Footprint before = testing::Footprint::at_rest();
+  {
+    const std::string here = testing::new_name();
+    const std::string there = testing::new_name();
+    const Inbox inbox(here);
+    const testing::Child echo([&] {
+      const Inbox questions(there);
+      const Outbox answers(here);
+      while (const auto got = questions.receive()) answers.send(Tuple{*got, at::ones({3})});
+    });
+    const Outbox steady(there);
+    const bool connects = GENERATE(false, true);
+    const at::Tensor tensor = at::ones({3});
+    bool was_sent = false;
+    Value got;
+    at_each_allocation(
+        [&] {
+          const List message{tensor, to_shared(tensor), std::string(600, 'x')};
+          if (connects) {
+            const Inbox another(here + "-too");
+            Outbox(there).send(message);
+          } else {
+            steady.send(message);
+          }
+          was_sent = true;
+          got = *inbox.receive();
+        },
+        [&](bool /*threw*/) {
+          if (was_sent && got.is_none()) got = testing::next_in(inbox);
+          if (was_sent) {
+            REQUIRE(testing::total(got[0][0].as<at::Tensor>() + got[0][1].as<at::Tensor>() +
+                                   got[1].as<at::Tensor>()) == 9);
+          }
+          REQUIRE(tensor.use_count() == 1);
+          was_sent = false;
+          got = Value();
+        });
+    steady.send(0);
+    REQUIRE(testing::next_in(inbox)[0].as<int>() == 0);
+  }
+  CHECK(before.comes_back());
 }
 
 TEST_CASE("a save is whole and a load is whole or throws, whichever allocation fails") {

@@ -4,14 +4,17 @@
 
 #include <ATen/ops/arange.h>
 #include <ATen/ops/eye.h>
+#include <ATen/ops/quantize_per_channel.h>
 #include <ATen/ops/quantize_per_tensor.h>
 
 #include <fstream>
 #include <hodcart/detail/graph.hpp>
+#include <hodcart/detail/tensor_parts.hpp>
 #include <hodcart/files.hpp>
 #include <hodcart/pickle.hpp>
 #include <iostream>
 
+#include "message.hpp"
 #include "picture.hpp"
 
 using namespace hodcart;
@@ -109,6 +112,63 @@ Target pickle_target() {
   return target;
 }
 
+/// An input is a message between processes, after its length, and then the memory that it names.
+/// Each storage is an allocation of its own, so that a read past it is seen.
+Target message_target() {
+  namespace ipc = detail::ipc;
+  const auto as_input = [](const Value& value) {
+    ipc::Encoded message = ipc::encode(value, std::nullopt);
+    std::string memory;
+    for (std::size_t i = 0; i < message.parts.size(); ++i) {
+      const auto& [block, bytes] = message.parts[i];
+      ipc::Encoded::set_reference(message.bytes.data(), i,
+                                  {.offset = memory.size(), .bytes = bytes});
+      memory.append(block->data, bytes);
+    }
+    const auto length = static_cast<std::uint32_t>(message.bytes.size());
+    return std::string(reinterpret_cast<const char*>(&length), sizeof(length)) +
+           std::string(message.bytes.begin(), message.bytes.end()) + memory;
+  };
+  const auto receive = [](std::string_view input) {
+    std::uint32_t length = 0;
+    input.remove_prefix(input.copy(reinterpret_cast<char*>(&length), sizeof(length)));
+    const std::string_view memory = input.substr(std::min<std::size_t>(length, input.size()));
+    return ipc::decode(input.substr(0, length), [&](const ipc::Reference& place) {
+      if (place.offset > memory.size() || place.bytes > memory.size() - place.offset) {
+        throw Error("there is no such memory");
+      }
+      c10::Storage storage = detail::allocate_storage(place.bytes);
+      memory.copy(static_cast<char*>(storage.mutable_data()), place.bytes, place.offset);
+      return storage;
+    });
+  };
+
+  Target target;
+  const at::Tensor table = at::arange(6, at::kFloat).view({2, 3});
+  Value parameter = table.to(at::kComplexFloat).conj();
+  detail::Access::set_parameter(parameter, true);
+  detail::Access::set_extras(parameter, Object("", {}, Dict{{"note", 1}}));
+  List cycle;
+  cycle.push_back(Tuple{cycle});
+  std::vector<Value> values = seed_values();
+  values.insert(values.end(), {parameter, cycle[0], detail::nested_from_parts({table, table.t()}),
+                               at::quantize_per_channel(table, table.select(1, 1), at::arange(2), 0,
+                                                        at::kQUInt8)});
+  for (const Value& value : values) {
+    if (const auto input = unless_refused([&] { return as_input(value); })) {
+      target.seeds.push_back(*input);
+    }
+  }
+  cycle.clear();
+  target.run = [=](std::string_view input) {
+    const std::optional<Value> got = unless_refused([&] { return receive(input); });
+    if (!got || has_huge_tensor(*got)) return;
+    write_and_read_back(got);
+    if (const auto again = unless_refused([&] { return as_input(*got); })) receive(*again);
+  };
+  return target;
+}
+
 Target exif_target() {
   return {.seeds = {"Exif\0\0II*\0\b\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0"s,
                     "MM\0*\0\0\0\b\0\1\1\x12\0\4\0\0\0\1\0\0\0\3"s},
@@ -124,8 +184,9 @@ Target named_target(std::string_view name) {
   if (name == "legacy") return file_target({Format::torch_legacy});
   if (name == "t7") return file_target({Format::t7, Format::t7_ascii});
   if (name == "safetensors") return file_target({Format::safetensors});
+  if (name == "message") return message_target();
   if (name == "exif") return exif_target();
-  std::cerr << "HODCART_FUZZ must be pickle, zip, legacy, t7, safetensors or exif\n";
+  std::cerr << "HODCART_FUZZ must be pickle, zip, legacy, t7, safetensors, message or exif\n";
   std::exit(2);
 }
 

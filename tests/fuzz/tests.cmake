@@ -4,6 +4,8 @@ add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL
 target_link_libraries(fuzz_targets PUBLIC hodcart::files)
 target_include_directories(fuzz_targets PRIVATE
   ${PROJECT_SOURCE_DIR}/serialize/files/src ${PROJECT_SOURCE_DIR}/runtime/vision/src)
+target_link_libraries(fuzz_targets PUBLIC hodcart::ipc)
+target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/runtime/ipc/src)
 hodcart_compile_options(fuzz_targets)
 
 if(HODCART_SANITIZE MATCHES fuzzer)

@@ -197,6 +197,16 @@ def test_actors_feed_a_learner(sample):
     assert accuracy(run(sample("actors"))) > 80
 
 
+def test_a_learner_carries_on_when_an_actor_process_is_killed(sample):
+    with subprocess.Popen(sample("actor_processes"), stdout=subprocess.PIPE, text=True) as learner:
+        victim = int(learner.stdout.readline().split()[1])
+        os.kill(victim, signal.SIGKILL)
+        output = learner.communicate(timeout=300)[0]
+    assert learner.returncode == 0
+    assert f"actor {victim} has left, and 2 remain" in output
+    assert int(re.search(r"stays up for (\d+) of 200", output)[1]) > 150
+
+
 def test_a_killed_language_model_resumes_to_the_same_bits(sample, tmp_path):
     random = np.random.default_rng(0)
     for name, words in [

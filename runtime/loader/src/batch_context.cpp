@@ -34,6 +34,12 @@ BatchContext::BatchContext(std::shared_ptr<const Dataset> source, LoaderOptions 
   if (options.max_skipped < 0) {
     fail("max_skipped cannot be negative, but it is ", options.max_skipped);
   }
+  if (options.allocator != nullptr && (options.pin_memory || !options.device.is_cpu())) {
+    fail("a loader with an allocator cannot also have pin_memory or a device");
+  }
+  if (options.allocator != nullptr && !options.allocator->allocate(1).device().is_cpu()) {
+    fail("a loader's allocator must give CPU memory; for an accelerator, set device");
+  }
   options.weights = std::vector<double>();
   const std::int64_t size = make_schedule(spec, *dataset, 0)->size;
   if (!options.device.is_cpu()) copier.emplace(options.device);
@@ -49,7 +55,8 @@ BatchContext::BatchContext(std::shared_ptr<const Dataset> source, LoaderOptions 
                  ? 0
                  : options.prefetch.value_or(default_prefetch(fields, spec.batch_size, workers));
   if (!makes_batches) {
-    memory.emplace(std::move(fields), std::min(spec.batch_size, size), prefetch + held_by_reader);
+    memory.emplace(std::move(fields), std::min(spec.batch_size, size), prefetch + held_by_reader,
+                   options.allocator);
   }
 }
 

@@ -212,6 +212,7 @@ void BatchWork::finish() {
       context_.options.transform(tensors, random);
       batch_->set_tensors(tensors);
     }
+    if (context_.options.allocator != nullptr) move_to(context_.options.allocator, *batch_);
   }
   is_finished_ = true;
 }

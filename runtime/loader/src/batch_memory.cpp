@@ -82,11 +82,12 @@ BatchField padded(const CheckedField& spec, const std::vector<VaryingRow>& rows,
 
 }  // namespace
 
-BatchMemory::BatchMemory(std::vector<Field> fields, std::int64_t usual_rows, std::size_t most_kept)
+BatchMemory::BatchMemory(std::vector<Field> fields, std::int64_t usual_rows, std::size_t most_kept,
+                         c10::Allocator* allocator)
     : schema_(std::make_shared<const Schema>(std::move(fields))), usual_rows_(usual_rows) {
   for (std::size_t i = 0; i < schema_->size(); ++i) {
     static_cast<void>(schema_->bytes_of(i, usual_rows));
-    pools_.emplace_back(most_kept);
+    pools_.emplace_back(most_kept, allocator);
   }
 }
 
@@ -128,6 +129,24 @@ void BatchMemory::stack(std::span<FieldMemory> memory, std::span<const std::int6
     }
     memory[i].rows.clear();
   }
+}
+
+void move_to(c10::Allocator* allocator, BatchData& batch) {
+  const auto move = [&](at::Tensor& tensor) {
+    if (!tensor.defined() || !tensor.is_cpu() || tensor.layout() != at::kStrided ||
+        tensor.is_nested() || tensor.is_quantized() || tensor.storage().allocator() == allocator) {
+      return;
+    }
+    const at::Tensor moved = contiguous_view_of(
+        c10::Storage(c10::Storage::use_byte_size_t(), tensor.nbytes(), allocator),
+        tensor.scalar_type(), tensor.sizes());
+    if (tensor.is_non_overlapping_and_dense()) {
+      moved.unsafeGetTensorImpl()->set_sizes_and_strides(tensor.sizes(), tensor.strides());
+    }
+    tensor = moved.copy_(tensor).set_requires_grad(tensor.requires_grad());
+  };
+  batch.for_each_payload(move);
+  for (BatchField& field : batch.fields) move(field.lengths);
 }
 
 }  // namespace hodcart::detail

@@ -10,7 +10,8 @@ namespace hodcart::detail {
 class BatchMemory {
  public:
   /// `usual_rows` is the size of most batches. Throws Error for a bad Field.
-  BatchMemory(std::vector<Field> fields, std::int64_t usual_rows, std::size_t most_kept);
+  BatchMemory(std::vector<Field> fields, std::int64_t usual_rows, std::size_t most_kept,
+              c10::Allocator* allocator = nullptr);
 
   [[nodiscard]] const Schema& schema() const { return *schema_; }
   /// With a `pinned` allocator the fixed fields come from that. It has a cache of its own, and it
@@ -26,5 +27,8 @@ class BatchMemory {
   std::int64_t usual_rows_;
   std::vector<BufferPool> pools_;
 };
+
+/// Copies those of a batch's dense CPU tensors that were not made with the allocator.
+void move_to(c10::Allocator* allocator, BatchData& batch);
 
 }  // namespace hodcart::detail

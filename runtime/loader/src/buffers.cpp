@@ -50,9 +50,12 @@ class BufferPool::FreeBuffers {
   std::atomic<std::size_t> evictions_ = 0;
 };
 
-BufferPool::BufferPool(std::size_t most_kept) : free_(std::make_shared<FreeBuffers>(most_kept)) {}
+BufferPool::BufferPool(std::size_t most_kept, c10::Allocator* allocator)
+    : free_(std::make_shared<FreeBuffers>(most_kept)), allocator_(allocator) {}
 
 c10::Storage BufferPool::take(std::size_t bytes, std::size_t room) const {
+  if (allocator_ != nullptr)
+    return c10::Storage(c10::Storage::use_byte_size_t(), bytes, allocator_);
   if (bytes == 0) return allocate_storage(0);
   std::unique_ptr<Buffer> buffer = free_->take(room, this_worker());
   if (!buffer) buffer = free_->take(room, std::nullopt);

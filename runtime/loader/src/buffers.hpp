@@ -11,7 +11,8 @@ namespace hodcart::detail {
 /// so a batch can also be dropped in the child of a fork.
 class BufferPool {
  public:
-  explicit BufferPool(std::size_t most_kept);
+  /// With an allocator it keeps nothing, since that alone knows who else still holds its memory.
+  explicit BufferPool(std::size_t most_kept, c10::Allocator* allocator = nullptr);
 
   /// A storage of exactly `bytes`, in a buffer of exactly `room`, which is no less.
   [[nodiscard]] c10::Storage take(std::size_t bytes, std::size_t room) const;
@@ -21,6 +22,7 @@ class BufferPool {
   struct Buffer;
 
   std::shared_ptr<FreeBuffers> free_;
+  c10::Allocator* allocator_;
 };
 
 }  // namespace hodcart::detail

@@ -3,13 +3,13 @@
 // What every format does with tensor data: read or map it, check views of it, and write it out.
 
 #include <hodcart/detail/contents.hpp>
+#include <hodcart/detail/tensor_checks.hpp>
 #include <hodcart/detail/tensor_parts.hpp>
 
 #include "io/input.hpp"
 
 namespace hodcart::detail {
 
-inline constexpr std::size_t most_dimensions = 64;
 /// The alignment for a storage that tensors of any dtype may view.
 inline constexpr std::size_t widest_element = 16;
 
@@ -52,24 +52,8 @@ class Loading {
 std::uint64_t byte_count(std::int64_t count, std::size_t size);
 std::int64_t element_count(at::IntArrayRef sizes);
 
-/// Why no reader would accept this shape, as "has over 64 dimensions"; null if they would.
-const char* why_not_readable(at::IntArrayRef sizes);
-bool lies_inside(const at::Tensor& tensor);
-/// Both throw Error unless the view lies inside the storage.
-void check_view(const TypedStorage& storage, at::IntArrayRef sizes, at::IntArrayRef strides,
-                std::int64_t offset);
-at::Tensor checked_view(const TypedStorage& storage, at::IntArrayRef sizes, at::IntArrayRef strides,
-                        std::int64_t offset);
-
 /// From big-endian order, in place.
 void swap_bytes(const c10::Storage& storage, at::ScalarType dtype);
-
-/// Why a tensor is not plain elements, as "is sparse"; null if it is.
-const char* why_not_dense(const at::Tensor& tensor);
-
-/// Throws Error unless the indices of a sparse tensor stay inside it.
-void check_sparse(at::Layout layout, const std::vector<at::Tensor>& parts, at::IntArrayRef sizes,
-                  bool is_coalesced);
 
 void for_each_chunk(const c10::Storage& storage, TakeChunk take);
 

@@ -349,8 +349,12 @@ at::Tensor Compaction::clone() const {
                                ? flat_view_of(allocate_storage(bytes_), at::kByte)
                                : at::empty({static_cast<std::int64_t>(bytes_)},
                                            at::device(source_.device()).dtype(at::kByte));
-  for (const Segment& segment : segments_) fill(bytes, 0, segment);
+  copy_to(bytes);
   return bytes;
+}
+
+void Compaction::copy_to(const at::Tensor& bytes) const {
+  for (const Segment& segment : segments_) fill(bytes, 0, segment);
 }
 
 }  // namespace hodcart::detail

@@ -1,5 +1,7 @@
+#include <ATen/ops/_nested_view_from_buffer.h>
 #include <ATen/ops/_sparse_compressed_tensor_unsafe.h>
 #include <ATen/ops/_sparse_coo_tensor_unsafe.h>
+#include <ATen/ops/tensor.h>
 #include <c10/core/CPUAllocator.h>
 #include <sys/mman.h>
 
@@ -77,5 +79,21 @@ at::Tensor sparse_from_parts(at::Layout layout, const std::vector<at::Tensor>& p
 }
 
 std::vector<at::Tensor> nested_parts(const at::Tensor& tensor) { return tensor.detach().unbind(); }
+
+at::Tensor nested_from_parts(const std::vector<at::Tensor>& components) {
+  std::vector<std::int64_t> sizes;
+  std::vector<std::int64_t> strides;
+  std::vector<std::int64_t> offsets;
+  for (const at::Tensor& component : components) {
+    sizes.insert(sizes.end(), component.sizes().begin(), component.sizes().end());
+    strides.insert(strides.end(), component.strides().begin(), component.strides().end());
+    offsets.push_back(component.storage_offset());
+  }
+  const std::array shape{std::ssize(components), components[0].dim()};
+  const at::Tensor buffer = flat_view_of(components[0].storage(), components[0].scalar_type());
+  return at::_nested_view_from_buffer(buffer, at::tensor(sizes).view(shape),
+                                      at::tensor(strides).view(shape), at::tensor(offsets))
+      .variable_data();
+}
 
 }  // namespace hodcart::detail

@@ -12,6 +12,10 @@
 #include <string>
 #include <vector>
 
+namespace c10 {
+struct Allocator;
+}  // namespace c10
+
 namespace hodcart {
 
 class Dict;
@@ -97,6 +101,10 @@ struct LoaderOptions {
   /// Changes, adds or removes a batch's tensors, on a worker, before any copy to a device. A ragged
   /// field is a List, and a padded one's lengths are under "NAME.lengths".
   std::function<void(Dict& tensors, Random& random)> transform{};
+
+  /// CPU memory for every tensor of a batch, such as `shared_allocator()`. Any worker calls it, for
+  /// each batch, so it should have a cache. It must outlive the batches.
+  c10::Allocator* allocator = nullptr;
 };
 
 }  // namespace hodcart

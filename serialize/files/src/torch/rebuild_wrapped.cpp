@@ -1,8 +1,6 @@
 // Tensors that Python builds around others: subclasses, nested tensors and DTensors.
 
-#include <ATen/ops/_nested_view_from_buffer.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/tensor.h>
 
 #include <hodcart/detail/graph.hpp>
 
@@ -17,25 +15,6 @@ using Kind = Value::Kind;
 
 /// Each component of a nested tensor takes about this much memory when it is looked at.
 constexpr std::uint64_t bytes_per_component = 256;
-
-/// The components are views of one storage, with one number of dimensions.
-at::Tensor nested_from(const std::vector<at::Tensor>& components, bool requires_grad) {
-  std::vector<std::int64_t> sizes;
-  std::vector<std::int64_t> strides;
-  std::vector<std::int64_t> offsets;
-  for (const at::Tensor& component : components) {
-    sizes.insert(sizes.end(), component.sizes().begin(), component.sizes().end());
-    strides.insert(strides.end(), component.strides().begin(), component.strides().end());
-    offsets.push_back(component.storage_offset());
-  }
-  const std::array shape{std::ssize(components), components[0].dim()};
-  const at::Tensor buffer = flat_view_of(components[0].storage(), components[0].scalar_type());
-  return with_grad_flag(
-      at::_nested_view_from_buffer(buffer, at::tensor(sizes).view(shape),
-                                   at::tensor(strides).view(shape), at::tensor(offsets))
-          .variable_data(),
-      requires_grad);
-}
 
 /// The tensor in a DTensor of which this rank had every element, with no sum still to be taken.
 std::optional<at::Tensor> whole_dtensor(Arguments wrapper, const Value& state,
@@ -122,7 +101,7 @@ std::optional<Value> TensorHooks::rebuild_nested(Arguments args) {
     components[i] = checked_view({buffer.storage(), buffer.scalar_type()}, row(*sizes, i),
                                  row(*strides, i), offsets->const_data_ptr<std::int64_t>()[i]);
   }
-  return nested_from(components, buffer.requires_grad());
+  return with_grad_flag(nested_from_parts(components), buffer.requires_grad());
 }
 
 // libtorch has no jagged layout, so it becomes a strided nested tensor over the same memory.
@@ -140,7 +119,7 @@ std::optional<at::Tensor> TensorHooks::rebuild_jagged(const Value& keywords) {
     components[i] = data.narrow(ragged, offsets->const_data_ptr<std::int64_t>()[i],
                                 lengths->const_data_ptr<std::int64_t>()[i]);
   }
-  return nested_from(components, truth_in(keywords["requires_grad"]));
+  return with_grad_flag(nested_from_parts(components), keywords["requires_grad"]);
 }
 
 }  // namespace hodcart::detail

@@ -32,6 +32,8 @@ class Compaction {
   void for_each_piece(c10::function_ref<void(const at::Tensor&)> take) const;
   /// The new storage, as bytes on the source's device.
   [[nodiscard]] at::Tensor clone() const;
+  /// The same, in the bytes of a storage that is as large.
+  void copy_to(const at::Tensor& bytes) const;
 
   // Everything below counts bytes. `from` is in the source, and `to` in the new storage.
   struct Dimension {

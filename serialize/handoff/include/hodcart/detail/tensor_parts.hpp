@@ -31,5 +31,7 @@ at::Tensor sparse_from_parts(at::Layout layout, const std::vector<at::Tensor>& p
 
 /// The components of a nested tensor, as views of its storage.
 std::vector<at::Tensor> nested_parts(const at::Tensor& tensor);
+/// The reverse, for one or more views of one storage that have one number of dimensions.
+at::Tensor nested_from_parts(const std::vector<at::Tensor>& components);
 
 }  // namespace hodcart::detail
