@@ -24,6 +24,9 @@ Value passed(const Value& value) {
   return next_in(inbox);
 }
 
+/// Through a load, since the bytes also depend on who else holds a storage.
+std::string as_saved(const Value& value) { return serialize(deserialize(serialize(value))); }
+
 }  // namespace
 
 TEST_CASE("whatever saves arrives as a value that saves to the same bytes") {
@@ -54,7 +57,7 @@ TEST_CASE("whatever saves arrives as a value that saves to the same bytes") {
   const Value got = passed(values);
   for (std::size_t i = 0; i < values.size(); ++i) {
     CAPTURE(i);
-    CHECK(serialize(got[i]) == serialize(values[i]));
+    CHECK((as_saved(got[i]) == as_saved(values[i])));
   }
   CHECK(got[2][0].as<at::Tensor>().is_same(got[2][1].as<at::Tensor>()));
   CHECK(is_shared(got[6][0].as<at::Tensor>()));

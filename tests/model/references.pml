@@ -41,11 +41,11 @@ inline serve(b) {
     assert(holds > 0);
     holds++; own_tensors++; queued_back[b]--; released_back[b]++
 #ifndef WITHOUT_HANG_UP
-  :: is_dead[b] && lent[b] > 0
-#ifndef WITHOUT_WAIT_FOR_RETURNS
-    && queued_back[b] == 0
+#ifdef WITHOUT_WAIT_FOR_RETURNS
+  :: is_dead[b] && lent[b] > 0 ->
+#else
+  :: is_dead[b] && lent[b] > 0 && queued_back[b] == 0 ->
 #endif
-    ->
 #ifndef WITHOUT_LOSS
     is_lost = true;
 #endif
@@ -71,9 +71,9 @@ end_idle:
       queued[_pid]--
     :: atomic { tensors[_pid] > 0 -> tensors[_pid]-- }
     :: atomic { tensors[_pid] > 0 && returns == 0 -> returns++; on_the_way++ };
-      queued_back[_pid]++
+      queued_back[_pid]++;
 #ifdef WITHOUT_HOLD_FOR_RETURN
-      ; on_the_way--
+      on_the_way--
 #else
     :: atomic { released_back[_pid] > 0 -> released_back[_pid]--; on_the_way-- }
 #endif

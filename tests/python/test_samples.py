@@ -198,7 +198,9 @@ def test_actors_feed_a_learner(sample):
 
 
 def test_a_learner_carries_on_when_an_actor_process_is_killed(sample):
-    with subprocess.Popen(sample("actor_processes"), stdout=subprocess.PIPE, text=True) as learner:
+    with subprocess.Popen(
+        sample("actor_processes", "--steps", 800), stdout=subprocess.PIPE, text=True
+    ) as learner:
         victim = int(learner.stdout.readline().split()[1])
         os.kill(victim, signal.SIGKILL)
         output = learner.communicate(timeout=300)[0]
