@@ -38,7 +38,8 @@ def shared_round_trip(request: Request) -> Measurements:
         return tensor
 
     with exchange(request, bump) as (there, back):
-        tensor = torch.zeros(int(request["bytes"]), dtype=torch.uint8).share_memory_()
+        tensor = torch.zeros(int(request["bytes"]), dtype=torch.uint8)
+        tensor.share_memory_()  # type: ignore[no-untyped-call]
         own = tensor.numpy()
         times: list[float] = []
         while sum(times[3:]) < 0.1:

@@ -12,6 +12,9 @@ namespace {
 /// both sides can work at once on messages of any size.
 constexpr std::uint64_t most_weight = 256 << 20;
 
+/// Collecting takes two cache lines from the receiver. The heap also does it before it grows.
+constexpr std::uint64_t messages_per_collection = 32;
+
 }  // namespace
 
 Outgoing::Outgoing(Descriptor socket, std::string_view name, std::uint64_t capacity)
@@ -72,6 +75,7 @@ bool Outgoing::announce(const Block& block) {
 }
 
 void Outgoing::reserve_tickets(std::size_t count) {
+  if (held_ + count > most_tickets) collect_releases();
   if (held_ + count > most_tickets) {
     fail("the inbox ", quote(name_), " cannot hold more than ", most_tickets,
          " of this sender's storages");
@@ -127,7 +131,7 @@ Outgoing::Published Outgoing::publish(Encoded& message) {
   }
   ++head_;
   if (take_request(lane().wants_message)) ring(inbox_bell_.as<Bell>());
-  collect_releases();
+  if (head_ % messages_per_collection == 0) collect_releases();
   return Published::yes;
 }
 

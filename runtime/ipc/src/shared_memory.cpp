@@ -79,6 +79,11 @@ void ring(Bell& bell) noexcept {
 
 bool await(Bell& bell, Condition has_news, Condition ask_and_look, Instant deadline) {
   if (has_passed(deadline)) return false;
+  // A prompt answer takes a microsecond or two, and would come in the middle of the first yield.
+  constexpr int polls_before_yielding = 100;
+  for (int poll = 0; poll < polls_before_yielding; ++poll) {
+    if (has_news()) return true;
+  }
   if (spin_for(has_news, deadline)) return true;
   const std::stop_token stop = this_stop_token();
   const std::uint32_t rings = bell.load();
