@@ -163,7 +163,10 @@ Target message_target() {
   target.run = [=](std::string_view input) {
     const std::optional<Value> got = unless_refused([&] { return receive(input); });
     if (!got || has_huge_tensor(*got)) return;
-    write_and_read_back(got);
+    // A sender may make up an Object that no file can hold, so these only have to be safe.
+    for (const Format format : formats) {
+      unless_refused([&] { return serialize(*got, {.format = format}); });
+    }
     if (const auto again = unless_refused([&] { return as_input(*got); })) receive(*again);
   };
   return target;

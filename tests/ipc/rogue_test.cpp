@@ -1,5 +1,7 @@
 // A sender that speaks the protocol by hand, and gets it wrong.
 
+#include <hodcart/detail/nodes.hpp>
+
 #include "ipc/processes.hpp"
 #include "message.hpp"
 #include "shared_memory.hpp"
@@ -102,6 +104,16 @@ std::vector<Misdeed> misdeeds() {
       wrong_byte("no dtype 127", first_view + 1, 127),
       wrong_byte("reaches past its storage", first_view + 3, 1),
       wrong_byte("no rank 65", first_view + 4, 65),
+      wrong_slot("of the wrong kind",
+                 [](Slot& slot) {
+                   Value object = Object("int", {List()});
+                   using hodcart::detail::ObjectNode;
+                   hodcart::detail::Access::node<ObjectNode>(object).form =
+                       ObjectNode::Form::big_integer;
+                   const Encoded message = encode(object, std::nullopt);
+                   slot.bytes =
+                       std::ranges::copy(message.bytes, slot.data.begin()).out - slot.data.begin();
+                 }),
       wrong_byte("no type 99", first_view + 7, 99),
   };
 }

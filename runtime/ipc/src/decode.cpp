@@ -66,6 +66,31 @@ class Input {
   std::string_view rest_;
 };
 
+bool has_sound_parts(const ObjectNode& object) {
+  using Kind = Value::Kind;
+  const auto is_none_or = [](const Value& part, Kind kind) {
+    return part.is_none() || part.kind() == kind;
+  };
+  if (object.args.kind() != Kind::tuple || !is_none_or(object.callee, Kind::object) ||
+      !is_none_or(object.keywords, Kind::dict) || !is_none_or(object.elements, Kind::list) ||
+      !is_none_or(object.entries, Kind::dict)) {
+    return false;
+  }
+  const auto has_args = [&](std::initializer_list<Kind> kinds) {
+    return std::ranges::equal(elements_of(object.args), kinds, {}, &Value::kind);
+  };
+  switch (object.form) {
+    case ObjectNode::Form::big_integer:
+      return has_args({Kind::bytes});
+    case ObjectNode::Form::lua_instance:
+      return has_args({Kind::integer}) || has_args({Kind::real});
+    case ObjectNode::Form::lua_function:
+      return has_args({Kind::integer, Kind::bytes});
+    default:
+      return true;
+  }
+}
+
 class Decoder {
  public:
   explicit Decoder(std::string_view message) : in_(message) {}
@@ -178,16 +203,7 @@ class Decoder {
     object.module = in_.text();
     object.name = in_.text();
     for (Value* part : object.parts()) *part = read();
-    const auto is_none_or = [](const Value& part, Value::Kind kind) {
-      return part.is_none() || part.kind() == kind;
-    };
-    if (object.args.kind() != Value::Kind::tuple ||
-        !is_none_or(object.callee, Value::Kind::object) ||
-        !is_none_or(object.keywords, Value::Kind::dict) ||
-        !is_none_or(object.elements, Value::Kind::list) ||
-        !is_none_or(object.entries, Value::Kind::dict)) {
-      wrong("a part of an Object is of the wrong kind");
-    }
+    if (!has_sound_parts(object)) wrong("a part of an Object is of the wrong kind");
     return value;
   }
 
