@@ -186,26 +186,31 @@ TEST_CASE("a forked child keeps what it inherits, after its parent lets go") {
   CHECK(has_bytes(next_in(inbox), bytes, 2));
 }
 
-TEST_CASE("a child does not hide its parent's death, nor keep its name") {
+TEST_CASE("a child keeps its dead parent's tensors, but neither its name nor its connections") {
+  const std::int64_t bytes = EACH_SIZE;
   const std::string name = new_name();
   const Board board;
   Child receiver([&] {
     const Inbox inbox(name);
-    next_in(inbox);
+    const Value held = next_in(inbox);
     if (fork() == 0) {
       board.reach(1);
-      eventually([&] { return board[0] == 2; });
+      board.await(2);
+      board.reach(has_bytes(held, bytes, 1) ? 3 : 4);
       _exit(0);
     }
     pause();
   });
   const Outbox outbox(name);
-  outbox.send(1);
+  outbox.send(shared_bytes(bytes, 1));
   board.await(1);
   receiver.kill();
   CHECK_ERROR("its process has ended", outbox.send(2));
   CHECK_NOTHROW(Inbox(name));
+  churn(bytes);
   board.reach(2);
+  board.await(3);
+  CHECK(board[0] == 3);
 }
 
 TEST_CASE("a steady stream uses its memory again, and an idle sender gives it up") {
