@@ -70,9 +70,9 @@ std::string inbox_of(pid_t process) { return "actor_processes-" + std::to_string
     const auto weights = inbox.receive_for(std::chrono::seconds(30)).value().as<at::Tensor>();
     for (hodcart::Random random(seed);;) episodes.send(play(weights, random));
   } catch (const hodcart::Error&) {
-    _exit(0);  // The learner has gone.
+    std::exit(0);  // The learner has gone.
   } catch (...) {
-    _exit(1);
+    std::exit(1);
   }
 }
 

@@ -74,7 +74,7 @@ std::uint8_t& last_byte(const at::Tensor& tensor) {
 Measurements trips(double seconds, const std::function<void()>& trip) {
   for (int i = 0; i < 3; ++i) trip();
   std::vector<double> times;
-  for (double spent = 0; spent < seconds; spent += times.back()) times.push_back(seconds_of(trip));
+  while (seconds > 0) seconds -= times.emplace_back(seconds_of(trip));
   return {{"median", 1e6 * percentile(times, 0.5)}};
 }
 

@@ -67,7 +67,7 @@ TEST_CASE("senders that are killed at 1,000 random moments lose no finished mess
     CHECK(sockets_named(name) == 1);
     std::deque<Value> held;
     int wrong = 0;
-    std::mt19937 random(1);
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
     const auto take = [&](const Value& got) {
       if (got[1].as<std::int64_t>() != received[got[0].as<int>()]++ || !is_whole(got)) ++wrong;
       if (got[1].as<std::int64_t>() % 16 == 0) held.push_back(got);
@@ -116,7 +116,7 @@ TEST_CASE("senders that are killed at 1,000 random moments lose no finished mess
 TEST_CASE("a receiver that is killed at 100 random moments hangs no sender, and leaves nothing") {
   const std::string name = new_name();
   const Footprint before = Footprint::at_rest();
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
   std::int64_t all_received = 0;
   for (int round = 0; round < 100; ++round) {
     const Board received;

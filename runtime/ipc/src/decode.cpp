@@ -184,7 +184,7 @@ class Decoder {
       ordered_dict_parts(dict).attributes = read();
       return dict;
     }
-    const Value list = tag == Tag::list ? keep(List()) : Value();
+    Value list = tag == Tag::list ? keep(List()) : Value();
     std::vector<Value> elements;
     for (std::int64_t left = in_.number(); left > 0; --left) elements.push_back(read());
     if (tag == Tag::list) {
