@@ -4,8 +4,8 @@ find_package(Taskflow CONFIG REQUIRED)
 hodcart_program(hodcart_bench
   SOURCES
     contenders/composing.cpp contenders/files.cpp contenders/handoff.cpp contenders/images.cpp
-    contenders/loader.cpp contenders/main.cpp contenders/pool.cpp contenders/tables.cpp
-    contenders/tokens.cpp
+    contenders/loader.cpp contenders/main.cpp contenders/pool.cpp contenders/processes.cpp
+    contenders/tables.cpp contenders/tokens.cpp
   USES
     hodcart::hodcart hodcart::tables hodcart::vision fashion_data PkgConfig::hodcart_image_libraries
     fmt::fmt-header-only nlohmann_json::nlohmann_json TBB::tbb Taskflow::Taskflow)

@@ -12,6 +12,10 @@
 #include <string>
 #include <vector>
 
+namespace c10 {
+struct Allocator;
+}  // namespace c10
+
 namespace hodcart {
 
 class Dict;
@@ -102,6 +106,10 @@ struct LoaderOptions {
   /// For `streamed`: the blocks that all ranks together read at once. A multiple of the world size
   /// lets each rank decode only its own.
   std::int64_t lanes = 16;
+
+  /// CPU memory for every tensor of a batch, such as `shared_allocator()`. Any worker calls it, for
+  /// each batch, so it should have a cache. It must outlive the batches.
+  c10::Allocator* allocator = nullptr;
 };
 
 }  // namespace hodcart
