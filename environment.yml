@@ -31,6 +31,7 @@ dependencies:
   - clang-tools=22.1
   - ruff=0.16
   - mypy=1.20
+  - doxygen=1.18
   # Tests, samples and the benchmark's peers
   - catch2=3.16
   - mpich=5.0

@@ -28,7 +28,7 @@ class Unit:
 
     @property
     def uses_torch(self) -> bool:
-        return any(file.name == "error.hpp" for file in self.files)
+        return any(file.name == "value.hpp" for file in self.files)
 
 
 def files_reached(source: Path, folders: list[Path]) -> set[Path]:

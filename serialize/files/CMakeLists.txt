@@ -3,8 +3,8 @@ set(pytorch_formats
   src/io/access.cpp src/io/bulk_read.cpp src/io/input.cpp src/io/output.cpp src/io/replacement.cpp
   src/pickle/literals.cpp src/pickle/pickler.cpp src/pickle/table.cpp src/pickle/unpickler.cpp
   src/torch/archive.cpp src/torch/arguments.cpp src/torch/dtypes.cpp src/torch/legacy.cpp
-  src/torch/rebuild.cpp src/torch/rebuild_old.cpp src/torch/rebuild_wrapped.cpp
-  src/torch/reduce.cpp src/torch/tar.cpp)
+  src/torch/pickled_records.cpp src/torch/rebuild.cpp src/torch/rebuild_old.cpp
+  src/torch/rebuild_wrapped.cpp src/torch/reduce.cpp src/torch/tar.cpp)
 set(other_formats
   src/details.cpp src/files.cpp src/json.cpp src/losses.cpp src/names.cpp src/raw.cpp
   src/safetensors.cpp src/sparse_check.cpp src/storage_plan.cpp src/walk.cpp

@@ -1,6 +1,6 @@
 hodcart_room(handoff
   SOURCES
-    src/compaction.cpp src/containers.cpp src/descriptor.cpp src/errors.cpp src/graph.cpp
-    src/hash.cpp src/keys.cpp src/numpy.cpp src/stack.cpp src/tensor_parts.cpp src/value.cpp
-    src/vec.cpp src/write_ivalue.cpp src/write_tensor.cpp src/write_value.cpp
-  USES torch Boost::headers)
+    src/compaction.cpp src/containers.cpp src/describe.cpp src/graph.cpp src/hash.cpp src/keys.cpp
+    src/message.cpp src/numpy.cpp src/stack.cpp src/tensor_parts.cpp src/value.cpp src/vec.cpp
+    src/write_ivalue.cpp src/write_tensor.cpp src/write_value.cpp
+  USES hodcart::base torch Boost::headers)

@@ -1,6 +1,9 @@
 // exiting HOW: ends the process while pools and a loader are at work. tests/faults/exits.cmake
 // checks what it prints, and its status.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <hodcart/channel.hpp>
 #include <hodcart/loader.hpp>
 #include <thread>
@@ -46,6 +49,17 @@ int main(int argc, char** argv) {
     local.submit([] { std::this_thread::sleep_for(20ms); });
     local.submit([] { throw std::runtime_error("the disk is full"); });
     std::exit(0);
+  }
+  if (how == "from_background" || how == "from_child") {
+    Pool local(1);
+    const auto leave = [&] {
+      local.background().submit([] { std::puts("saved"), std::fflush(stdout); });
+      if (how == "from_background" || fork() == 0) Table::read(), std::exit(0);
+      wait(nullptr);
+    };
+    how == "from_child" ? local.submit(leave) : local.background().submit(leave);
+    local.synchronize();
+    return 0;
   }
 
   const auto table = make_dataset(100'000, {}, [](Row& /*row*/) { Table::read(); });

@@ -114,8 +114,7 @@ class Comparison {
       REQUIRE(Dict{{a, 0}}.contains(b));
       return;
     }
-    if (!pair_up(hodcart::detail::Access::identity(a), hodcart::detail::Access::identity(b)))
-      return;
+    if (!pair_up(hodcart::detail::identity_of(a), hodcart::detail::identity_of(b))) return;
     containers_.insert(containers_.end(), {a, b});
     if (a.kind() == Kind::tensor)
       return require_same_tensor(a.as<at::Tensor>(), b.as<at::Tensor>());

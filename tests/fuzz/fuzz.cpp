@@ -227,8 +227,8 @@ Target message_target() {
   Target target;
   const at::Tensor table = at::arange(6, at::kFloat).view({2, 3});
   Value parameter = table.to(at::kComplexFloat).conj();
-  detail::Access::set_parameter(parameter, true);
-  detail::Access::set_extras(parameter, Object("", {}, Dict{{"note", 1}}));
+  detail::mark_parameter(parameter, true);
+  detail::set_extras(parameter, Object("", {}, Dict{{"note", 1}}));
   List cycle;
   cycle.push_back(Tuple{cycle});
   std::vector<Value> values = seed_values();

@@ -108,8 +108,7 @@ std::vector<Misdeed> misdeeds() {
                  [](Slot& slot) {
                    Value object = Object("int", {List()});
                    using hodcart::detail::ObjectNode;
-                   hodcart::detail::Access::node<ObjectNode>(object).form =
-                       ObjectNode::Form::big_integer;
+                   hodcart::detail::object_node(object).form = ObjectNode::Form::big_integer;
                    const Encoded message = encode(object, std::nullopt);
                    slot.bytes =
                        std::ranges::copy(message.bytes, slot.data.begin()).out - slot.data.begin();

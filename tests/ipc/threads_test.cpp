@@ -55,7 +55,8 @@ TEST_CASE("a queue is full by its count or by its bytes, and a close wakes both 
 
   const Outbox large(name);
   const at::Tensor table = shared_empty({100 * mib}, at::kByte);
-  for (int i = 0; i < 10; ++i) CHECK(large.send_for(table, 0s));
+  const Outbox other(name);
+  for (int i = 0; i < 10; ++i) CHECK((large.send_for(table, 0s) && other.send_for(table, 0s)));
   for (int i = 0; i < 3; ++i) CHECK(large.send_for(shared_empty({100 * mib}, at::kByte), 0s));
   CHECK_FALSE(large.send_for(0, 0s));
 
@@ -68,7 +69,7 @@ TEST_CASE("a queue is full by its count or by its bytes, and a close wakes both 
   CHECK_FALSE(inbox.drained());
   int left = 0;
   while (inbox.receive()) ++left;
-  CHECK(left == 2 + 13);
+  CHECK(left == 2 + 13 + 10);
   CHECK_NOTHROW(Inbox(name));
 }
 

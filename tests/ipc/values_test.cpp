@@ -34,8 +34,8 @@ TEST_CASE("whatever saves arrives as a value that saves to the same bytes") {
   const at::Tensor complex = table.to(at::kComplexFloat);
   const List twice{1, 2.5, "text"};
   Value parameter = table.clone().requires_grad_();
-  hodcart::detail::Access::set_parameter(parameter, true);
-  hodcart::detail::Access::set_extras(parameter, Object("", {}, Dict{{"note", "kept"}}));
+  hodcart::detail::mark_parameter(parameter, true);
+  hodcart::detail::set_extras(parameter, Object("", {}, Dict{{"note", "kept"}}));
   Dict ordered{{"w", table.clone()}};
   hodcart::detail::ordered_dict_parts(ordered) = {true, Dict{{"_metadata", 1}}};
   const at::Tensor scales = at::ones({3}, at::kDouble);

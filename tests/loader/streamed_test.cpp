@@ -1,8 +1,7 @@
-#include <hodcart/detail/block_cache.hpp>
 #include <numeric>
 #include <set>
 
-#include "loader/examples.hpp"
+#include "loader/blocked.hpp"
 #include "support/child.hpp"
 #include "support/testing.hpp"
 
@@ -10,55 +9,6 @@ using namespace hodcart;
 using namespace testing;
 
 namespace {
-
-/// Blocks that take a byte for each example, and count how they are decoded.
-class Blocked final : public Dataset {
- public:
-  explicit Blocked(const Indices& sizes, std::optional<std::int64_t> cache_bytes = {})
-      : decodes(sizes.size()) {
-    std::vector<hodcart::detail::BlockCache::Size> parts;
-    for (const std::int64_t size : sizes) parts.push_back({size, size});
-    cache_ = std::make_shared<hodcart::detail::BlockCache>(
-        "blocked", parts, cache_bytes, [this, sizes](std::size_t block) {
-          ++decodes[block];
-          if (while_decoding) while_decoding(block);
-          return std::make_shared<const Decoded>(*this, sizes[block]);
-        });
-    blocks_ = hodcart::detail::blocks_in(cache_, parts);
-  }
-
-  std::int64_t size() const override { return blocks_->list.back().end; }
-  std::vector<Field> fields() const override { return {{"index", at::kLong, {}}}; }
-  std::shared_ptr<const Blocks> blocks() const override { return blocks_; }
-  void fill(Row& row) const override {
-    const auto held = cache_->get(
-        std::ranges::upper_bound(blocks_->list, row.index(), {}, &Block::end)->number, 1);
-    row.span<std::int64_t>(0)[0] = row.index();
-  }
-
-  std::int64_t total_decodes() const {
-    return std::accumulate(decodes.begin(), decodes.end(), std::int64_t{0});
-  }
-
-  std::vector<std::atomic<int>> decodes;
-  std::atomic<std::int64_t> live_bytes = 0;
-  std::atomic<std::int64_t> peak_bytes = 0;
-  std::function<void(std::size_t)> while_decoding;
-
- private:
-  struct Decoded final : hodcart::detail::DecodedBlock {
-    Decoded(Blocked& of, std::int64_t bytes) : owner(of), size(bytes) {
-      owner.peak_bytes = std::max(owner.peak_bytes.load(), owner.live_bytes += size);
-    }
-    ~Decoded() override { owner.live_bytes -= size; }
-    std::int64_t bytes() const override { return size; }
-    Blocked& owner;
-    std::int64_t size;
-  };
-
-  std::shared_ptr<hodcart::detail::BlockCache> cache_;
-  std::shared_ptr<const Blocks> blocks_;
-};
 
 const LoaderOptions streaming{.batch_size = 32, .order = Order::streamed, .seed = 7, .workers = 2};
 
@@ -194,7 +144,7 @@ TEST_CASE("an order that makes the cache thrash is right, and is reported once")
   CHECK(std::ranges::count(said, '\n') == 1);
 }
 
-TEST_CASE("a damaged block is decoded once, and other failures are tried again") {
+TEST_CASE("a damaged block is decoded once a pass, and other failures are tried again at once") {
   const auto dataset = std::make_shared<Blocked>(Indices{5, 5});
   dataset->while_decoding = [&](std::size_t block) {
     if (block == 0) throw hodcart::detail::DamagedBlock("torn");
@@ -204,6 +154,9 @@ TEST_CASE("a damaged block is decoded once, and other failures are tried again")
   CHECK(dataset->decodes[0] == 1);
   CHECK_ERROR("busy", example(*dataset, 5));
   CHECK(example(*dataset, 5)["index"].as<at::Tensor>().item<int>() == 5);
+  dataset->while_decoding = {};
+  CHECK_ERROR("torn", example(*dataset, 0));
+  CHECK_NOTHROW(example(*dataset, 0));
 }
 
 TEST_CASE("the child of a fork decodes a block that the parent was decoding") {

@@ -11,7 +11,6 @@ if [[ $way == installed ]]; then
   cmake --install "$build" --prefix "$work/staged" >/dev/null
   mv "$work/staged" "$work/moved"
   [[ ! -e $build/bin/hodcart ]] || "$work/moved/bin/hodcart" --version
-  expected="the sum is 20"
   set -- "$@" -Dhodcart_ROOT="$work/moved"
 else
   # A repository of the files as they are now, so that the test needs no history and sees every edit.
@@ -19,10 +18,9 @@ else
   cp -r "$source"/{CMakeLists.txt,LICENSE,cmake,serialize,runtime,tests,samples,bench} "$work/origin"
   git -C "$work/origin" add --all
   git -C "$work/origin" -c user.name=test -c user.email=test@localhost commit --quiet --message=test
-  expected="6000 = 6000"
-  set -- "$@" -DHODCART_URL="file://$work/origin" -DHODCART_VISION=OFF -DHODCART_TABLES=OFF -DHODCART_ASIO=OFF -DCMAKE_CXX_FLAGS=-O0
+  set -- "$@" -DHODCART_URL="file://$work/origin" -DCMAKE_CXX_FLAGS=-O0
 fi
 cmake -S "$work/user" -B "$work/build" --log-level=ERROR "$@"
 cmake --build "$work/build" --target user --parallel "$(nproc)"
 cd "$work"
-[[ $(build/user) == "$expected" ]]
+[[ $(build/user) == "the sum is 20" ]]

@@ -1,8 +1,14 @@
+set(optional_rooms "")
+foreach(room asio tables vision)
+  if(TARGET hodcart::${room})
+    string(APPEND optional_rooms "${room}$<SEMICOLON>")
+  endif()
+endforeach()
 foreach(way installed fetched)
   add_test(NAME package.${way} COMMAND ${CMAKE_CURRENT_LIST_DIR}/run.sh ${way}
     ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
     -G ${CMAKE_GENERATOR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
-    -DTorch_DIR=${Torch_DIR} -DBoost_DIR=${Boost_DIR})
+    -DTorch_DIR=${Torch_DIR} -DBoost_DIR=${Boost_DIR} -DOPTIONAL_ROOMS=${optional_rooms})
   set_tests_properties(package.${way} PROPERTIES LABELS package TIMEOUT 1200 COST 100)  # Long: start early.
 endforeach()
 

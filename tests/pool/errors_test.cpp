@@ -112,12 +112,17 @@ TEST_CASE("a forked child can neither use nor be hung by an inherited pool") {
   testing::Gate gate;
   auto pool = std::make_unique<Pool>(2);
   Future<void> running = pool->submit([&] { gate.pass(); });
-  CHECK(eventually([&] { return gate.arrived() == 1; }));
+  Future<void> gathered = pool->submit([&] { gate.pass(); });
+  CHECK(eventually([&] { return gate.arrived() == 2; }));
   CHECK(testing::holds_in_child([&] {
     const auto names_fork = [](auto action) {
       return message_of(action).find("before a fork") != std::string::npos;
     };
-    const bool refused = names_fork([&] { pool->addjob([] {}); }) &&
+    std::vector<Future<void>> own_and_inherited;
+    own_and_inherited.push_back(Pool(0).submit([] {}));
+    own_and_inherited.push_back(std::move(gathered));
+    const bool refused = names_fork([&] { (void)when_all(std::move(own_and_inherited)); }) &&
+                         names_fork([&] { pool->addjob([] {}); }) &&
                          names_fork([&] { pool->synchronize(); }) &&
                          names_fork([&] { running.get(); });
     pool.reset();

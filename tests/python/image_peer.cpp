@@ -101,7 +101,7 @@ std::shared_ptr<ImageDataset> labelled_in(const Dict& request, const ImageOption
   if (request.contains("folder")) {
     return std::make_shared<ImageFolder>(
         request["folder"].as<std::string>(), options,
-        FolderOptions{classes, option_in<Names>(request, "extensions")});
+        ImageFolderOptions{classes, option_in<Names>(request, "extensions")});
   }
   if (request.contains("listed")) {
     return image_files(option_in<Names>(request, "listed"),

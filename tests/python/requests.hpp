@@ -52,10 +52,11 @@ T option_in(const hodcart::Dict& request, const char* key, T fallback = {}) {
 using Paths = std::vector<std::filesystem::path>;
 using Names = std::vector<std::string>;
 
-inline hodcart::ShardOptions shard_options_in(const hodcart::Dict& request, hodcart::Dict& reply) {
+inline hodcart::TarShardOptions shard_options_in(const hodcart::Dict& request,
+                                                 hodcart::Dict& reply) {
   hodcart::List progress;
   reply.set("progress", progress);
-  hodcart::ShardOptions options{
+  hodcart::TarShardOptions options{
       .progress = [progress](std::uint64_t done, std::uint64_t /*total*/) mutable {
         progress.push_back(done);
       }};

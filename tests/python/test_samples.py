@@ -46,7 +46,7 @@ def sample(build):
 
 
 def run(words, status=0):
-    done = subprocess.run(words, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=300)
     assert done.returncode == status, done.stderr
     return done
 
@@ -196,7 +196,7 @@ def test_the_classifier_learns_a_folder_and_previews_it(sample, tmp_path):
 
 def test_the_segmenter_learns_and_its_preview_shows_masks_and_boxes(sample, tmp_path):
     words = sample("segmenter", tmp_path, "--size", 48)
-    output = run([*words, "--draw", 100, "--epochs", 5])
+    output = run([*words, "--draw", 100, "--epochs", 5]).stdout
     assert float(re.search(r"mean IoU ([\d.]+)%", output)[1]) > 70
     run([*words, "--preview", tmp_path / "grid.png", "--batch-size", 1])
     inside = np.asarray(Image.open(tmp_path / "grid.png"))[2:-2, 2:-2].astype(int)

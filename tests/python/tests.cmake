@@ -1,9 +1,9 @@
 find_package(Python3 COMPONENTS Interpreter)
 execute_process(
-  COMMAND ${Python3_EXECUTABLE} -c "import importlib.metadata as m; [m.version(p) for p in ['pytest', 'torch', 'torchvision', 'safetensors', 'huggingface_hub']]"
+  COMMAND ${Python3_EXECUTABLE} -c "import importlib.metadata as m; [m.version(p) for p in ['pytest', 'torch', 'torchvision', 'safetensors', 'huggingface_hub', 'pyarrow']]"
   RESULT_VARIABLE python_status OUTPUT_QUIET ERROR_QUIET)
 if(NOT python_status EQUAL 0)
-  message(WARNING "Some tests are left out: they need Python with pytest, torch, torchvision, safetensors and huggingface_hub")
+  message(WARNING "Some tests are left out: they need Python with pytest, torch, torchvision, safetensors, huggingface_hub and pyarrow")
   return()
 endif()
 

@@ -3,13 +3,14 @@
 #include <ATen/ops/ones.h>
 #include <unistd.h>
 
-#include <fstream>
 #include <hodcart/channel.hpp>
+#include <hodcart/ipc.hpp>
 #include <hodcart/loader.hpp>
 #include <iostream>
 #include <thread>
 
-#include "loader/examples.hpp"
+#include "loader/blocked.hpp"
+#include "stress/resident.hpp"
 
 using namespace hodcart;
 
@@ -87,7 +88,7 @@ class Round {
     } else if (choice < 74) {
       compose(random_);
     } else if (choice < 75) {
-      pass_through_channel();
+      random_.bernoulli(0.8) ? pass_through_channel() : pass_through_inbox();
     } else if (choice < 88) {
       collecting([&] { pool_->dojob(); });
     } else if (choice < 90) {
@@ -99,7 +100,7 @@ class Round {
           std::chrono::steady_clock::now() + std::chrono::microseconds(random_.integer(0, 80));
       while (std::chrono::steady_clock::now() < until) continue;  // Workers are going to sleep.
     } else if (choice < 97) {
-      read_part_of_an_epoch();
+      random_.bernoulli(0.7) ? read_part_of_an_epoch() : stream_a_mix();
     } else {
       maybe_cancel();
     }
@@ -229,6 +230,54 @@ class Round {
     require(in_transit == 0, "what a channel takes is received once");
   }
 
+  void pass_through_inbox() {
+    const std::string name = "stress-" + std::to_string(getpid());
+    const Inbox inbox(name);
+    const at::Tensor shared = shared_empty({1}).fill_(1);
+    std::atomic<int> in_transit = 0;
+    const auto send = [&](const Outbox& outbox, const at::Tensor& tensor) {
+      try {
+        for (;; ++in_transit) outbox.send(tensor);
+      } catch (const Error&) {
+        return;  // The inbox has closed.
+      }
+    };
+    const std::int64_t wanted = random_.integer(1, 50);
+    const Outbox first(name, {.capacity = random_.integer(1, 5)});
+    const Outbox second(name, {.capacity = 2});
+    {
+      const std::jthread copying(send, std::cref(first), ledger_.tensor);
+      const std::jthread sharing(send, std::cref(second), shared);
+      for (std::int64_t count = 1; const std::optional<Value> got = inbox.receive(); ++count) {
+        require(got->as<at::Tensor>().item<int>() == 1, "a message is whole");
+        --in_transit;
+        if (count == wanted) inbox.close();
+      }
+    }
+    require(in_transit == 0, "what an outbox takes is received once");
+  }
+
+  void stream_a_mix() {
+    const auto blocked = std::make_shared<testing::Blocked>(testing::Indices(40, 3), 100);
+    const auto source = random_.bernoulli() ? concat({blocked}) : mix({{blocked}});
+    const Loader loader(source,
+                        {.batch_size = random_.integer(1, 12),
+                         .order = source->changes_with_epoch() ? Order::shuffled : Order::streamed,
+                         .seed = random_(),
+                         .pool = pool_,
+                         .lanes = random_.integer(1, 5)});
+    std::vector<bool> is_seen(blocked->size());
+    for (const Batch& batch : loader.epoch(0)) {
+      for (const std::int64_t index : testing::elements(batch["index"])) {
+        require(!is_seen.at(index), "a pass gives each example once");
+        is_seen[index] = true;
+      }
+      if (random_.bernoulli(0.05)) maybe_cancel();
+      if (random_.bernoulli(0.05)) return;
+    }
+    require(std::ranges::count(is_seen, false) == 0, "a pass gives every example");
+  }
+
   void read_part_of_an_epoch() {
     const Loader loader(testing::numbered(40),
                         {.batch_size = random_.integer(1, 12), .pool = pool_});
@@ -276,12 +325,6 @@ int checked_round(std::uint64_t seed) {
   return jobs;
 }
 
-long resident_mib() {
-  long pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * getpagesize() >> 20;
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -294,8 +337,8 @@ int main(int argc, char** argv) {
     do {
       jobs += checked_round(seed++);
     } while (std::chrono::steady_clock::now() - start < part * tenth);
-    std::cout << part << "0%: " << jobs << " jobs, up to seed " << seed << ", " << resident_mib()
-              << " MiB\n"
+    std::cout << part << "0%: " << jobs << " jobs, up to seed " << seed << ", "
+              << testing::resident_mib() << " MiB\n"
               << std::flush;
   }
 }

@@ -14,7 +14,7 @@ void delete_storage(void* block) { LetGo()(static_cast<Block*>(block)); }
 void Block::let_go() noexcept {
   if (--holds > 0) return;
   is_lost = is_lost || forks != fork_count();
-  last_sent_on = nullptr;
+  sent_on = 0;
   storage.reset();
   owner->take_back(*this);
 }

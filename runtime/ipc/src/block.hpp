@@ -34,7 +34,7 @@ struct Block {
   std::int64_t holds = 0;
   std::uint64_t forks = 0;  // At its first hold.
   bool is_lost = false;
-  const void* last_sent_on = nullptr;
+  std::uint64_t sent_on = 0;  // A bit for each connection, of which many may share one.
   /// So that it is one storage in this process, however often it arrives.
   c10::weak_intrusive_ptr<c10::StorageImpl> storage{c10::intrusive_ptr<c10::StorageImpl>()};
 };

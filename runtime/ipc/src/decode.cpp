@@ -188,7 +188,7 @@ class Decoder {
     std::vector<Value> elements;
     for (std::int64_t left = in_.number(); left > 0; --left) elements.push_back(read());
     if (tag == Tag::list) {
-      Access::node<ListNode>(list).elements = std::move(elements);
+      list_node(list).elements = std::move(elements);
       return list;
     }
     const std::int64_t earlier = in_.number();
@@ -198,7 +198,7 @@ class Decoder {
   Value read_object() {
     using Form = ObjectNode::Form;
     Value value = keep(Object(""));
-    auto& object = Access::node<ObjectNode>(value);
+    auto& object = object_node(value);
     object.form = static_cast<Form>(in_.below(static_cast<int>(Form::lua_function) + 1, "form"));
     object.module = in_.text();
     object.name = in_.text();
@@ -212,8 +212,8 @@ class Decoder {
     const Value extras = one_level_down(depth_, [&] { return read(); });
     const auto tag = in_.fixed<Tag>();
     Value tensor = tag == Tag::known ? known(in_.number()).as<at::Tensor>() : read_tensor(tag);
-    Access::set_parameter(tensor, is_parameter);
-    if (!extras.is_none()) Access::set_extras(tensor, extras);
+    mark_parameter(tensor, is_parameter);
+    if (!extras.is_none()) set_extras(tensor, extras);
     return tensor;
   }
 

@@ -131,23 +131,23 @@ class Encoder {
         return out_.tag(value.as<bool>() ? Tag::yes : Tag::no);
       case Kind::integer:
         out_.tag(Tag::integer);
-        return out_.fixed(Access::integer(value));
+        return out_.fixed(held_integer(value));
       case Kind::real:
         out_.tag(Tag::real);
         return out_.fixed(value.as<double>());
       case Kind::string:
       case Kind::bytes:
         out_.tag(value.kind() == Kind::string ? Tag::string : Tag::bytes);
-        return out_.text(Access::text(value));
+        return out_.text(held_text(value));
       case Kind::storage:
         return write_storage(value.as<TypedStorage>());
       case Kind::tensor:
-        if (Access::is_parameter(value) || Access::has_extras(value)) {
+        if (holds_parameter(value) || has_extras(value)) {
           out_.tag(Tag::marked);
-          out_.number(Access::is_parameter(value) ? 1 : 0);
-          one_level_down(depth_, [&] { write(Access::extras(value)); });
+          out_.number(holds_parameter(value) ? 1 : 0);
+          one_level_down(depth_, [&] { write(extras_of(value)); });
         }
-        return write_tensor(Access::tensor(value));
+        return write_tensor(held_tensor(value));
       case Kind::hash:
       case Kind::vec:
       case Kind::atomic_counter:
@@ -157,7 +157,7 @@ class Encoder {
                : value.kind() == Kind::vec ? "a List"
                                            : "an integer");
       default:
-        if (write_known(Access::identity(value))) return;
+        if (write_known(identity_of(value))) return;
         one_level_down(depth_, [&] { write_container(value); });
     }
   }
@@ -178,7 +178,7 @@ class Encoder {
 
   void write_container(const Value& value) {
     if (out_.bytes.size() > most_message_bytes) throw_too_long();
-    const void* identity = Access::identity(value);
+    const void* identity = identity_of(value);
     if (value.kind() == Kind::tuple) {
       write_elements(Tag::tuple, elements_of(value));
       const std::optional<std::size_t> index = made_.find(identity);
@@ -198,7 +198,7 @@ class Encoder {
       }
       return write(ordered_dict_parts(dict).attributes);
     }
-    auto& object = Access::node<ObjectNode>(value);
+    auto& object = object_node(value);
     out_.tag(Tag::object);
     out_.number(static_cast<std::uint64_t>(object.form));
     out_.text(object.module);

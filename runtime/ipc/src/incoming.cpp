@@ -73,7 +73,8 @@ bool Incoming::finish(std::span<const Borrowed> storages) noexcept {
   }
   lane().tail.store(++tail_);
   if (take_request(lane().wants_room)) ring(lane().room);
-  if (is_leaving_) settle();
+  // `borrow` may have read the notices that would have told the watcher to look.
+  if (is_leaving_ || lane().is_outbox_gone.load(std::memory_order_relaxed) != 0) settle();
   return true;
 }
 

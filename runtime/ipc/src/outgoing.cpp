@@ -94,7 +94,8 @@ Reference Outgoing::lend(Encoded::Part& part) noexcept {
   Block& block = *part.block.release();
   holds_[ticket] = {&block, head_};
   // A block that goes again and again takes no more memory.
-  if (std::exchange(block.last_sent_on, this) != this) weight_ += part.bytes;
+  if ((std::exchange(block.sent_on, block.sent_on | own_bit_) & own_bit_) == 0)
+    weight_ += part.bytes;
   const bool is_returned = block.lender != nullptr || receiver_ == own_token();
   return {ticket, is_returned, block.segment, block.offset, part.bytes};
 }

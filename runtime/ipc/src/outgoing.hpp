@@ -71,6 +71,8 @@ class Outgoing final : public Endpoint {
   std::uint64_t head_ = 0;
   std::uint64_t tail_ = 0;  // As it was last seen.
   std::uint64_t weight_ = 0;
+  static inline constinit std::atomic<unsigned> made_ = 0;
+  const std::uint64_t own_bit_ = std::uint64_t{1} << made_++ % 64;  // In `Block::sent_on`.
   std::array<std::uint64_t, lane_slots> weight_before_{};
 
   std::vector<Hold> holds_;  // By ticket.

@@ -10,8 +10,7 @@
 // 3. A hold that ends in doubt, by a hang-up or across a fork, leaves its block *lost*: it is never
 //    used again, and the kernel frees it with its last mapping.
 // 4. A reference that goes back to its maker is such a hold too, so the loan that it stands on
-// lasts
-//    until the maker has read it. If the borrower hangs up first, its holds wait for that reading.
+//    lasts until the maker has read it. If the borrower hangs up first, its holds wait for that.
 
 #include <array>
 #include <atomic>

@@ -4,7 +4,6 @@
 
 #include <unistd.h>
 
-#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 #include <hodcart/detail/describe.hpp>
@@ -31,10 +30,7 @@ bool is_set(const char* variable) {
 template <class Number = int>
 std::optional<Number> whole_number(const char* variable) {
   const char* value = std::getenv(variable);
-  const std::string_view text = value == nullptr ? "" : value;
-  Number number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+  return value == nullptr ? std::nullopt : parsed_as<Number>(value);
 }
 
 int required_number(const char* variable, const char* because_of) {

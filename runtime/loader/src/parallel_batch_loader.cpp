@@ -63,7 +63,7 @@ ParallelBatchLoader::ParallelBatchLoader(std::shared_ptr<const Dataset> training
                        .pool = std::make_shared<Pool>(options.threads)};
   state_->evaluation = std::make_shared<LoaderState>(std::move(evaluation), chosen);
   chosen.batch_size = options.training_batch_size;
-  const bool is_mix = detail::present(training).sequence() != nullptr;
+  const bool is_mix = detail::present(training).mix_order() != nullptr;
   chosen.order = is_mix ? Order::shuffled : Order::with_replacement;
   state_->training = std::make_shared<LoaderState>(std::move(training), chosen);
 }

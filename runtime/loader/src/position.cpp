@@ -36,7 +36,7 @@ void expect_text(const Dict& position, const char* key, const std::string& ours,
 }  // namespace
 
 EpochPlan::EpochPlan(const ScheduleSpec& spec, const Dataset& dataset, std::int64_t epoch)
-    : spec_(spec), sequence_(dataset.sequence()), schedule_(make_schedule(spec, dataset, epoch)) {
+    : spec_(spec), sequence_(dataset.mix_order()), schedule_(make_schedule(spec, dataset, epoch)) {
   heading_ = std::make_shared<const PositionHeading>(PositionHeading{
       epoch, spec.order.seed, spec.name, schedule_->size,
       sequence_ == nullptr ? dataset.fingerprint() : sequence_->fingerprint_before(epoch, 0),

@@ -9,8 +9,8 @@
 #include <cstdio>
 #include <hodcart/detail/pool_access.hpp>
 
+#include "pool_registry.hpp"
 #include "pool_state.hpp"
-#include "process.hpp"
 
 namespace hodcart {
 namespace detail {
@@ -78,8 +78,9 @@ void on_exit(void* /*unused*/) {
     return;
   has_called_exit = true;
   for (const RunningJob* job = RunningJob::innermost(); job != nullptr; job = job->outer) {
+    if (is_inherited(job->pool)) break;  // Its queue is the parent's to run.
     job->worker.running.store({});
-    if (job->outer == nullptr) job->scheduler.replace_thread(job->worker);
+    if (job->outer == nullptr) job->scheduler.replace_thread(*job);
   }
   drain_pools();
   for (const auto& pool : all_pools()) pool->scheduler().failures().close();

@@ -4,16 +4,12 @@
 #include <list>
 #include <ranges>
 
+#include "pool_registry.hpp"
 #include "pool_state.hpp"
-#include "process.hpp"
 #include "watch.hpp"
 
 namespace hodcart::detail {
 namespace {
-
-void refuse_inherited(const PromiseBase& promise) {
-  if (is_inherited(promise.pool)) throw_inherited();
-}
 
 bool block(PromiseBase& promise, Instant deadline = never) {
   const auto holds = [&] { return promise.is_ready(); };
@@ -138,6 +134,10 @@ void abandon(const SharedPromise& promise) noexcept {
     block(*promise);
     promise->take_failure();
   }
+}
+
+void refuse_inherited(const PromiseBase& promise) {
+  if (is_inherited(promise.pool)) throw_inherited();
 }
 
 void prepare_continuation(PromiseBase& next, const PromiseBase& source,

@@ -2,8 +2,8 @@
 #include <hodcart/detail/pool_access.hpp>
 
 #include "exit.hpp"
+#include "pool_registry.hpp"
 #include "pool_state.hpp"
-#include "process.hpp"
 
 namespace hodcart {
 namespace {

@@ -4,7 +4,7 @@
 #include <hodcart/detail/pool_access.hpp>
 
 #include "exit.hpp"
-#include "process.hpp"
+#include "pool_registry.hpp"
 
 namespace hodcart::detail {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <hodcart/detail/describe.hpp>
 
+#include "pool_registry.hpp"
 #include "pool_state.hpp"
-#include "process.hpp"
 #include "watch.hpp"
 
 namespace hodcart::detail {

@@ -3,6 +3,7 @@
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/pool_access.hpp>
 
+#include "pool_id.hpp"
 #include "scheduler.hpp"
 
 namespace hodcart {
@@ -14,7 +15,7 @@ int this_worker() noexcept {
 
 std::stop_token this_stop_token() {
   const auto* job = detail::RunningJob::innermost();
-  if (job == nullptr) return {};
+  if (job == nullptr || detail::is_inherited(job->pool)) return {};
   const std::stop_token of_pool = job->scheduler.stop_token(job->era);
   return job->promise == nullptr ? of_pool : job->promise->stop_token(of_pool);
 }

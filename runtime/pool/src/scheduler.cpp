@@ -68,10 +68,12 @@ void Scheduler::join() noexcept {
   }
 }
 
-void Scheduler::replace_thread(const Worker& worker) {
+void Scheduler::replace_thread(const RunningJob& job) {
   if (is_inline_) return;
+  if (job.promise != nullptr && job.promise->kind == JobKind::background)
+    background_.count_end(now());
   sleep_.start_searching();
-  std::thread(&Scheduler::work, this, std::ref(*workers_[worker.index])).detach();
+  std::thread(&Scheduler::work, this, std::ref(job.worker)).detach();
 }
 
 void Scheduler::bind(int worker, Task& task) {

@@ -62,7 +62,7 @@ class Scheduler {
   /// For the driver, once all jobs have ended.
   void join() noexcept;
   /// For a job that has called `exit`: another thread goes on as its worker.
-  void replace_thread(const Worker& worker);
+  void replace_thread(const RunningJob& job);
 
   [[nodiscard]] std::uint64_t added_ended() const;
   [[nodiscard]] std::uint64_t submitted_unended() const;

@@ -2,7 +2,6 @@
 
 #include <boost/algorithm/string/finder.hpp>
 #include <boost/algorithm/string/iter_find.hpp>
-#include <charconv>
 #include <hodcart/detail/source_file.hpp>
 
 namespace hodcart::detail {
@@ -27,9 +26,8 @@ std::vector<std::string> choices_in(const std::string& text) {
   std::size_t width = 0;
   if (ends.size() != 2) return {};
   for (std::size_t i = 0; i < 2; ++i) {
-    const char* end = ends[i].data() + ends[i].size();
-    const auto parsed = std::from_chars(ends[i].data(), end, numbers[i]);
-    if (parsed.ec != std::errc() || parsed.ptr != end || numbers[i] < 0) return {};
+    numbers[i] = parsed_as<std::int64_t>(ends[i]).value_or(-1);
+    if (numbers[i] < 0) return {};
     if (ends[i].size() > 1 && ends[i].front() == '0')
       width = std::max(ends[0].size(), ends[1].size());
   }

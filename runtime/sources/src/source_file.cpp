@@ -44,8 +44,9 @@ Descriptor SourceFile::open() const {
   Descriptor opened(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   const int error = errno;
   check(opened);
-  if (!opened.is_open()) refuse("cannot open it: ", std::generic_category().message(error));
-  return opened;
+  if (opened.is_open()) return opened;
+  throw SystemFailure(concat(printable(path_.native()),
+                             ": cannot open it: ", std::generic_category().message(error)));
 }
 
 void SourceFile::read(std::int64_t offset, std::span<char> into) const {

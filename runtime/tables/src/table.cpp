@@ -18,8 +18,10 @@ auto in_file(const SourceFile& file, Read read) {
     return result;
   } catch (const std::bad_alloc&) {
     throw;
+  } catch (const SystemFailure&) {
+    throw;
   } catch (const std::exception& error) {
-    static_cast<void>(file.open());  // A change, or a lack of descriptors, is no damage.
+    static_cast<void>(file.open());  // A change is no damage.
     throw Failure(concat(printable(file.path().native()), ": ", error.what()));
   }
 }

@@ -1,7 +1,6 @@
 #include "table_file.hpp"
 
 #include <arrow/io/file.h>
-#include <fcntl.h>
 
 #include <boost/algorithm/string/case_conv.hpp>
 #include <hodcart/detail/shards.hpp>
@@ -19,9 +18,7 @@ std::string TableFile::place_of(std::size_t part, std::int64_t row) const {
 }
 
 std::shared_ptr<arrow::io::RandomAccessFile> arrow_input(const SourceFile& file) {
-  const int own = fcntl(file.open().get(), F_DUPFD_CLOEXEC, 0);
-  if (own < 0) fail_with_errno("cannot open it");
-  return value_of(arrow::io::ReadableFile::Open(own));
+  return value_of(arrow::io::ReadableFile::Open(file.open().release()));
 }
 
 std::unique_ptr<TableFile> open_table_file(const SourceFile& file, const TableOptions& options) {

@@ -1,6 +1,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "commands.hpp"
+#include "leaves.hpp"
 #include "reading.hpp"
 
 namespace hodcart::cli {

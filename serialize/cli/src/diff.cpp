@@ -3,6 +3,7 @@
 #include <set>
 
 #include "commands.hpp"
+#include "leaves.hpp"
 #include "reading.hpp"
 
 namespace hodcart::cli {
@@ -87,9 +88,8 @@ bool is_same_plain_value(const Value& a, const Value& b) {
   if (is_number(a) && is_number(b)) return Dict{{a, true}}.contains(b);
   if (a.kind() != b.kind()) return false;
   const auto bytes = [](const Value& value) {
-    const bool is_lua =
-        value.kind() == Kind::object && detail::Access::node<detail::ObjectNode>(value).form ==
-                                            detail::ObjectNode::Form::lua_function;
+    const bool is_lua = value.kind() == Kind::object &&
+                        detail::object_node(value).form == detail::ObjectNode::Form::lua_function;
     return serialize(value, {.format = is_lua ? Format::t7 : Format::torch});
   };
   return bytes(a) == bytes(b);
@@ -98,8 +98,8 @@ bool is_same_plain_value(const Value& a, const Value& b) {
 Difference compare(const Value& a, const Value& b) {
   if (has_elements(a) && has_elements(b)) return compare_tensors(tensor_in(a), tensor_in(b));
   if (is_same_plain_value(detail::plain(a), detail::plain(b))) return std::nullopt;
-  const bool is_code = a.kind() == Kind::string && detail::Access::text(a).starts_with("  ") &&
-                       detail::Access::text(a).ends_with('\n');
+  const bool is_code = a.kind() == Kind::string && detail::held_text(a).starts_with("  ") &&
+                       detail::held_text(a).ends_with('\n');
   return is_code || describe(a) == describe(b) ? "the contents differ"
                                                : concat(describe(a), " against ", describe(b));
 }

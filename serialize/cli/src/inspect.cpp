@@ -5,12 +5,12 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.hpp"
+#include "leaves.hpp"
 #include "reading.hpp"
 
 namespace hodcart::cli {
 namespace {
 
-using detail::Access;
 using detail::concat;
 using detail::Named;
 using detail::printable;
@@ -56,7 +56,7 @@ Rows tensors_in(const detail::Contents& contents, bool enters_once) {
 Where where(const Value& value) {
   const at::Tensor tensor = tensor_in(value);
   if (tensor.layout() != at::kStrided || tensor.is_quantized())
-    return {Access::identity(value), ""};
+    return {detail::identity_of(value), ""};
   return {tensor.storage().unsafeGetStorageImpl(),
           concat(tensor.dtype(), tensor.sizes(), tensor.strides(), tensor.storage_offset(), ' ',
                  tensor.is_conj(), tensor.is_neg())};
@@ -138,10 +138,10 @@ class Tree {
 
   void print(const std::string& label, const std::string& name, const Value& value) {
     std::cout << std::string(2 * std::min(depth_, deepest_indent), ' ') << label << ": ";
-    const bool is_nested = value.kind() == Kind::tensor && Access::tensor(value).is_nested();
+    const bool is_nested = value.kind() == Kind::tensor && detail::held_tensor(value).is_nested();
     if (has_elements(value) && !is_nested) return print_tensor(name, value);
     if (value.kind() >= Kind::list || is_nested) {
-      const auto [first, is_new] = containers_.try_emplace(Access::identity(value), name, value);
+      const auto [first, is_new] = containers_.try_emplace(detail::identity_of(value), name, value);
       if (!is_new && !is_small(value)) {
         std::cout << "the same as " << shown(first->second.first) << '\n';
         return;
@@ -210,7 +210,7 @@ class Tree {
 
   static std::string summary(const Value& value, const std::optional<Named>& contents) {
     if (is_flat(value)) return in_line(value);
-    if (value.kind() == Kind::bytes) return concat(Access::text(value).size(), " bytes");
+    if (value.kind() == Kind::bytes) return concat(detail::held_text(value).size(), " bytes");
     if (value.kind() == Kind::atomic_counter)
       return concat("counter at ", value.as<AtomicCounter>().get());
     if (value.kind() == Kind::object) {

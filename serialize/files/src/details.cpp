@@ -23,9 +23,9 @@ void add_state(Named& parts, const Value& state) {
 
 Named tensor_details(const Value& tensor) {
   Named parts;
-  if (!Access::has_extras(tensor)) return parts;
-  const Value held = Access::extras(tensor);
-  const auto& extras = Access::node<ObjectNode>(held);
+  if (!has_extras(tensor)) return parts;
+  const Value held = extras_of(tensor);
+  const auto& extras = object_node(held);
   if (!extras.callee.is_none()) parts.emplace_back("<class>", extras.callee);
   add_state(parts, extras.state);
   return parts;
@@ -43,10 +43,10 @@ Named dict_details(const Dict& dict) {
 }
 
 Named object_details(const Object& handle, const Value& named) {
-  const ObjectNode& object = Access::node(handle);
+  const ObjectNode& object = object_node(handle);
   Named parts{{"<class>", handle.class_name()}};
   const auto is_named = [&](const Value& part) {
-    return !named.is_none() && Access::identity(part) == Access::identity(named);
+    return !named.is_none() && identity_of(part) == identity_of(named);
   };
   const auto add = [&](const char* name, const Value& part) {
     if (!part.is_none() && !is_named(part)) parts.emplace_back(name, part);
@@ -90,7 +90,7 @@ class DetailFinder {
   }
 
   bool is_new(const Value& value) {
-    if (!seen_.insert(Access::identity(value)).second) return false;
+    if (!seen_.insert(identity_of(value)).second) return false;
     held_.push_back(value);
     return true;
   }
@@ -122,8 +122,7 @@ class DetailFinder {
     };
     for (enqueue(owner_name, details_of(owner)); !left.empty(); left.pop_front()) {
       auto& [name, value] = left.front();
-      if (value.kind() == Kind::object &&
-          Access::node<ObjectNode>(value).form == ObjectNode::Form::name) {
+      if (value.kind() == Kind::object && object_node(value).form == ObjectNode::Form::name) {
         value = value.as<Object>().class_name();
       }
       // Whether two such values are one object is an accident.
@@ -131,7 +130,7 @@ class DetailFinder {
         const bool is_empty = value.kind() >= Kind::list && elements_of(value).empty();
         if (!is_one_value && !is_empty) found.push_back({name, value, owner_name, owner});
       } else if (is_new(value)) {
-        const bool is_nested = value.kind() == Kind::tensor && Access::tensor(value).is_nested();
+        const bool is_nested = value.kind() == Kind::tensor && held_tensor(value).is_nested();
         if (has_elements(value) && !is_nested) found.push_back({name, value, owner_name, owner});
         enqueue(name, is_nested ? *children_or_components(value) : contents_of(value));
         enqueue(name, details_of(value));

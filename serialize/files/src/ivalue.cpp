@@ -45,7 +45,7 @@ class ToIValue {
         return value.as<double>();
       case Kind::string:
       case Kind::bytes:
-        return Access::text(value);
+        return held_text(value);
       case Kind::tensor:
         return value.as<at::Tensor>();
       case Kind::storage:
@@ -55,14 +55,14 @@ class ToIValue {
       case Kind::object:
         path_.refuse("is ", describe(value), ", which an IValue cannot hold");
       default:
-        const auto found = done_.find(Access::identity(value));
+        const auto found = done_.find(identity_of(value));
         return found == done_.end() ? convert_container(value) : found->second.second;
     }
   }
 
  private:
   c10::IValue remember(const Value& source, const c10::IValue& result) {
-    return done_.try_emplace(Access::identity(source), source, result).first->second.second;
+    return done_.try_emplace(identity_of(source), source, result).first->second.second;
   }
 
   c10::IValue convert_at(const Value& key, const Value& value) {
@@ -170,7 +170,7 @@ class FromIValue {
       }
       const auto& source = value.toObjectRef();
       Value object = remember(Object(source.name(), {}, dict));
-      Access::node<ObjectNode>(object).form = ObjectNode::Form::allocation;
+      object_node(object).form = ObjectNode::Form::allocation;
       for (std::size_t slot = 0; slot < source.slots().size(); ++slot) {
         dict.set(source.type()->getAttributeName(slot), convert(source.getSlot(slot)));
       }

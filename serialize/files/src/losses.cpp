@@ -33,7 +33,7 @@ bool is_loss(const Detail& detail, bool keeps_objects) {
 bool may_have_details(const Value& root) {
   bool may = false;
   for_each_reachable(root, [&](const Value& value) {
-    may = may || value.kind() == Kind::object || Access::has_extras(value);
+    may = may || value.kind() == Kind::object || has_extras(value);
     if (may || value.kind() != Kind::dict) return;
     const auto dict = value.as<Dict>();
     may = !ordered_dict_parts(dict).attributes.is_none() ||
@@ -70,13 +70,13 @@ std::vector<std::pair<std::string, at::Tensor>> dense_tensors(const Value& root,
   for_each_leaf(root, {}, [&](const std::string& name, const Value& leaf, Met met) {
     // A layer without parameters has no name in a state_dict either.
     if (met == Met::empty &&
-        (leaf.kind() == Kind::object || Access::identity(leaf) == Access::identity(root)))
+        (leaf.kind() == Kind::object || identity_of(leaf) == identity_of(root)))
       return;
     if (met == Met::repeated) refuse_key(name, "holds itself", only);
     if (leaf.kind() != Kind::tensor) {
       refuse_key(name, met == Met::empty ? "is empty" : "is " + describe(leaf), only);
     }
-    check_dense(name, Access::tensor(leaf), only);
+    check_dense(name, held_tensor(leaf), only);
     if (!is_utf8(name)) refuse_key(name, "is a name that is not UTF-8");
     if (!names.insert(name).second) refuse_key(name, "would be the name of two things");
     tensors.emplace_back(name, leaf.as<at::Tensor>());
@@ -88,7 +88,7 @@ std::vector<std::pair<std::string, at::Tensor>> dense_tensors(const Value& root,
 Value named_tensors(const Value& root) {
   if (root.kind() == Kind::tensor) return root.as<at::Tensor>();
   for (const Detail& detail : details_in(root)) {
-    if (detail.value.kind() == Kind::tensor && Access::tensor(detail.value).is_quantized()) {
+    if (detail.value.kind() == Kind::tensor && held_tensor(detail.value).is_quantized()) {
       refuse_key(detail.name,
                  "is a quantized weight that only its layer's code can name; save the "
                  "model's state_dict() from Python");

@@ -59,7 +59,7 @@ std::string object_key_text(const ObjectNode& object) {
   for (std::size_t i = 0; i < args.size() && text.size() < longest && i < longest; ++i) {
     if (args[i].kind() > Kind::bytes) continue;
     text += (text.empty() ? "" : ", ") +
-            (args[i].kind() == Kind::bytes ? quote(Access::text(args[i])) : describe(args[i]));
+            (args[i].kind() == Kind::bytes ? quote(held_text(args[i])) : describe(args[i]));
   }
   return object.name.substr(0, longest) + '(' + text + ')';
 }
@@ -67,9 +67,9 @@ std::string object_key_text(const ObjectNode& object) {
 }  // namespace
 
 std::string key_text(const Value& key) {
-  if (key.kind() == Kind::string || key.kind() == Kind::bytes) return Access::text(key);
+  if (key.kind() == Kind::string || key.kind() == Kind::bytes) return held_text(key);
   if (key.kind() == Kind::none) return "None";
-  if (plain(key).kind() == Kind::object) return object_key_text(Access::node<ObjectNode>(key));
+  if (plain(key).kind() == Kind::object) return object_key_text(object_node(key));
   if (key.kind() != Kind::tuple) return describe(key);
   std::string text;
   for (const Value& part : elements_of(key)) {
@@ -96,7 +96,7 @@ Value attributes_in(const Value& state) {
 }
 
 Value named_part(const Object& handle) {
-  const ObjectNode& object = Access::node(handle);
+  const ObjectNode& object = object_node(handle);
   if (object.form == Form::lua_function) return {};
   if (!object.entries.is_none()) return object.entries;
   if (!object.elements.is_none()) return object.elements;
@@ -147,8 +147,8 @@ std::optional<Named> children(const Value& value, int first_index) {
 }
 
 std::optional<Named> children_or_components(const Value& value, int first_index) {
-  const bool is_nested = value.kind() == Kind::tensor && Access::tensor(value).is_nested();
-  return children(is_nested ? nested_parts(Access::tensor(value)) : value, first_index);
+  const bool is_nested = value.kind() == Kind::tensor && held_tensor(value).is_nested();
+  return children(is_nested ? nested_parts(held_tensor(value)) : value, first_index);
 }
 
 Value attribute_of(const Value& dict, std::string_view name) {

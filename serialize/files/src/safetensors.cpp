@@ -149,8 +149,8 @@ Value read_safetensors(Loading& loading) {
   Dict tensors;
   std::vector<Entry> entries;
   for (const auto& [name, fields] : header.as<Dict>()) {
-    if (Access::text(name) != metadata_key) {
-      entries.push_back(parse_entry(Access::text(name), fields));
+    if (held_text(name) != metadata_key) {
+      entries.push_back(parse_entry(held_text(name), fields));
     } else if (!fields.is_none()) {
       for (const auto& [key, text] : fields.as<Dict>()) {
         if (text.kind() != Kind::string) fail("its metadata ", describe(key), " is not a string");

@@ -127,7 +127,7 @@ void Saving::refuse_changed(const c10::Storage& storage) const {
   std::string key = "a tensor";
   for_each_leaf(root_, {.enters_once = true}, [&](const std::string& name, const Value& leaf, Met) {
     if (leaf.kind() != Value::Kind::tensor || name.empty() || key.starts_with('"')) return;
-    const at::Tensor& tensor = Access::tensor(leaf);
+    const at::Tensor& tensor = held_tensor(leaf);
     if (tensor.has_storage() && tensor.storage().is_alias_of(storage)) key = quote(name);
   });
   fail(key,

@@ -29,8 +29,8 @@ void StoragePlan::add(const at::Tensor& tensor) {
 
 void StoragePlan::survey() {
   for_each_reachable(root_, [&](const Value& value) {
-    if (value.kind() == Value::Kind::tensor) add(Access::tensor(value));
-    if (value.kind() == Value::Kind::storage) storages_[Access::identity(value)].is_whole = true;
+    if (value.kind() == Value::Kind::tensor) add(held_tensor(value));
+    if (value.kind() == Value::Kind::storage) storages_[identity_of(value)].is_whole = true;
   });
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/locale/utf.hpp>
-#include <charconv>
 #include <hodcart/detail/describe.hpp>
 
 namespace hodcart::detail {
@@ -34,12 +33,8 @@ inline Value string_or_bytes(std::string_view data) {
 
 template <class Number>
 Number parse_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) {
-    fail("it is damaged: expected a number, but found ", quote(text.substr(0, 40)));
-  }
-  return number;
+  if (const std::optional<Number> number = parsed_as<Number>(text)) return *number;
+  fail("it is damaged: expected a number, but found ", quote(text.substr(0, 40)));
 }
 
 }  // namespace hodcart::detail

@@ -24,14 +24,13 @@ class Unfinished {
     boost::unordered_flat_set<const void*> reached;
     std::deque<Value> held;  // So that no snapshot's address is used twice.
     for_each_reachable(root, [&](const Value& value) {
-      if (value.kind() >= Value::Kind::list)
-        reached.insert(Access::identity(held.emplace_back(value)));
+      if (value.kind() >= Value::Kind::list) reached.insert(identity_of(held.emplace_back(value)));
     });
     let_cycles_die({&root, 1});
     keep_if([&](const void* identity) { return reached.contains(identity); });
   }
   void keep_if(c10::function_ref<bool(const void*)> is_kept) {
-    std::erase_if(made_, [&](const Value& made) { return is_kept(Access::identity(made)); });
+    std::erase_if(made_, [&](const Value& made) { return is_kept(identity_of(made)); });
   }
   void keep_all() { made_.clear(); }
 

@@ -13,9 +13,9 @@ class Walk {
 
   void enter(const Value& value) {
     const bool is_nested = options_.enters_nested_tensors && value.kind() == Value::Kind::tensor &&
-                           Access::tensor(value).is_nested();
+                           held_tensor(value).is_nested();
     if (value.kind() < Value::Kind::list && !is_nested) return visit_(name_, value, Met::leaf);
-    const void* identity = Access::identity(value);
+    const void* identity = identity_of(value);
     const auto [place, is_new] = met_.try_emplace(identity);
     if (is_new) {
       place->second = std::make_unique<Container>(

@@ -42,8 +42,8 @@ void TupleNode::reset_summary() {
 OrderedDictParts& ordered_dict_parts(const Dict& dict) { return Access::node(dict).ordered; }
 
 const std::vector<Value>& elements_of(const Value& sequence) {
-  if (sequence.kind() == Value::Kind::list) return Access::node<ListNode>(sequence).elements;
-  if (sequence.kind() == Value::Kind::tuple) return Access::node<TupleNode>(sequence).elements;
+  if (sequence.kind() == Value::Kind::list) return list_node(sequence).elements;
+  if (sequence.kind() == Value::Kind::tuple) return tuple_node(sequence).elements;
   fail("expected a List or a Tuple, but the value is ", describe(sequence.kind()));
 }
 

@@ -67,9 +67,9 @@ class CycleFinder {
   };
 
   void add_edge(std::size_t from, Value& value) {
-    Link* link = Access::link(value);
+    Link* link = link_of(value);
     if (link == nullptr) return;
-    Value container = value.kind() == Kind::tensor ? Access::extras(value) : value;
+    Value container = value.kind() == Kind::tensor ? extras_of(value) : value;
     if (is_foreign_ && is_foreign_(container)) return;
     const auto [place, is_new] = indices_.try_emplace(link->node.get(), nodes_.size());
     if (is_new) nodes_.push_back({std::move(container)});
@@ -124,7 +124,7 @@ class CycleFinder {
       undecided_.pop_back();
       node.is_undecided = false;
       node.cycle = cycle;
-      if (cycle) cycle->members.push_back(Access::link(node.container)->owner());
+      if (cycle) cycle->members.push_back(link_of(node.container)->owner());
     }
   }
 
@@ -142,7 +142,7 @@ void for_each_reachable(const Value& root, c10::function_ref<void(const Value&)>
   boost::unordered_flat_set<const void*> seen;
   std::deque<Value> found;  // It holds on to each, so that no snapshot's address is used twice.
   const auto meet = [&](const Value& value) {
-    if (value.kind() >= Kind::list && !seen.insert(Access::identity(value)).second) return;
+    if (value.kind() >= Kind::list && !seen.insert(identity_of(value)).second) return;
     visit(value);
     if (has_parts(value)) found.push_back(value);
   };
@@ -158,12 +158,12 @@ void let_cycles_die(std::span<Value> holders, c10::function_ref<bool(const Value
 }
 
 void empty_container(const Value& container) noexcept {
-  if (container.kind() == Kind::list) Access::node<ListNode>(container).elements.clear();
+  if (container.kind() == Kind::list) list_node(container).elements.clear();
   if (container.kind() == Kind::dict) container.as<Dict>().clear();
   if (container.kind() == Kind::hash) container.as<Hash>().clear();
   if (container.kind() == Kind::vec) container.as<Vec>().resize(0);
   if (container.kind() == Kind::object) {
-    for (Value* part : Access::node<ObjectNode>(container).parts()) *part = Value();
+    for (Value* part : object_node(container).parts()) *part = Value();
   }
 }
 

@@ -13,7 +13,7 @@ namespace {
 using Kind = Value::Kind;
 
 std::optional<std::int64_t> whole_number(const Value& key) {
-  if (key.kind() == Kind::integer) return Access::integer(key);
+  if (key.kind() == Kind::integer) return held_integer(key);
   if (key.kind() != Kind::real) return std::nullopt;
   const auto real = key.as<double>();
   if (real >= -0x1p63 && real < 0x1p63 && real == std::trunc(real)) {
@@ -48,11 +48,11 @@ std::size_t hash_key(const Value& key) {
       return real_bits(key);
     case Kind::string:
     case Kind::bytes:
-      return boost::hash_value(Access::text(key));
+      return boost::hash_value(held_text(key));
     case Kind::tuple:
-      return tuple_hash(Access::node<TupleNode>(key));
+      return tuple_hash(tuple_node(key));
     default:
-      return boost::hash_value(Access::identity(key));
+      return boost::hash_value(identity_of(key));
   }
 }
 
@@ -66,17 +66,17 @@ bool same_key(const Value& a, const Value& b) {
       return real_bits(a) == real_bits(b);
     case Kind::string:
     case Kind::bytes:
-      return Access::text(a) == Access::text(b);
+      return held_text(a) == held_text(b);
     case Kind::tuple:
       return key_weight(a) == key_weight(b) &&
              std::ranges::equal(elements_of(a), elements_of(b), same_key);
     default:
-      return Access::identity(a) == Access::identity(b);
+      return identity_of(a) == identity_of(b);
   }
 }
 
 std::size_t key_weight(const Value& key) {
-  return key.kind() == Kind::tuple ? Access::node<TupleNode>(key).weight : 1;
+  return key.kind() == Kind::tuple ? tuple_node(key).weight : 1;
 }
 
 void check_key_weight(const Value& key) {

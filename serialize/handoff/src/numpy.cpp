@@ -9,7 +9,7 @@ using Kind = Value::Kind;
 
 const ObjectNode* numpy_call(const Value& value, std::string_view name) {
   if (value.kind() != Kind::object) return nullptr;
-  const auto& object = Access::node<ObjectNode>(value);
+  const auto& object = object_node(value);
   const bool is_numpy = object.module == "numpy" || object.module.starts_with("numpy.");
   return is_numpy && object.name == name && object.args.kind() == Kind::tuple ? &object : nullptr;
 }
@@ -60,7 +60,7 @@ std::optional<NumpyDtype> numpy_dtype(const Value& dtype) {
     return std::nullopt;
   }
   for (const auto& [code, type] : codes) {
-    if (code == Access::text(args[0])) return NumpyDtype{type, Access::text(state[1]) == ">"};
+    if (code == held_text(args[0])) return NumpyDtype{type, held_text(state[1]) == ">"};
   }
   return std::nullopt;
 }
@@ -71,10 +71,10 @@ Value plain(const Value& value) {
   if (scalar == nullptr || elements_of(scalar->args).size() != 2) return value;
   const std::optional<NumpyDtype> dtype = numpy_dtype(elements_of(scalar->args)[0]);
   const Value& data = elements_of(scalar->args)[1];
-  if (!dtype || !is_text(data) || Access::text(data).size() != c10::elementSize(dtype->type)) {
+  if (!dtype || !is_text(data) || held_text(data).size() != c10::elementSize(dtype->type)) {
     return value;
   }
-  std::string bytes = Access::text(data);
+  std::string bytes = held_text(data);
   if (!dtype->is_big_endian) std::ranges::reverse(bytes);
   std::uint64_t bits = 0;
   for (const char byte : bytes) bits = bits << 8 | static_cast<unsigned char>(byte);

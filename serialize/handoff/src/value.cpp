@@ -131,8 +131,8 @@ bool Value::get() const {
 
 template <>
 std::int64_t Value::get() const {
-  if (kind_ == Kind::object) return Access::integer(number_in(*this, Kind::integer));
-  return Access::integer(*this);
+  if (kind_ == Kind::object) return detail::held_integer(number_in(*this, Kind::integer));
+  return detail::held_integer(*this);
 }
 
 template <>
@@ -157,7 +157,7 @@ Bytes Value::get() const {
 
 template <>
 at::Tensor Value::get() const {
-  return Access::tensor(*this);
+  return detail::held_tensor(*this);
 }
 
 template <>
@@ -236,7 +236,7 @@ Value Value::look_up(const Value& key) const {
     case Kind::hash:
       return as<Hash>()[key];
     case Kind::object: {
-      const auto& object = Access::node<detail::ObjectNode>(*this);
+      const auto& object = detail::object_node(*this);
       if (const Value* contents = detail::wrapped_container(object)) {
         if (contents->kind() == Kind::dict ? contents->as<Dict>().contains(key)
                                            : key.kind() == Kind::integer) {
@@ -259,25 +259,30 @@ Value Value::look_up(const Value& key) const {
   }
 }
 
-Value detail::Access::extras(const Value& tensor) {
-  Value object;
-  if (!has_extras(tensor)) return object;
-  std::construct_at(&object.data_.link, tensor.data_.held.extras);
-  object.kind_ = Kind::object;
-  return object;
+namespace detail {
+
+void throw_out_of_range(const std::string& number, int bits, bool is_signed) {
+  fail("the integer ", number, " does not fit in ", bits, is_signed ? " signed" : " unsigned",
+       " bits");
 }
 
-void detail::Access::set_extras(Value& tensor, const Value& extras) {
-  tensor.expect(Kind::tensor);
-  extras.expect(Kind::object);
-  tensor.data_.held.extras = Link(extras.data_.link);
+Value extras_of(const Value& tensor) {
+  return has_extras(tensor) ? Access::object_at(Access::data(tensor).held.extras) : Value();
 }
 
-const void* detail::Access::identity(const Value& value) {
-  if (value.kind_ >= Kind::list) return value.data_.link.node.get();
-  if (value.kind_ == Kind::tensor) return tensor(value).unsafeGetTensorImpl();
-  if (value.kind_ == Kind::storage) return value.data_.storage.storage.unsafeGetStorageImpl();
+void set_extras(Value& tensor, const Value& extras) {
+  Access::expect(tensor, Kind::tensor);
+  Access::expect(extras, Kind::object);
+  Access::data(tensor).held.extras = Link(Access::data(extras).link);
+}
+
+const void* identity_of(const Value& value) {
+  const auto& data = Access::data(value);
+  if (value.kind() >= Kind::list) return data.link.node.get();
+  if (value.kind() == Kind::tensor) return data.held.tensor.unsafeGetTensorImpl();
+  if (value.kind() == Kind::storage) return data.storage.storage.unsafeGetStorageImpl();
   return nullptr;
 }
 
+}  // namespace detail
 }  // namespace hodcart

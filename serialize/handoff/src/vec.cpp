@@ -60,7 +60,7 @@ long double exact_number(const Value& value) {
 bool natural_order(const Value& a, const Value& b) {
   if (is_number(a) && is_number(b)) return exact_number(a) < exact_number(b);
   if (a.kind() == Kind::string && b.kind() == Kind::string) {
-    return detail::Access::text(a) < detail::Access::text(b);
+    return detail::held_text(a) < detail::held_text(b);
   }
   detail::fail("sort cannot compare ", detail::describe(a), " with ", detail::describe(b),
                "; give it a comparison");
@@ -165,7 +165,7 @@ std::string Vec::concat(std::string_view separator, std::int64_t first,
     const Value& element = elements[checked_index(i, elements.size(), "Vec")];
     if (i > first) text += separator;
     if (element.kind() == Kind::string) {
-      text += detail::Access::text(element);
+      text += detail::held_text(element);
     } else if (element.kind() == Kind::integer || element.kind() == Kind::real) {
       text += detail::describe(element);
     } else {

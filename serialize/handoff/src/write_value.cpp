@@ -16,9 +16,9 @@ Writer::Memo& Writer::memo() {
 Value Writer::write(const Value& value) {
   switch (value.kind()) {
     case Kind::tensor: {
-      Value written = write(Access::tensor(value));
-      Access::set_parameter(written, Access::is_parameter(value));
-      if (Access::has_extras(value)) Access::set_extras(written, write(Access::extras(value)));
+      Value written = write(held_tensor(value));
+      mark_parameter(written, holds_parameter(value));
+      if (has_extras(value)) set_extras(written, write(extras_of(value)));
       return written;
     }
     case Kind::storage: {
@@ -49,10 +49,10 @@ Value Writer::write_root(const Value& value) {
     Value root = write_container(value);
     if (!std::exchange(memo().has_cycle, false)) return root;
     auto& earlier = memo().earlier_results;
-    while (earlier.size() < first) earlier.insert(Access::identity(results[earlier.size()]));
+    while (earlier.size() < first) earlier.insert(identity_of(results[earlier.size()]));
     let_cycles_die(std::span(results).subspan(first), [&](const Value& container) {
       const bool is_shared = container.kind() >= Kind::hash && container.kind() < Kind::object;
-      return (is_shared && mode == Handoff::share) || earlier.contains(Access::identity(container));
+      return (is_shared && mode == Handoff::share) || earlier.contains(identity_of(container));
     });
     return write_container(value);
   } catch (...) {
@@ -62,7 +62,7 @@ Value Writer::write_root(const Value& value) {
 }
 
 Value Writer::write_container(const Value& value) {
-  const std::pair key(Access::identity(value), mode);
+  const std::pair key(identity_of(value), mode);
   auto& written = memo().containers;
   if (const auto found = written.find(key); found != written.end()) {
     memo().has_cycle = memo().has_cycle || found->second.is_open;
@@ -79,7 +79,7 @@ Value Writer::fill_container(const Value& value) {
   const auto remember = [&](const Value& result) {
     std::vector<Value>& results = memo().results;
     const auto [place, is_new] = memo().containers.try_emplace(
-        {Access::identity(value), mode}, Memo::WrittenContainer{value, results.size()});
+        {identity_of(value), mode}, Memo::WrittenContainer{value, results.size()});
     if (is_new) results.push_back(result);
     return results[place->second.result];
   };
@@ -108,8 +108,8 @@ Value Writer::fill_container(const Value& value) {
       }
       case Kind::object: {
         Value result = remember(Object(""));
-        auto& object = Access::node<ObjectNode>(result);
-        object = Access::node<ObjectNode>(value);
+        auto& object = object_node(result);
+        object = object_node(value);
         for (Value* part : object.parts()) *part = write(*part);
         return result;
       }

@@ -61,8 +61,8 @@ class Dataset {
 
   /// Whether an index means another example in each epoch, as in a `mix`.
   [[nodiscard]] virtual bool changes_with_epoch() const { return false; }
-  /// Not null if it is a `mix`, example for example.
-  [[nodiscard]] virtual const detail::EndlessOrder* sequence() const { return nullptr; }
+  /// \private Not null if it is a `mix`, example for example.
+  [[nodiscard]] virtual const detail::EndlessOrder* mix_order() const { return nullptr; }
 
   /// For a dataset whose examples depend on their batch, as those of `from_torch` may. A loader
   /// then calls `make_batch` in place of `fill`, by default on the reading thread. It gives a new
@@ -99,7 +99,10 @@ class DatasetWrapper : public Dataset {
   bool fill_range(Row& row, std::int64_t begin, std::int64_t end) const override;
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override;
   [[nodiscard]] bool changes_with_epoch() const override { return inner_->changes_with_epoch(); }
-  [[nodiscard]] const detail::EndlessOrder* sequence() const override { return inner_->sequence(); }
+  /// \private
+  [[nodiscard]] const detail::EndlessOrder* mix_order() const override {
+    return inner_->mix_order();
+  }
   [[nodiscard]] bool makes_batches() const override { return selects_ && inner_->makes_batches(); }
   [[nodiscard]] Dict make_batch(std::span<const std::int64_t> indices) const override;
 

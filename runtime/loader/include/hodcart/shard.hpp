@@ -24,9 +24,11 @@ struct Shard {
 
 }  // namespace hodcart
 
+/// \cond
 template <>
 struct std::tuple_size<hodcart::Shard> : std::integral_constant<std::size_t, 2> {};
 template <std::size_t Index>
 struct std::tuple_element<Index, hodcart::Shard> {
   using type = int;
 };
+/// \endcond

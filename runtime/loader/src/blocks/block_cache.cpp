@@ -39,7 +39,10 @@ BlockCache::Decoded BlockCache::get(std::size_t block, std::int64_t examples) {
   Slot& slot = slots_[block];
   slot.examples_read += examples;
   while (!slot.decoded) {
-    if (!slot.damage.empty()) throw DamagedBlock(slot.damage);
+    if (slot.refusals_left > 0) {
+      slot.refusals_left -= std::max<std::int64_t>(examples, 1);
+      throw DamagedBlock(slot.damage);
+    }
     if (!is_on_the_way(slot)) return decode(block, guard);
     const std::shared_future<Decoded> decoding = slot.decoding;
     guard.unlock();
@@ -52,13 +55,13 @@ BlockCache::Decoded BlockCache::get(std::size_t block, std::int64_t examples) {
 
 bool BlockCache::has(std::size_t block) const {
   const Guard guard(mutex_);
-  return slots_[block].decoded || !slots_[block].damage.empty() || is_on_the_way(slots_[block]);
+  return slots_[block].decoded || slots_[block].refusals_left > 0 || is_on_the_way(slots_[block]);
 }
 
 void BlockCache::decode_ahead(std::size_t block) noexcept try {
   Guard guard(mutex_);
   const Slot& slot = slots_[block];
-  if (!slot.decoded && slot.damage.empty() && !is_on_the_way(slot)) decode(block, guard);
+  if (!slot.decoded && slot.refusals_left <= 0 && !is_on_the_way(slot)) decode(block, guard);
 } catch (...) {  // NOLINT(bugprone-empty-catch)
 }
 
@@ -93,6 +96,7 @@ BlockCache::Decoded BlockCache::decode(std::size_t block, Guard& guard) {
       throw;
     } catch (const DamagedBlock& error) {
       slot.damage = error.what();
+      slot.refusals_left = slot.size.examples;
       throw;
     }
   }

@@ -91,9 +91,11 @@ void StreamedOrder::visit_blocks(PlaceRange places, BlockVisitor visit) const {
       stretch = stretch_at(stretch.start + stretch.size);
       visit(blocks_->list[stretch.block]);
     }
-    // Lanes ask at different points of their blocks, so that the decoding is spread evenly.
+    // Lanes ask at different points of their blocks, so that the decoding is spread out. None asks
+    // in the first quarter, when earlier batches may still read the blocks before.
     const std::int64_t end = stretch.start + stretch.size;
-    const std::int64_t due = stretch.start + stretch.size / (lanes_ + 2) * (lane + 1);
+    const std::int64_t due =
+        stretch.start + stretch.size / 4 + stretch.size * 3 / 4 / (lanes_ + 1) * lane;
     if (end < lane_end && last >= due) ahead.push_back(stretch_at(end).block);
   }
   for (const std::int64_t block : ahead) visit(blocks_->list[block]);

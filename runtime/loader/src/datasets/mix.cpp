@@ -69,7 +69,7 @@ class Mix final : public BuiltInDataset, EndlessOrder {
     return sources_[draw.source].length(draw.index, draw.epoch);
   }
   [[nodiscard]] bool changes_with_epoch() const override { return true; }
-  [[nodiscard]] const EndlessOrder* sequence() const override { return this; }
+  [[nodiscard]] const EndlessOrder* mix_order() const override { return this; }
 
  private:
   static constexpr std::int64_t last_place = std::int64_t{1} << 62;

@@ -15,7 +15,7 @@ class EvenSchedule final : public Schedule {
                std::int64_t examples)
       : Schedule(of_epoch, examples),
         spec_(spec),
-        sequence_(dataset.sequence()),
+        sequence_(dataset.mix_order()),
         blocks_(spec.order.order == Order::streamed || spec.order.order == Order::sequential
                     ? checked_blocks(dataset)
                     : nullptr),

@@ -12,14 +12,14 @@ constexpr std::int64_t most_examples = std::int64_t{1} << 62;
 }  // namespace
 
 ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
-    : order(options, dataset.sequence() != nullptr),
+    : order(options, dataset.mix_order() != nullptr),
       shard(options.shard),
       batch_size(options.batch_size),
       drop_last(options.drop_last),
       sampler(options.sampler),
       allow_empty_batches(options.allow_empty_batches),
       max_tokens(options.max_tokens),
-      shuffles_batches(options.order != Order::sequential || dataset.sequence() != nullptr),
+      shuffles_batches(options.order != Order::sequential || dataset.mix_order() != nullptr),
       name(order.name) {
   if (batch_size < 1) fail("batch_size must be at least 1, but it is ", batch_size);
   check_shard(shard);
@@ -27,7 +27,7 @@ ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
     if (sampler.batches < 0 || sampler.batches > most_examples) {
       fail("a sampler has 0 to 2^62 batches, not ", sampler.batches);
     }
-    if (options.order != Order::sequential || max_tokens || dataset.sequence() != nullptr) {
+    if (options.order != Order::sequential || max_tokens || dataset.mix_order() != nullptr) {
       fail("a sampler chooses the batches itself, so it takes no order, max_tokens or mix");
     }
     name = "sampler";

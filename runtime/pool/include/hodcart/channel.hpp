@@ -59,7 +59,9 @@ class Channel {
   std::shared_ptr<detail::ChannelState<T>> state_;
 };
 
+/// \cond
 template <class T>
 inline constexpr bool detail::passes_as_is<Channel<T>> = true;
+/// \endcond
 
 }  // namespace hodcart

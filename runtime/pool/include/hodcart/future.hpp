@@ -120,6 +120,7 @@ Future<detail::Gathered<T>> when_all(std::vector<Future<T>> futures,
                                      std::source_location where = std::source_location::current()) {
   std::vector<detail::SharedPromise> sources = detail::FutureAccess::promises(futures);
   const detail::SharedPromise all = std::make_shared<detail::GatherPromise<T>>();
+  for (const detail::SharedPromise& source : sources) detail::refuse_inherited(*source);
   if (!sources.empty()) detail::prepare_continuation(*all, *sources.front(), where);
   all->kind = detail::JobKind::gather;
   detail::PromiseBase::follow(all, std::move(sources));

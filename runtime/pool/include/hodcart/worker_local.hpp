@@ -50,7 +50,9 @@ class WorkerLocal {
   std::shared_ptr<const Values> values_;
 };
 
+/// \cond
 template <class T>
 inline constexpr bool detail::passes_as_is<WorkerLocal<T>> = true;
+/// \endcond
 
 }  // namespace hodcart

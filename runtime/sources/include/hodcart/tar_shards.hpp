@@ -7,7 +7,7 @@
 
 namespace hodcart {
 
-struct ShardOptions {
+struct TarShardOptions {
   /// A file that keeps the shards' index, so that the next start reads only those that are new or
   /// have changed. It is made if it is missing.
   std::filesystem::path index{};
@@ -27,6 +27,6 @@ struct ShardOptions {
 /// A path may have ranges, as in "train-{000..127}.tar". Throws Error for a bad shard.
 [[nodiscard]] std::shared_ptr<Dataset> tar_shards(const std::vector<std::filesystem::path>& shards,
                                                   const std::vector<std::string>& members,
-                                                  const ShardOptions& options = {});
+                                                  const TarShardOptions& options = {});
 
 }  // namespace hodcart

@@ -2,7 +2,6 @@
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -62,14 +61,10 @@ std::string_view trimmed(std::string_view text) {
 
 std::optional<std::int64_t> whole_number_in(std::string_view text) {
   text = trimmed(text);
-  const auto parse = [&](auto& number) {
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    return error == std::errc() && end == text.data() + text.size();
-  };
-  if (std::int64_t whole = 0; parse(whole)) return whole;
-  double number = 0;
-  if (!parse(number) || std::trunc(number) != number || std::abs(number) > 0x1p53) return {};
-  return static_cast<std::int64_t>(number);
+  if (const auto whole = parsed_as<std::int64_t>(text)) return whole;
+  const std::optional<double> number = parsed_as<double>(text);
+  if (!number || std::trunc(*number) != *number || std::abs(*number) > 0x1p53) return {};
+  return static_cast<std::int64_t>(*number);
 }
 
 ShardIndex index_shard(const SourceFile& shard, const std::string& json_key) {

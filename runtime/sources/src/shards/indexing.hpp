@@ -9,7 +9,7 @@ ShardIndex index_shard(const SourceFile& shard, const std::string& json_key);
 
 /// Takes what it can from `options.index`, indexes the others side by side, and updates that file.
 std::vector<ShardIndex> index_shards(const std::deque<SourceFile>& shards,
-                                     const std::string& json_key, const ShardOptions& options);
+                                     const std::string& json_key, const TarShardOptions& options);
 
 /// For each example, the member of each rule or -1, and then its first member. Throws Error,
 /// without the path, where that is ambiguous.

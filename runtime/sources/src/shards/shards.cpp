@@ -26,7 +26,7 @@ struct DecodedShard final : DecodedBlock {
 }  // namespace
 
 Shards::Shards(const std::vector<std::filesystem::path>& paths, ExampleRules rules,
-               const ShardOptions& options, std::string_view function)
+               const TarShardOptions& options, std::string_view function)
     : rules_(std::move(rules)) {
   for (const std::filesystem::path& path : expanded(paths, function)) files_.emplace_back(path);
   indices_ = index_shards(files_, rules_.json_key, options);
@@ -136,6 +136,8 @@ BlockCache::Decoded Shards::decompress(std::size_t shard) const {
       out += (next++)->second;
     }
     if (next != wanted.end()) fail("it does not have the members that its index lists");
+  } catch (const SystemFailure& error) {
+    files_[shard].refuse(error.what());
   } catch (const Error& error) {
     files_[shard].check(file);
     throw DamagedBlock(concat(printable(files_[shard].path().native()), ": ", error.what()));

@@ -80,7 +80,7 @@ Dict to_store(ShardIndex& index, const SourceFile& shard, const std::string& jso
 }  // namespace
 
 std::vector<ShardIndex> index_shards(const std::deque<SourceFile>& shards,
-                                     const std::string& json_key, const ShardOptions& options) {
+                                     const std::string& json_key, const TarShardOptions& options) {
   const bool is_kept = !options.index.empty();
   Dict stored = is_kept ? stored_shards(options.index) : Dict();
   const auto key_of = [&](const SourceFile& shard) {

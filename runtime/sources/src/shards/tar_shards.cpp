@@ -51,7 +51,7 @@ ExampleRules rules_for(const std::vector<std::string>& members, const std::vecto
 class TarShards final : public BuiltInDataset {
  public:
   TarShards(const std::vector<std::filesystem::path>& paths,
-            const std::vector<std::string>& members, const ShardOptions& options)
+            const std::vector<std::string>& members, const TarShardOptions& options)
       : fields_(member_fields(members, options.numbers)),
         shards_(paths, rules_for(members, fields_), options, "tar_shards") {
     if (size() == 0)
@@ -103,7 +103,7 @@ class TarShards final : public BuiltInDataset {
 
 std::shared_ptr<Dataset> tar_shards(const std::vector<std::filesystem::path>& shards,
                                     const std::vector<std::string>& members,
-                                    const ShardOptions& options) {
+                                    const TarShardOptions& options) {
   return std::make_shared<detail::TarShards>(shards, members, options);
 }
 

@@ -78,6 +78,7 @@ struct Moves;
 /// Everything that moved one picture's pixels: orientation, crop, scale, padding, flips and warps.
 class Geometry {
  public:
+  /// \private
   explicit Geometry(std::shared_ptr<const detail::Moves> moves) : moves_(std::move(moves)) {}
 
   /// Of the result.
@@ -86,6 +87,7 @@ class Geometry {
   /// float64. They are clipped, so one that has left the picture has no area.
   [[nodiscard]] at::Tensor boxes(const at::Tensor& boxes) const;
 
+  /// \private
   [[nodiscard]] const detail::Moves& moves() const { return *moves_; }
 
  private:

@@ -32,6 +32,7 @@ class ImageDataset : public Dataset {
   /// A label is an index into these. There are none where the labels came as numbers.
   [[nodiscard]] const std::vector<std::string>& classes() const;
 
+  /// \private
   ImageDataset(const ImageOptions& options, std::shared_ptr<const detail::ImageIndex> index);
 
  private:
@@ -41,7 +42,7 @@ class ImageDataset : public Dataset {
   std::shared_ptr<const detail::PictureReader> reader_;
 };
 
-struct FolderOptions {
+struct ImageFolderOptions {
   /// The classes, in the order of their labels. One may lack its folder. By default, the folders.
   std::vector<std::string> classes{};
   /// The only ones that count, such as ".jpg". By default every picture does, whatever its name.
@@ -53,7 +54,7 @@ class ImageFolder : public ImageDataset {
  public:
   /// Lists the files. Throws Error for a missing folder, or one that is no class.
   explicit ImageFolder(const std::filesystem::path& root, const ImageOptions& options = {},
-                       const FolderOptions& folder = {});
+                       const ImageFolderOptions& folder = {});
 };
 
 struct ImageShardOptions {
@@ -64,7 +65,7 @@ struct ImageShardOptions {
   std::optional<std::string> label{};
   /// For labels that are names. By default all that occur, sorted.
   std::vector<std::string> classes{};
-  ShardOptions shards{};
+  TarShardOptions shards{};
 };
 
 /// The pictures of `tar_shards`: "x.jpg" is one, and "x.cls" holds its label. Shards without labels
@@ -92,7 +93,7 @@ class ImageShards : public ImageDataset {
                                                       const std::string& field,
                                                       const ImageOptions& options = {});
 
-struct PairOptions {
+struct MaskPairOptions {
   /// The examples, by their paths in both folders, without suffix or extension. By default, all.
   std::vector<std::string> names{};
   /// What follows the name, as in "aachen_1_leftImg8bit.png". Files without it are passed over.
@@ -105,7 +106,7 @@ struct PairOptions {
 [[nodiscard]] std::shared_ptr<Dataset> images_with_masks(const std::filesystem::path& pictures,
                                                          const std::filesystem::path& masks,
                                                          const ImageOptions& options = {},
-                                                         const PairOptions& pairs = {});
+                                                         const MaskPairOptions& pairs = {});
 
 /// "image", "image_id", and the ragged "boxes" and "labels". Crowds are left out, and so is a box
 /// that has less than a pixel in height or width once it has moved.

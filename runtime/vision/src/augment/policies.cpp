@@ -21,12 +21,11 @@ struct Extremes {
   int bits_lost;
 };
 
-// Every other one is a whole level but for rounding, so this rounds as `torch.linspace(1, 0, 31)`.
-float solarizing_threshold(int magnitude) {
-  constexpr double step = 1.0F / strongest;
-  const double share =
-      magnitude < strongest / 2 ? 1 - step * magnitude : step * (strongest - magnitude);
-  return 255 * static_cast<float>(share);
+// Shifts and thresholds are cut to whole numbers, so this rounds as `torch.linspace` does.
+float at_magnitude(float from, float to, int magnitude) {
+  const double step = (to - from) / strongest;
+  return static_cast<float>(magnitude < strongest / 2 ? from + step * magnitude
+                                                      : to - step * (strongest - magnitude));
 }
 
 void apply_any(Canvas& canvas, const Extremes& most, int magnitude, Interpolation interpolation,
@@ -54,7 +53,8 @@ void apply_any(Canvas& canvas, const Extremes& most, int magnitude, Interpolatio
   const double slant = std::atan(either_way * most.shear) * 180 / std::numbers::pi;
   const auto factor = static_cast<float>(1 + either_way * most.factor);
   const auto shift = [&](double largest) {
-    return std::trunc(static_cast<float>(either_way * largest));
+    return std::copysign(std::trunc(at_magnitude(0, static_cast<float>(largest), magnitude)),
+                         either_way);
   };
   const auto warp = [&](const AffineParts& parts) {
     canvas.warp(parts.about(0, 0), interpolation);
@@ -83,7 +83,7 @@ void apply_any(Canvas& canvas, const Extremes& most, int magnitude, Interpolatio
     case posterizing:
       return posterize(canvas.planes(), 8 - static_cast<int>(rounded(strength * most.bits_lost)));
     case solarizing:
-      return solarize(canvas.planes(), solarizing_threshold(magnitude));
+      return solarize(canvas.planes(), 255 * at_magnitude(1, 0, magnitude));
     case autocontrasting:
       return autocontrast(canvas.planes());
     case equalizing:

@@ -8,7 +8,7 @@ namespace detail {
 namespace {
 
 std::shared_ptr<const ImageIndex> index_folder(const std::filesystem::path& root,
-                                               const FolderOptions& options) {
+                                               const ImageFolderOptions& options) {
   constexpr std::string_view expected =
       "a folder of pictures for each class, as in train/cat/1.jpg";
   const std::string shown = printable(root.native());
@@ -47,7 +47,7 @@ std::shared_ptr<const ImageIndex> index_folder(const std::filesystem::path& root
 }  // namespace detail
 
 ImageFolder::ImageFolder(const std::filesystem::path& root, const ImageOptions& options,
-                         const FolderOptions& folder)
+                         const ImageFolderOptions& folder)
     : ImageDataset(options, detail::index_folder(root, folder)) {}
 
 }  // namespace hodcart

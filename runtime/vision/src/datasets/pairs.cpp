@@ -68,7 +68,7 @@ std::vector<std::string> example_names(const NamedFiles& pictures, const NamedFi
 class ImagesWithMasks final : public BuiltInDataset {
  public:
   ImagesWithMasks(const std::filesystem::path& pictures, const std::filesystem::path& masks,
-                  const ImageOptions& options, const PairOptions& pairs)
+                  const ImageOptions& options, const MaskPairOptions& pairs)
       : pictures_(pictures, pairs.picture_suffix, pairs.mask_suffix, "picture"),
         masks_(masks, pairs.mask_suffix, pairs.picture_suffix, "mask"),
         names_(example_names(pictures_, masks_, pairs.names)),
@@ -107,7 +107,8 @@ class ImagesWithMasks final : public BuiltInDataset {
 
 std::shared_ptr<Dataset> images_with_masks(const std::filesystem::path& pictures,
                                            const std::filesystem::path& masks,
-                                           const ImageOptions& options, const PairOptions& pairs) {
+                                           const ImageOptions& options,
+                                           const MaskPairOptions& pairs) {
   return std::make_shared<detail::ImagesWithMasks>(pictures, masks, options, pairs);
 }
 

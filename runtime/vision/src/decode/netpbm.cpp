@@ -1,8 +1,6 @@
 // file = "P" kind, width, height, [highest level], one space, samples
 // The kinds 1, 2 and 3 are bits, grey and RGB as text, and 4, 5 and 6 the same as bytes.
 
-#include <charconv>
-
 #include "formats.hpp"
 
 namespace hodcart::detail {
@@ -63,12 +61,11 @@ class NetpbmReader {
 
   int number() {
     skip_spaces();
-    int value = 0;
-    const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
-    if (error != std::errc())
-      fail("it is a damaged PPM: ", quote(rest_.substr(0, 12)), " is no number");
-    rest_.remove_prefix(end - rest_.data());
-    return value;
+    const std::string_view digits = rest_.substr(0, rest_.find_first_not_of("-0123456789"));
+    const std::optional<int> value = parsed_as<int>(digits);
+    if (!value) fail("it is a damaged PPM: ", quote(rest_.substr(0, 12)), " is no number");
+    rest_.remove_prefix(digits.size());
+    return *value;
   }
 
   int kind_;

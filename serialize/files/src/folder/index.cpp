@@ -34,14 +34,14 @@ bool is_shard_index(std::string_view start) {
          start.substr(0, 8).find('\0') == std::string_view::npos;
 }
 
-ShardIndex read_shard_index(const std::filesystem::path& path) {
+ModelIndex read_shard_index(const std::filesystem::path& path) {
   constexpr std::uint64_t largest = 100'000'000;
   Input input(path, /*is_sparing=*/false);
   if (input.size() > largest) fail("it has ", input.size(), " bytes; an index's limit is 100 MB");
   const Value json = read_json(input.take(input.size()), "the index");
   const Dict root = json.kind() == Value::Kind::dict ? json.as<Dict>() : Dict();
 
-  ShardIndex index;
+  ModelIndex index;
   std::set<std::string> files;
   for (const auto& [tensor, file] : object_in(root, "weight_map")) {
     index.file_of.set(tensor, *files.insert(file_inside(tensor, file)).first);

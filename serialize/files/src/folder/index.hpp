@@ -9,7 +9,7 @@
 
 namespace hodcart::detail {
 
-struct ShardIndex {
+struct ModelIndex {
   /// Relative to the folder, and in order.
   std::vector<std::string> files{};
   /// The file of each tensor. Empty for a folder that has no index.
@@ -21,6 +21,6 @@ struct ShardIndex {
 /// Whether a file that begins so is JSON, and so can only be meant as an index.
 bool is_shard_index(std::string_view start);
 /// Throws Error, without the path, for a damaged one or a name that leaves the folder.
-ShardIndex read_shard_index(const std::filesystem::path& path);
+ModelIndex read_shard_index(const std::filesystem::path& path);
 
 }  // namespace hodcart::detail

@@ -96,7 +96,7 @@ WeightSets sets_among(const std::set<std::string>& names) {
   return sets;
 }
 
-ShardIndex index_in(const fs::path& folder, const WeightSet& set) {
+ModelIndex index_in(const fs::path& folder, const WeightSet& set) {
   return about(set.index, [&] { return read_shard_index(folder / set.index); });
 }
 
@@ -132,9 +132,9 @@ WeightSet chosen_set(const fs::path& folder, const std::set<std::string>& names)
 }
 
 // Some published sets have a shard 0 as well, and still end at their count.
-ShardIndex complete_shards(const std::vector<NumberedName>& shards) {
+ModelIndex complete_shards(const std::vector<NumberedName>& shards) {
   const NumberedName& first = shards.front();
-  ShardIndex index;
+  ModelIndex index;
   std::set<int> numbers;
   for (const NumberedName& shard : shards) {
     if (shard.count != first.count || !numbers.insert(shard.number).second) {
@@ -152,10 +152,10 @@ ShardIndex complete_shards(const std::vector<NumberedName>& shards) {
 
 }  // namespace
 
-ShardIndex weights_in(const fs::path& folder) {
+ModelIndex weights_in(const fs::path& folder) {
   const WeightSet set = chosen_set(folder, names_in(folder));
   if (!set.index.empty()) {
-    ShardIndex index = index_in(folder, set);
+    ModelIndex index = index_in(folder, set);
     if (set.single.empty() || std::ranges::binary_search(index.files, set.single)) return index;
     // Saving one file over shards can remove them and leave their index.
     const auto is_there = [&](const std::string& file) {

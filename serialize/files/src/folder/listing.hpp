@@ -6,6 +6,6 @@ namespace hodcart::detail {
 
 /// Which of a folder's files are its weights. Throws Error, without the folder's path, if there are
 /// none or it could mean more than one set of them.
-ShardIndex weights_in(const std::filesystem::path& folder);
+ModelIndex weights_in(const std::filesystem::path& folder);
 
 }  // namespace hodcart::detail

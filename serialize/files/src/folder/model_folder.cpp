@@ -42,8 +42,7 @@ ModelFolder::ModelFolder(const std::filesystem::path& path)
     shards_.push_back({name, about(name, [&] { return stamp_of(name); })});
   }
   for (const auto& [tensor, file] : index_.file_of) {
-    std::ranges::lower_bound(shards_, Access::text(file), {}, &Shard::name)
-        ->listed.push_back(tensor);
+    std::ranges::lower_bound(shards_, held_text(file), {}, &Shard::name)->listed.push_back(tensor);
   }
 }
 
@@ -87,7 +86,7 @@ void ModelFolder::follow_index(const Shard& shard, const Value& contents) const 
   std::vector<Value> elsewhere;
   for (const auto& [key, value] : entries) {
     const std::optional<Value> file = index_.file_of.get(key);
-    if (file && Access::text(*file) != shard.name) elsewhere.push_back(key);
+    if (file && held_text(*file) != shard.name) elsewhere.push_back(key);
   }
   for (const Value& key : elsewhere) entries.erase(key);
 }

@@ -44,7 +44,7 @@ class ModelFolder {
   void follow_index(const Shard& shard, const Value& contents) const;
 
   std::filesystem::path folder_;
-  ShardIndex index_;
+  ModelIndex index_;
   std::vector<Shard> shards_;
 };
 

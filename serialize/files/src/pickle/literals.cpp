@@ -9,7 +9,7 @@ namespace hodcart::detail {
 
 Value make_object(ObjectNode::Form form, std::string module, std::string name, Value args) {
   Value object = Object("");
-  auto& node = Access::node<ObjectNode>(object);
+  auto& node = object_node(object);
   node.form = form;
   node.module = std::move(module);
   node.name = std::move(name);

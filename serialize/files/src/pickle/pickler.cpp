@@ -99,14 +99,14 @@ void Pickler::get(std::uint32_t index) {
 }
 
 void Pickler::remember(const Value& value) {
-  memo_.emplace(Access::identity(value), put());
+  memo_.emplace(identity_of(value), put());
   memoised_.push_back(value);
 }
 
 // A tuple or a call is made after its parts. If a cycle led from those back to it, it has been made
 // already, and that one has to be used.
 void Pickler::remember_or_replace(const Value& value) {
-  const auto found = memo_.find(Access::identity(value));
+  const auto found = memo_.find(identity_of(value));
   if (found == memo_.end()) return remember(value);
   op(Op::pop);
   get(found->second);
@@ -119,23 +119,23 @@ void Pickler::write(const Value& value) {
     case Kind::boolean:
       return boolean(value.as<bool>());
     case Kind::integer:
-      return integer(Access::integer(value));
+      return integer(held_integer(value));
     case Kind::real:
       return out_.numbers(Op::binfloat,
                           __builtin_bswap64(std::bit_cast<std::uint64_t>(value.as<double>())));
     case Kind::string:
-      if (!is_utf8(Access::text(value), Surrogates::allow)) {
+      if (!is_utf8(held_text(value), Surrogates::allow)) {
         path_.refuse("is a string that is not UTF-8; store it as hodcart::Bytes");
       }
-      return string(Access::text(value));
+      return string(held_text(value));
     case Kind::bytes:
-      return write_bytes(Access::text(value));
+      return write_bytes(held_text(value));
     case Kind::storage:
       return write_storage(value.as<TypedStorage>());
     case Kind::atomic_counter:
       return integer(value.as<AtomicCounter>().get());
     default:
-      const auto found = memo_.find(Access::identity(value));
+      const auto found = memo_.find(identity_of(value));
       return found == memo_.end() ? write_new(value) : get(found->second);
   }
 }
@@ -153,7 +153,7 @@ void Pickler::write_bytes(const std::string& bytes) {
 void Pickler::write_new(const Value& value) {
   if (value.kind() == Kind::tensor) {
     write_tensor(value);
-    return Access::has_extras(value) ? remember_or_replace(value) : remember(value);
+    return has_extras(value) ? remember_or_replace(value) : remember(value);
   }
   one_level_down(depth_, [&] {
     if (value.kind() == Kind::tuple) return write_tuple(value);
@@ -254,7 +254,7 @@ void Pickler::write_call(const ObjectNode& object) {
 }
 
 void Pickler::write_object(const Value& value) {
-  const auto& object = Access::node<ObjectNode>(value);
+  const auto& object = object_node(value);
   if (object.form == Form::lua_function)
     path_.refuse("is a Lua function, which a pickle cannot hold");
   if (object.form == Form::name) return write_class(object);
@@ -269,7 +269,7 @@ void Pickler::write_object(const Value& value) {
   }
 
   write_call(object);
-  const bool was_written = memo_.contains(Access::identity(value));
+  const bool was_written = memo_.contains(identity_of(value));
   remember_or_replace(value);
   if (was_written) return;
   if (!object.elements.is_none()) write_elements(elements_of(object.elements));

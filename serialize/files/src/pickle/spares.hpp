@@ -14,7 +14,7 @@ class Spares {
   /// holds every dict that has been changed, so an empty one here is as new.
   void collect(std::span<Value> dead) {
     for (Value& value : dead) {
-      if (value.kind() < Value::Kind::list || !Access::is_only_holder(value)) continue;
+      if (value.kind() < Value::Kind::list || !is_only_holder(value)) continue;
       if (value.kind() == Value::Kind::tuple && tuples_.size() < tuples_.capacity()) {
         tuples_.push_back(std::move(value));
       } else if (value.kind() == Value::Kind::dict && value.as<Dict>().empty()) {
@@ -28,7 +28,7 @@ class Spares {
     if (tuples_.empty()) tuples_.emplace_back(Tuple());
     Value tuple = std::move(tuples_.back());
     tuples_.pop_back();
-    auto& node = Access::node<TupleNode>(tuple);
+    auto& node = tuple_node(tuple);
     node.elements.assign(std::make_move_iterator(elements.begin()),
                          std::make_move_iterator(elements.end()));
     node.reset_summary();

@@ -19,12 +19,12 @@ class DepthCheck {
  public:
   void visit(const Value& value) {
     if (!has_parts(value)) return;
-    const auto [place, is_new] = is_open.try_emplace(Access::identity(value), true);
+    const auto [place, is_new] = is_open.try_emplace(identity_of(value), true);
     has_cycle = has_cycle || (!is_new && place->second);
     if (!is_new) return;
     one_level_down(depth_, [&] {
       for_each_part(value, [this](const Value& part) { visit(part); });
-      is_open[Access::identity(value)] = false;
+      is_open[identity_of(value)] = false;
     });
   }
 
@@ -97,7 +97,7 @@ class Unpickler {
   }
   void charge_for_copy(const Value& value) {
     if (value.kind() == Kind::string || value.kind() == Kind::bytes) {
-      budget_.charge(Access::text(value).size());
+      budget_.charge(held_text(value).size());
     }
   }
   Value copy_of(const Value& value) {
@@ -165,12 +165,12 @@ void Unpickler::push_global(std::string module, std::string name) {
 void Unpickler::append(std::vector<Value> elements) {
   Value* target = &top();
   if (target->kind() == Kind::object && as_global(*target) == nullptr) {
-    target = &Access::node<ObjectNode>(*target).elements;
+    target = &object_node(*target).elements;
     if (target->is_none()) *target = List();
   }
   if (target->kind() != Kind::list) damaged("it appends to ", describe(target->kind()));
   changed_.add(*target);
-  std::ranges::move(elements, std::back_inserter(Access::node<ListNode>(*target).elements));
+  std::ranges::move(elements, std::back_inserter(list_node(*target).elements));
 }
 
 // The pairs start at `place`, and their dict is just below.
@@ -178,7 +178,7 @@ void Unpickler::set_items(std::size_t place) {
   const std::span<Value> pairs = std::span(stack_).subspan(place);
   Value* target = &stack_[last(pairs.size() + 1)];
   if (target->kind() == Kind::object && as_global(*target) == nullptr) {
-    target = &Access::node<ObjectNode>(*target).entries;
+    target = &object_node(*target).entries;
     if (target->is_none()) *target = Dict();
   }
   if (target->kind() != Kind::dict) damaged("it sets an item of ", describe(target->kind()));
@@ -200,7 +200,7 @@ void Unpickler::add_to_set(std::vector<Value> elements) {
 
 void Unpickler::build() {
   Value state = pop();
-  if (top().kind() == Kind::tensor) return hooks_.set_state(Access::tensor(top()), state);
+  if (top().kind() == Kind::tensor) return hooks_.set_state(held_tensor(top()), state);
   changed_.add(top());
   if (top().kind() == Kind::dict) {
     ordered_dict_parts(top().as<Dict>()).attributes = std::move(state);
@@ -223,7 +223,7 @@ std::optional<Value> Unpickler::call_builtin(const ObjectNode& global, Arguments
     return dict;
   }
   if (global.name == "encode" && global.module == "_codecs" && args.size() == 2 &&
-      args[1].kind() == Kind::string && Access::text(args[1]) == "latin1") {
+      args[1].kind() == Kind::string && held_text(args[1]) == "latin1") {
     return from_latin1_text(copy_of(args[0]).as<std::string>());
   }
   if (global.name == "bytes" && global.module == "__builtin__" && args.empty()) return Bytes();
@@ -250,10 +250,10 @@ void Unpickler::apply(Form form, Value keywords) {
   }
   if (callee.kind() != Kind::object) damaged("it calls ", describe(callee.kind()));
 
-  const auto& named = Access::node<ObjectNode>(callee);
+  const auto& named = object_node(callee);
   budget_.charge(named.module.size() + named.name.size());
   push(make_object(form, named.module, named.name, std::move(args)));
-  auto& object = Access::node<ObjectNode>(top());
+  auto& object = object_node(top());
   object.keywords = std::move(keywords);
   if (global == nullptr) object.callee = std::move(callee);
 }
@@ -419,7 +419,7 @@ void UnpickleHooks::set_state(const at::Tensor& /*tensor*/, const Value& /*state
 
 const ObjectNode* as_global(const Value& value) {
   if (value.kind() != Kind::object) return nullptr;
-  const auto& object = Access::node<ObjectNode>(value);
+  const auto& object = object_node(value);
   return object.form == Form::name ? &object : nullptr;
 }
 

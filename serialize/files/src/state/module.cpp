@@ -243,13 +243,13 @@ void note_missing(const Dict& wanted, const Dict& given, const std::vector<Assig
   };
   std::multimap<const void*, const at::Tensor*> written;
   for (const Assignment& each : assignments) {
-    written.emplace(detail::Access::identity(memory_key(each.target)), &each.target);
+    written.emplace(detail::identity_of(memory_key(each.target)), &each.target);
   }
   for (const auto& [key, member] : wanted) {
     if (given.contains(key)) continue;
     const auto name = key.as<std::string>();
     const auto target = member.as<at::Tensor>();
-    const auto [first, last] = written.equal_range(detail::Access::identity(memory_key(target)));
+    const auto [first, last] = written.equal_range(detail::identity_of(memory_key(target)));
     if (std::any_of(first, last,
                     [&](const auto& entry) { return detail::covers(*entry.second, target); }))
       continue;

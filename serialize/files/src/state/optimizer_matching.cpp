@@ -26,7 +26,7 @@ struct SavedGroup {
 
 bool is_name(const Value& id) {
   return id.kind() == Value::Kind::string &&
-         Access::text(id).find_first_not_of("0123456789") != std::string::npos;
+         held_text(id).find_first_not_of("0123456789") != std::string::npos;
 }
 
 std::vector<Value> listed(const Value& sequence) { return elements_of(sequence); }

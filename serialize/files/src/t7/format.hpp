@@ -73,8 +73,8 @@ inline constexpr std::int64_t largest_integer = std::int64_t{1} << 53;
 
 inline bool is_array(const Dict& table) {
   return !table.empty() && std::ranges::all_of(table, [&](const Dict::Entry& entry) {
-    return entry.first.kind() == Value::Kind::integer && Access::integer(entry.first) >= 1 &&
-           std::cmp_less_equal(Access::integer(entry.first), table.size());
+    return entry.first.kind() == Value::Kind::integer && held_integer(entry.first) >= 1 &&
+           std::cmp_less_equal(held_integer(entry.first), table.size());
   });
 }
 

@@ -185,7 +185,7 @@ class Reader {
   }
 
   Value read_state(std::int32_t index, Object object, Form form) {
-    Access::node(object).form = form;
+    object_node(object).form = form;
     remember(index, object);
     object.set_state(read());
     return object;

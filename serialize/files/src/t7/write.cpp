@@ -84,8 +84,8 @@ class T7Writer {
         out_.tag(Tag::boolean);
         return out_.number<std::int32_t>(value.as<bool>() ? 1 : 0);
       case Kind::integer:
-        if (Access::integer(value) > t7::largest_integer ||
-            Access::integer(value) < -t7::largest_integer) {
+        if (held_integer(value) > t7::largest_integer ||
+            held_integer(value) < -t7::largest_integer) {
           path_.refuse("is ", describe(value), ", which a Lua number would round");
         }
         [[fallthrough]];
@@ -94,9 +94,9 @@ class T7Writer {
         return out_.number(value.as<double>());
       case Kind::string:
       case Kind::bytes:
-        if (!std::in_range<std::int32_t>(Access::text(value).size())) path_.refuse("is over 2 GiB");
+        if (!std::in_range<std::int32_t>(held_text(value).size())) path_.refuse("is over 2 GiB");
         out_.tag(Tag::string);
-        return out_.text(Access::text(value));
+        return out_.text(held_text(value));
       case Kind::storage:
         return write_storage(value.as<TypedStorage>(), nullptr);
       default:
@@ -107,8 +107,7 @@ class T7Writer {
 
  private:
   static Tag tag_of(const Value& value) {
-    if (value.kind() == Kind::object &&
-        Access::node<ObjectNode>(value).form == Form::lua_function) {
+    if (value.kind() == Kind::object && object_node(value).form == Form::lua_function) {
       return static_cast<Tag>(value.as<Object>().args()[0].as<int>());
     }
     const bool is_table =
@@ -137,7 +136,7 @@ class T7Writer {
   void write_referenced(const Value& value) {
     const Tag tag = tag_of(value);
     out_.tag(tag);
-    const void* identity = Access::identity(value);
+    const void* identity = identity_of(value);
     if (tag != Tag::old_function &&
         !refer_to(identity, value,
                   !written_.contains(identity) && looks_like_another_table(value))) {
@@ -149,7 +148,7 @@ class T7Writer {
   void write_contents(const Value& value) {
     switch (value.kind()) {
       case Kind::tensor:
-        return write_tensor(Access::tensor(value));
+        return write_tensor(held_tensor(value));
       case Kind::dict:
         out_.number(static_cast<std::int32_t>(value.as<Dict>().size()));
         for (const auto& [key, element] : value.as<Dict>()) write_entry(value, key, element);
@@ -194,9 +193,9 @@ class T7Writer {
       path_.refuse("has a Tuple as a key, which in Lua would equal no other");
     }
     if (key.kind() == Kind::bytes &&
-        (table.kind() == Kind::dict ? table.as<Dict>().contains(Access::text(key))
-                                    : table.as<Hash>().contains(Access::text(key)))) {
-      path_.refuse("has ", quote(Access::text(key)),
+        (table.kind() == Kind::dict ? table.as<Dict>().contains(held_text(key))
+                                    : table.as<Hash>().contains(held_text(key)))) {
+      path_.refuse("has ", quote(held_text(key)),
                    " as a string and as bytes, which are one key in Lua");
     }
     write(key);
@@ -231,7 +230,7 @@ class T7Writer {
   void write_storage(const TypedStorage& storage, const Compaction* part) {
     if (!storage.storage || storage.storage.device_type() == at::kMeta) path_.refuse("has no data");
     out_.tag(Tag::instance);
-    if (!refer_to(part != nullptr ? part : Access::identity(storage), storage)) return;
+    if (!refer_to(part != nullptr ? part : identity_of(storage), storage)) return;
     one_level_down(depth_, [&] {
       write_array_class(storage.dtype, storage.storage.device_type(), "Storage");
       Source source{storage.storage, part};
@@ -267,7 +266,7 @@ class T7Writer {
 
   // A Lua instance has its class's version as its one argument, also after a trip through a pickle.
   void write_object(const Object& object) {
-    const ObjectNode& node = Access::node(object);
+    const ObjectNode& node = object_node(object);
     const Tuple args = object.args();
     if (node.form == Form::lua_function) {
       out_.text(args[1].as<Bytes>().data);

@@ -24,10 +24,8 @@ at::ScalarType dtype_in(const Value& value) {
 }
 
 Sizes sizes_in(const Value& value) {
-  const Arguments numbers =
-      elements_of(value.kind() == Value::Kind::object
-                      ? nth(elements_of(Access::node<ObjectNode>(value).args), 0)
-                      : value);
+  const Arguments numbers = elements_of(
+      value.kind() == Value::Kind::object ? nth(elements_of(object_node(value).args), 0) : value);
   if (numbers.size() > most_dimensions) fail("a tensor has over ", most_dimensions, " dimensions");
   Sizes sizes;
   for (const Value& number : numbers) sizes.push_back(number.as<std::int64_t>());
@@ -46,7 +44,7 @@ at::Tensor with_grad_flag(at::Tensor tensor, const Value& requires_grad) {
 
 Value parameter(const Value& data, const Value& requires_grad) {
   Value made = with_grad_flag(data.as<at::Tensor>().variable_data(), requires_grad);
-  Access::set_parameter(made, true);
+  mark_parameter(made, true);
   return made;
 }
 

@@ -9,7 +9,7 @@
 
 #include <hodcart/detail/nodes.hpp>
 
-#include "torch/archive.hpp"
+#include "torch/script_read.hpp"
 
 namespace hodcart::detail {
 namespace {

@@ -34,12 +34,11 @@ std::optional<StorageId> StorageId::parse(Arguments parts) {
   if (!dtype) fail("hodcart does not know the storage class ", quote(global_name(parts[1])));
   constexpr std::size_t longest_name = 255;
   for (const std::size_t name : {2, 3}) {
-    if (nth(parts, name).kind() != Kind::string ||
-        Access::text(parts[name]).size() > longest_name) {
+    if (nth(parts, name).kind() != Kind::string || held_text(parts[name]).size() > longest_name) {
       fail("it is damaged: a storage's key or device is ", describe(parts[name]));
     }
   }
-  return StorageId{*dtype, Access::text(parts[2]), Access::text(parts[3]),
+  return StorageId{*dtype, held_text(parts[2]), held_text(parts[3]),
                    byte_count(nth(parts, 4).as<std::int64_t>(), c10::elementSize(*dtype)),
                    parts.size() > 5 ? parts[5] : Value()};
 }

@@ -25,7 +25,7 @@ struct PickledArray {
 
 std::optional<PickledArray> pickled_array(const Value& value) {
   if (value.kind() != Kind::object) return std::nullopt;
-  const auto& array = Access::node<ObjectNode>(value);
+  const auto& array = object_node(value);
   if (array.name == "_reconstruct") {  // Its state is (version, shape, dtype, is_fortran, bytes).
     const Arguments state = elements_of(array.state);
     return PickledArray{nth(state, 4), state[2], state[1], truth_in(state[3])};
@@ -57,9 +57,9 @@ std::optional<Value> TensorHooks::allocate(const ObjectNode& global, Arguments a
   if (is_parameter || (global.module == "torch.autograd.variable" && global.name == "Variable")) {
     const Value data = args.empty() ? at::empty({0}) : args[0];
     if (data.kind() != Kind::tensor) return std::nullopt;
-    if (!is_parameter) return Access::tensor(data).variable_data();
+    if (!is_parameter) return held_tensor(data).variable_data();
     return parameter(data,
-                     args.size() > 1 ? args[1] : Value(Access::tensor(data).is_floating_point()));
+                     args.size() > 1 ? args[1] : Value(held_tensor(data).is_floating_point()));
   }
   constexpr std::string_view suffix = "Tensor";
   if ((global.module != "torch" && global.module != "torch.cuda") || !args.empty() ||
@@ -94,7 +94,7 @@ std::optional<at::Tensor> TensorHooks::tensor_of_array(const Value& value) {
   const std::optional<NumpyDtype> dtype = array ? numpy_dtype(array->dtype) : std::nullopt;
   if (!dtype) return std::nullopt;
   Sizes sizes = sizes_in(array->shape);
-  const std::string& bytes = Access::text(array->data);
+  const std::string& bytes = held_text(array->data);
   if (bytes.size() != byte_count(element_count(sizes), c10::elementSize(dtype->type))) {
     damaged("an array of shape ", at::IntArrayRef(sizes), " has ", bytes.size(), " bytes");
   }

@@ -22,18 +22,18 @@ std::optional<at::Tensor> whole_dtensor(Arguments wrapper, const Value& state,
   const Value attributes = attributes_in(state);
   if (global_name(nth(wrapper, 0)) != "DTensor" || attributes.is_none()) return std::nullopt;
   const Value local = attributes.as<Dict>().get("_local_tensor").value_or(Value());
-  if (local.kind() != Kind::tensor || why_not_dense(Access::tensor(local)) != nullptr ||
-      Access::tensor(local).sizes() != at::IntArrayRef(sizes_in(nth(wrapper, 2)))) {
+  if (local.kind() != Kind::tensor || why_not_dense(held_tensor(local)) != nullptr ||
+      held_tensor(local).sizes() != at::IntArrayRef(sizes_in(nth(wrapper, 2)))) {
     return std::nullopt;
   }
   bool is_partial = false;
   for_each_reachable(state, [&](const Value& part) {
     budget.charge(sizeof(Value));
-    is_partial = is_partial || (part.kind() == Kind::object &&
-                                Access::node<ObjectNode>(part).name.ends_with("Partial"));
+    is_partial =
+        is_partial || (part.kind() == Kind::object && object_node(part).name.ends_with("Partial"));
   });
   if (is_partial) return std::nullopt;
-  return with_grad_flag(Access::tensor(local).variable_data(), nth(wrapper, 7));
+  return with_grad_flag(held_tensor(local).variable_data(), nth(wrapper, 7));
 }
 
 }  // namespace
@@ -44,8 +44,8 @@ void TensorHooks::attach_extras(Value& tensor, const Value& type, const Value& s
       !state.is_none() && (state.kind() != Kind::dict || !state.as<Dict>().empty());
   if (!is_subclass && !has_state) return;
   const Object extras("", {}, state);
-  if (is_subclass) Access::node(extras).callee = type;
-  Access::set_extras(tensor, extras);
+  if (is_subclass) object_node(extras).callee = type;
+  set_extras(tensor, extras);
 }
 
 // (function, class, the function's arguments, attributes)
@@ -67,7 +67,7 @@ std::optional<Value> TensorHooks::rebuild_from_type(const ObjectNode& global, Ar
   Value tensor = *stand_in;
   const Value wrapper = make_object(ObjectNode::Form::call, global.module, global.name,
                                     Tuple(std::vector(args.begin(), args.end())));
-  Access::set_extras(tensor, Object("", {wrapper}));
+  set_extras(tensor, Object("", {wrapper}));
   return tensor;
 }
 

@@ -232,16 +232,16 @@ void TensorPickler::write_bare(const at::Tensor& tensor, bool requires_grad) {
 }
 
 void TensorPickler::write_tensor(const Value& value) {
-  const at::Tensor& tensor = Access::tensor(value);
+  const at::Tensor& tensor = held_tensor(value);
   const bool is_script = format_ == Format::torchscript;
   const bool requires_grad = tensor.defined() && tensor.requires_grad();
-  const Value held = is_script ? Value() : Access::extras(value);
-  const ObjectNode* extras = held.is_none() ? nullptr : &Access::node<ObjectNode>(held);
+  const Value held = is_script ? Value() : extras_of(value);
+  const ObjectNode* extras = held.is_none() ? nullptr : &object_node(held);
   if (extras != nullptr && !elements_of(extras->args).empty()) return write(extras->args[0]);
 
   // Python's spelling of a sparse tensor has no requires_grad, but a Parameter's does.
   if (!is_script &&
-      (Access::is_parameter(value) || (requires_grad && is_sparse_layout(tensor.layout())))) {
+      (holds_parameter(value) || (requires_grad && is_sparse_layout(tensor.layout())))) {
     begin_call(extras == nullptr ? "_rebuild_parameter" : "_rebuild_parameter_with_state");
     write_bare(tensor, false);
     end_call();

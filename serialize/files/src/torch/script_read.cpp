@@ -6,7 +6,7 @@
 
 #include "formats.hpp"
 #include "key_path.hpp"
-#include "torch/archive.hpp"
+#include "torch/script_read.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -57,7 +57,7 @@ class ScriptReader {
   void add_module(const std::string& prefix, const Value& module) {
     const ModuleClass& declared = *class_of(module);
     one_level_down(depth_, [&] {
-      const bool is_first_visit = seen_.insert(Access::identity(module)).second;
+      const bool is_first_visit = seen_.insert(identity_of(module)).second;
       if (is_first_visit && !declared.methods.empty()) {
         budget_.charge(true, declared.methods.size() / 64);
         methods_.emplace_back(joined(prefix, "<code>"), declared.methods);
@@ -91,20 +91,19 @@ class ScriptReader {
   }
 
   void add_attribute(const std::string& name, const Value& value) {
-    const bool is_packed_weight =
-        value.kind() == Kind::object &&
-        Access::node<ObjectNode>(value).module.starts_with("__torch__.torch.classes");
+    const bool is_packed_weight = value.kind() == Kind::object &&
+                                  object_node(value).module.starts_with("__torch__.torch.classes");
     add_contents(name, is_packed_weight ? value.as<Object>().state() : value,
                  is_packed_weight ? state_ : others_);
   }
 
   Contents finish() {
     boost::unordered_flat_set<const void*> named;
-    for (const auto& [name, tensor] : state_) named.insert(Access::identity(tensor));
+    for (const auto& [name, tensor] : state_) named.insert(identity_of(tensor));
     // A frozen module has turned all of its state into constants.
     Dict others = state_.empty() ? state_ : Dict();
     for (const auto& [name, tensor] : others_) {
-      if (!named.contains(Access::identity(tensor))) others.set(name, tensor);
+      if (!named.contains(identity_of(tensor))) others.set(name, tensor);
     }
     if (others.is(state_)) others = Dict();
     // With no code, these are not a module's settings but what someone wrote to an archive.
@@ -122,7 +121,7 @@ class ScriptReader {
   // Null for anything that is not a module.
   const ModuleClass* class_of(const Value& value) {
     if (value.kind() != Kind::object) return nullptr;
-    const auto& object = Access::node<ObjectNode>(value);
+    const auto& object = object_node(value);
     if (files_read_.insert(object.module).second) read_classes(object.module);
     const auto found = classes_.find(joined(object.module, object.name));
     return found == classes_.end() ? nullptr : &found->second;
@@ -144,12 +143,12 @@ class ScriptReader {
       for (const Detail& detail : details_in(value)) {
         if (has_elements(detail.value)) add(detail.name, detail.value);
       }
-      seen_.insert(Access::identity(value));
+      seen_.insert(identity_of(value));
     }
   }
 
   [[nodiscard]] bool is_first_sight(const Value& value) const {
-    return !seen_.contains(Access::identity(value));
+    return !seen_.contains(identity_of(value));
   }
 
   void read_classes(const std::string& module) {

@@ -6,7 +6,7 @@
 #include "key_path.hpp"
 #include "losses.hpp"
 #include "text.hpp"
-#include "torch/archive.hpp"
+#include "torch/pickled_records.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -43,7 +43,7 @@ class ScriptWriter {
     code += concat("class ", type, "(Module):\n  __parameters__ = [", parameters,
                    "]\n  __buffers__ = [", buffers, "]\n  __annotations__ = []\n", annotations);
     Object object("__torch__." + type, {}, attributes);
-    Access::node(object).form = ObjectNode::Form::allocation;
+    object_node(object).form = ObjectNode::Form::allocation;
     return object;
   }
 

@@ -124,7 +124,7 @@ class TarHooks final : public TensorHooks {
   Value persistent(Arguments id) override {
     const Value& first = nth(id, 0);
     if (first.kind() == Value::Kind::object) return first;
-    return find(first.kind() == Value::Kind::string ? Access::text(first) : describe(first));
+    return find(first.kind() == Value::Kind::string ? held_text(first) : describe(first));
   }
 
   Value allocate_empty(const Value& type) {

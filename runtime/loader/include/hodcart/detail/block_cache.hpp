@@ -16,7 +16,8 @@ class DecodedBlock {
   [[nodiscard]] virtual std::int64_t bytes() const = 0;
 };
 
-/// A failure that decoding the block again would only repeat.
+/// A failure that decoding again would likely repeat. It stands for one pass over the block's
+/// examples, since a decoder cannot tell every failed read from damage.
 class DamagedBlock : public Error {
  public:
   using Error::Error;
@@ -53,7 +54,8 @@ class BlockCache {
     std::shared_future<Decoded> decoding{};  // It gives null after a failure.
     pid_t decoder = 0;                       // A thread of another process will never finish.
     std::string damage{};                    // Kept, or each of its examples would decode it again.
-    std::int64_t stamp = 0;                  // The lowest is evicted first.
+    std::int64_t refusals_left = 0;
+    std::int64_t stamp = 0;  // The lowest is evicted first.
     std::int64_t examples_read = 0;
     bool was_wasted = false;  // It was evicted when little of it had been read.
   };

@@ -148,6 +148,8 @@ void cancel(const SharedPromise& promise);
 void abandon(const SharedPromise& promise) noexcept;
 /// Gives `next` the pool of `source`, and the calling thread's modes.
 void prepare_continuation(PromiseBase& next, const PromiseBase& source, std::source_location where);
+/// Throws Error in the child of a fork, for a job of its parent's.
+void refuse_inherited(const PromiseBase& promise);
 
 [[noreturn]] void throw_empty_future();
 

@@ -75,7 +75,7 @@ class Shards {
  public:
   /// Throws Error, with the path, for a bad shard.
   Shards(const std::vector<std::filesystem::path>& paths, ExampleRules rules,
-         const ShardOptions& options, std::string_view function);
+         const TarShardOptions& options, std::string_view function);
   Shards(const Shards&) = delete;
   Shards& operator=(const Shards&) = delete;
 

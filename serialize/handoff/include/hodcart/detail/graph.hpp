@@ -11,7 +11,7 @@ namespace hodcart::detail {
 
 /// A container, or a tensor with extras.
 inline bool has_parts(const Value& value) {
-  return value.kind() >= Value::Kind::list || Access::has_extras(value);
+  return value.kind() >= Value::Kind::list || has_extras(value);
 }
 
 /// Calls `visit` on each value that another holds directly. Those of a Hash or Vec are snapshots.
@@ -32,11 +32,11 @@ void for_each_part(const Value& whole, Visit visit) {
   } else if (whole.kind() == Kind::vec) {
     for (const Value& element : whole.as<Vec>().items()) visit(element);
   } else if (whole.kind() == Kind::object) {
-    for (const Value* part : Access::node<ObjectNode>(whole).parts()) visit(*part);
+    for (const Value* part : object_node(whole).parts()) visit(*part);
   } else if (whole.kind() == Kind::list || whole.kind() == Kind::tuple) {
     for (const Value& element : elements_of(whole)) visit(element);
-  } else if (Access::has_extras(whole)) {
-    visit(Access::extras(whole));
+  } else if (has_extras(whole)) {
+    visit(extras_of(whole));
   }
 }
 

@@ -52,7 +52,12 @@ struct OrderedDictParts {
   Value attributes{};  // A state_dict keeps its `_metadata` here.
 };
 
+/// The one friend of Value and its containers. Other rooms use the functions below it.
 struct Access {
+  static auto& data(auto& value) { return value.data_; }
+  static auto& parameter_flag(auto& value) { return value.is_parameter_; }
+  static void expect(const Value& value, Value::Kind kind) { value.expect(kind); }
+
   template <class Node>
   static Node& node(const Handle<Node>& handle) {
     return *handle.node_;
@@ -71,45 +76,60 @@ struct Access {
     value.expect(kind);
     return Container(std::static_pointer_cast<Node>(value.data_.link.owner()), is_snapshot);
   }
+  static Value object_at(const Link& link) {
+    Value object;
+    std::construct_at(&object.data_.link, link);
+    object.kind_ = Value::Kind::object;
+    return object;
+  }
   /// For what a Hash or Vec gives out.
   static Value given_out(Value snapshot) { return Value::marked(std::move(snapshot), true); }
-
-  /// The text of a string or of bytes, without a copy.
-  static const std::string& text(const Value& value) {
-    if (value.kind_ != Value::Kind::bytes) value.expect(Value::Kind::string);
-    return value.data_.text;
-  }
-  static const at::Tensor& tensor(const Value& value) {
-    value.expect(Value::Kind::tensor);
-    return value.data_.held.tensor;
-  }
-  static std::int64_t integer(const Value& value) {
-    value.expect(Value::Kind::integer);
-    return value.data_.number;
-  }
-  /// For a container.
-  static bool is_only_holder(const Value& value) { return value.data_.link.node.use_count() == 1; }
-  static bool is_parameter(const Value& value) { return value.is_parameter_; }
-  static void set_parameter(Value& value, bool is) { value.is_parameter_ = is; }
-
-  /// What Python had attached to a tensor, as an Object whose callee is the tensor's class and
-  /// whose state is its attributes. If the tensor stands for a wrapper, that is the one argument.
-  static bool has_extras(const Value& value) {
-    return value.kind_ == Value::Kind::tensor && value.data_.held.extras.node != nullptr;
-  }
-  /// None if there are none.
-  static Value extras(const Value& tensor);
-  static void set_extras(Value& tensor, const Value& extras);
-
-  /// A container's link, or that to a tensor's extras. Null for any other value.
-  static Link* link(Value& value) {
-    if (value.kind_ >= Value::Kind::list) return &value.data_.link;
-    return has_extras(value) ? &value.data_.held.extras : nullptr;
-  }
-
-  /// The address that makes a tensor, storage or container itself; null for other kinds.
-  static const void* identity(const Value& value);
 };
+
+inline ObjectNode& object_node(const Value& object) { return Access::node<ObjectNode>(object); }
+inline ObjectNode& object_node(const Object& object) { return Access::node(object); }
+inline ListNode& list_node(const Value& list) { return Access::node<ListNode>(list); }
+inline TupleNode& tuple_node(const Value& tuple) { return Access::node<TupleNode>(tuple); }
+
+/// The text of a string or of bytes, without a copy.
+inline const std::string& held_text(const Value& value) {
+  if (value.kind() != Value::Kind::bytes) Access::expect(value, Value::Kind::string);
+  return Access::data(value).text;
+}
+inline const at::Tensor& held_tensor(const Value& value) {
+  Access::expect(value, Value::Kind::tensor);
+  return Access::data(value).held.tensor;
+}
+inline std::int64_t held_integer(const Value& value) {
+  Access::expect(value, Value::Kind::integer);
+  return Access::data(value).number;
+}
+
+/// The address that makes a tensor, storage or container itself; null for other kinds.
+const void* identity_of(const Value& value);
+
+inline bool is_only_holder(const Value& container) {
+  return Access::data(container).link.node.use_count() == 1;
+}
+
+/// Whether the tensor is Python's `nn.Parameter`.
+inline bool holds_parameter(const Value& value) { return Access::parameter_flag(value); }
+inline void mark_parameter(Value& value, bool is) { Access::parameter_flag(value) = is; }
+
+/// What Python had attached to a tensor, as an Object whose callee is the tensor's class and
+/// whose state is its attributes. If the tensor stands for a wrapper, that is the one argument.
+inline bool has_extras(const Value& value) {
+  return value.kind() == Value::Kind::tensor && Access::data(value).held.extras.node != nullptr;
+}
+/// None if there are none.
+Value extras_of(const Value& tensor);
+void set_extras(Value& tensor, const Value& extras);
+
+/// A container's link, or that to a tensor's extras. Null for any other value.
+inline Link* link_of(Value& value) {
+  if (value.kind() >= Value::Kind::list) return &Access::data(value).link;
+  return has_extras(value) ? &Access::data(value).held.extras : nullptr;
+}
 
 OrderedDictParts& ordered_dict_parts(const Dict& dict);
 

@@ -4,12 +4,20 @@
 
 #include <unistd.h>
 
+#include <cstdint>
 #include <filesystem>
-#include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/text.hpp>
+#include <utility>
 
 namespace hodcart::detail {
 
-/// Throws Error with `what` and the reason in errno.
+/// A system call has failed. That may pass, so it says nothing about a file's content.
+class SystemFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Throws SystemFailure with `what` and the reason in errno.
 [[noreturn]] void fail_with_errno(std::string_view what);
 
 class Descriptor {
@@ -26,6 +34,7 @@ class Descriptor {
 
   [[nodiscard]] bool is_open() const { return number_ >= 0; }
   [[nodiscard]] int get() const { return number_; }
+  [[nodiscard]] int release() { return std::exchange(number_, -1); }
 
  private:
   int number_;

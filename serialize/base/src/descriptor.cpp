@@ -9,7 +9,7 @@ namespace hodcart::detail {
 
 void fail_with_errno(std::string_view what) {
   const int error = errno;
-  fail(what, ": ", std::generic_category().message(error));
+  throw SystemFailure(concat(what, ": ", std::generic_category().message(error)));
 }
 
 void check_path(const std::filesystem::path& path) {

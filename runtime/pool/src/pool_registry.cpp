@@ -1,14 +1,11 @@
-#include "process.hpp"
+#include "pool_registry.hpp"
 
 #include <pthread.h>
 
-#include <hodcart/detail/describe.hpp>
 #include <map>
 
 namespace hodcart::detail {
 namespace {
-
-constinit std::atomic<std::uint64_t> next_pool_id = 1;
 
 struct Registry {
   Mutex mutex;
@@ -20,27 +17,13 @@ Registry& registry() {
   static Registry* const pools = [] {
     auto* const made = new Registry;
     pthread_atfork([] { registry().mutex.lock(); }, [] { registry().mutex.unlock(); },
-                   [] {
-                     registry().mutex.unlock();
-                     first_own_pool.store(PoolId{next_pool_id.load()});
-                   });
+                   [] { registry().mutex.unlock(); });
     return made;
   }();
   return *pools;
 }
 
 }  // namespace
-
-PoolId new_pool_id() {
-  registry();
-  return PoolId{next_pool_id.fetch_add(1)};
-}
-
-void throw_inherited() {
-  fail(
-      "this pool was made before a fork, and its workers stayed in the parent process; make a new "
-      "one in the child");
-}
 
 void register_pool(PoolId id, std::shared_ptr<PoolState> pool) {
   Registry& all = registry();

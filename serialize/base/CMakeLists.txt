@@ -1,0 +1,1 @@
+hodcart_room(base SOURCES src/descriptor.cpp src/text.cpp PRIVATE $<BUILD_INTERFACE:Boost::headers>)
