@@ -2,6 +2,7 @@
 #include <ATen/ops/_empty_per_channel_affine_quantized.h>
 
 #include <cstring>
+#include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/graph.hpp>
 #include <hodcart/detail/tensor_checks.hpp>
 #include <hodcart/detail/tensor_parts.hpp>

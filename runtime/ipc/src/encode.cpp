@@ -1,6 +1,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstring>
 #include <hodcart/detail/compaction.hpp>
+#include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/names.hpp>
 #include <hodcart/detail/nodes.hpp>
 #include <hodcart/detail/tensor_checks.hpp>

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <hodcart/detail/descriptor.hpp>
 #include <span>
+#include <vector>
 
 namespace hodcart::detail {
 
