@@ -40,21 +40,6 @@ Loader stored_loader(const std::string& kind) {
 
 }  // namespace
 
-TEST_CASE("WRITE") {
-  if (!getenv("WRITE")) return;
-  Dict all;
-  for (const std::string kind : {"sampler", "budget", "streamed", "mix"}) {
-    const Value position = stored_loader(kind).batch(1, 2).position();
-    all.set(kind, Dict{{"position", position},
-                       {"next batch", stored_loader(kind).batch(1, 3).tensors()}});
-  }
-  save(all, stored_folder / "positions.pt");
-  const timespec times[2]{{1'700'000'000, 0}, {1'700'000'000, 0}};
-  utimensat(AT_FDCWD, (stored_folder / "shard.tar").c_str(), times, 0);
-  (void)tar_shards({stored_folder / "shard.tar"}, {"txt", "cls"},
-                   {.index = stored_folder / "shard.index"});
-}
-
 TEST_CASE("positions of 0.2 resume at the same rows and random numbers") {
   const std::string kind = GENERATE("sampler", "budget", "streamed", "mix");
   const Value stored = load(stored_folder / "positions.pt")[kind];

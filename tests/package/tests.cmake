@@ -1,9 +1,10 @@
 set(optional_rooms "")
 foreach(room asio tables vision)
   if(TARGET hodcart::${room})
-    string(APPEND optional_rooms "${room}$<SEMICOLON>")
+    list(APPEND optional_rooms ${room})
   endif()
 endforeach()
+list(JOIN optional_rooms $<SEMICOLON> optional_rooms)
 foreach(way installed fetched)
   add_test(NAME package.${way} COMMAND ${CMAKE_CURRENT_LIST_DIR}/run.sh ${way}
     ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}

@@ -88,21 +88,23 @@ std::uint64_t resized(int side) {
 
 void check_kernels() {
   const Affine turn{0.75, -0.5, 9, 0.5, 0.75, -7};
-  expect("shrinking", resized(17), 0);
-  expect("enlarging", resized(70), 0);
-  expect("brightness", after([](auto, auto out) { adjust_brightness(out, 1.3F); }), 0);
-  expect("contrast", after([](auto, auto out) { adjust_contrast(out, 0.7F); }), 0);
-  expect("saturation", after([](auto, auto out) { adjust_saturation(out, 1.4F); }), 0);
-  expect("hue", after([](auto, auto out) { adjust_hue(out, -0.2F); }), 0);
-  expect("grey", after([](auto, auto out) { turn_grey(out); }), 0);
-  expect("posterize", after([](auto, auto out) { posterize(out, 3); }), 0);
-  expect("solarize", after([](auto, auto out) { solarize(out, 100); }), 0);
-  expect("autocontrast", after([](auto, auto out) { autocontrast(out); }), 0);
-  expect("equalize", after([](auto, auto out) { equalize(out); }), 0);
-  expect("sharpen", after([](auto in, auto out) { sharpen(in, out, 1.8F); }), 0);
-  expect("blur", after([](auto in, auto out) { blur(in, out, 7, 1.5); }), 0);
-  expect("nearest", after([&](auto in, auto out) { warp(in, out, turn, false, {1, 2, 3}); }), 0);
-  expect("bilinear", after([&](auto in, auto out) { warp(in, out, turn, true, {1, 2, 3}); }), 0);
+  expect("shrinking", resized(17), 2177108089);
+  expect("enlarging", resized(70), 207823232);
+  expect("brightness", after([](auto, auto out) { adjust_brightness(out, 1.3F); }), 1707323320);
+  expect("contrast", after([](auto, auto out) { adjust_contrast(out, 0.7F); }), 572362037);
+  expect("saturation", after([](auto, auto out) { adjust_saturation(out, 1.4F); }), 2117615038);
+  expect("hue", after([](auto, auto out) { adjust_hue(out, -0.2F); }), 2874969789);
+  expect("grey", after([](auto, auto out) { turn_grey(out); }), 55521889);
+  expect("posterize", after([](auto, auto out) { posterize(out, 3); }), 3085045332);
+  expect("solarize", after([](auto, auto out) { solarize(out, 100); }), 781332116);
+  expect("autocontrast", after([](auto, auto out) { autocontrast(out); }), 380940816);
+  expect("equalize", after([](auto, auto out) { equalize(out); }), 2893958275);
+  expect("sharpen", after([](auto in, auto out) { sharpen(in, out, 1.8F); }), 1995655083);
+  expect("blur", after([](auto in, auto out) { blur(in, out, 7, 1.5); }), 3297502534);
+  expect("nearest", after([&](auto in, auto out) { warp(in, out, turn, false, {1, 2, 3}); }),
+         2036033681);
+  expect("bilinear", after([&](auto in, auto out) { warp(in, out, turn, true, {1, 2, 3}); }),
+         3865380440);
 }
 
 }  // namespace

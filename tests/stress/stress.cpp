@@ -259,7 +259,8 @@ class Round {
 
   void stream_a_mix() {
     const auto blocked = std::make_shared<testing::Blocked>(testing::Indices(40, 3), 100);
-    const auto source = random_.bernoulli() ? concat({blocked}) : mix({{blocked}});
+    std::shared_ptr<Dataset> source = concat({blocked});
+    if (random_.bernoulli()) source = mix({{blocked}});
     const Loader loader(source,
                         {.batch_size = random_.integer(1, 12),
                          .order = source->changes_with_epoch() ? Order::shuffled : Order::streamed,

@@ -49,7 +49,7 @@ BlockCache::Decoded BlockCache::get(std::size_t block, std::int64_t examples) {
     if (const Decoded& decoded = decoding.get()) return decoded;
     guard.lock();
   }
-  restamp(block, decodes_);
+  by_use_.splice(by_use_.end(), by_use_, slot.in_by_use);
   return slot.decoded;
 }
 
@@ -84,9 +84,8 @@ BlockCache::Decoded BlockCache::decode(std::size_t block, Guard& guard) {
     if (thrashes) report_thrashing(limit);
     decoded = decode_(block);
     guard.lock();
-    // One that nobody has read yet must outlast those that the lanes have finished.
-    slot.stamp = decodes_ + (slot.examples_read == 0 ? std::ssize(by_stamp_) : 0);
-    by_stamp_.emplace(slot.stamp, block);
+    slot.in_by_use = by_use_.insert(by_use_.end(), block);
+    slot.awaited_until = decodes_ + std::ssize(by_use_);
   } catch (...) {
     if (!guard.owns_lock()) guard.lock();
     used_ -= slot.size.bytes;
@@ -110,21 +109,18 @@ BlockCache::Decoded BlockCache::decode(std::size_t block, Guard& guard) {
   return decoded;
 }
 
-void BlockCache::restamp(std::size_t block, std::int64_t stamp) {
-  Slot& slot = slots_[block];
-  if (slot.stamp == stamp) return;
-  auto node = by_stamp_.extract({slot.stamp, block});
-  node.value().first = slot.stamp = stamp;
-  by_stamp_.insert(std::move(node));
-}
-
 std::vector<BlockCache::Decoded> BlockCache::evict() {
   constexpr std::int64_t little = 8;
   std::vector<Decoded> evicted;
-  while (used_ > limit_ && std::ssize(by_stamp_) > (is_limit_given_ ? 1 : reserved_blocks_)) {
-    Slot& slot = slots_[by_stamp_.begin()->second];
+  // One that was decoded ahead must outlast those that the lanes have finished.
+  const auto is_awaited = [&](std::size_t block) {
+    return slots_[block].examples_read == 0 && slots_[block].awaited_until > decodes_;
+  };
+  while (used_ > limit_ && std::ssize(by_use_) > (is_limit_given_ ? 1 : reserved_blocks_)) {
+    const auto oldest = std::ranges::find_if_not(by_use_, is_awaited);
+    Slot& slot = slots_[oldest == by_use_.end() ? by_use_.front() : *oldest];
     evicted.push_back(std::move(slot.decoded));
-    by_stamp_.erase(by_stamp_.begin());
+    by_use_.erase(slot.in_by_use);
     used_ -= slot.size.bytes;
     slot.was_wasted = std::exchange(slot.examples_read, 0) < slot.size.examples / little;
   }

@@ -6,7 +6,7 @@
 #include <future>
 #include <hodcart/dataset.hpp>
 #include <hodcart/detail/fork_safe_mutex.hpp>
-#include <set>
+#include <list>
 
 namespace hodcart::detail {
 
@@ -55,7 +55,8 @@ class BlockCache {
     pid_t decoder = 0;                       // A thread of another process will never finish.
     std::string damage{};                    // Kept, or each of its examples would decode it again.
     std::int64_t refusals_left = 0;
-    std::int64_t stamp = 0;  // The lowest is evicted first.
+    std::list<std::size_t>::iterator in_by_use{};
+    std::int64_t awaited_until = 0;  // In `decodes_`, while nobody has read it.
     std::int64_t examples_read = 0;
     bool was_wasted = false;  // It was evicted when little of it had been read.
   };
@@ -64,7 +65,6 @@ class BlockCache {
   [[nodiscard]] static bool is_on_the_way(const Slot& slot);
   /// It gives up the lock meanwhile.
   Decoded decode(std::size_t block, Guard& guard);
-  void restamp(std::size_t block, std::int64_t stamp);
   [[nodiscard]] std::vector<Decoded> evict();
   void report_thrashing(std::int64_t limit) const;
 
@@ -75,7 +75,7 @@ class BlockCache {
 
   mutable ForkSafeMutex mutex_;  // Guards all below.
   std::vector<Slot> slots_;
-  std::set<std::pair<std::int64_t, std::size_t>> by_stamp_;  // The decoded ones.
+  std::list<std::size_t> by_use_;  // The decoded ones, with the latest to be used last.
   std::int64_t limit_;
   std::int64_t used_ = 0;  // With the estimates of those on the way.
   std::int64_t reserved_blocks_ = 1;
