@@ -53,15 +53,15 @@ BlockCache::Decoded BlockCache::get(std::size_t block, std::int64_t examples) {
   return slot.decoded;
 }
 
-bool BlockCache::has(std::size_t block) const {
+bool BlockCache::want(std::size_t block) {
   const Guard guard(mutex_);
-  return slots_[block].decoded || slots_[block].refusals_left > 0 || is_on_the_way(slots_[block]);
+  Slot& slot = slots_[block];
+  return slot.is_wanted = !slot.decoded && slot.refusals_left <= 0 && !is_on_the_way(slot);
 }
 
 void BlockCache::decode_ahead(std::size_t block) noexcept try {
   Guard guard(mutex_);
-  const Slot& slot = slots_[block];
-  if (!slot.decoded && slot.refusals_left <= 0 && !is_on_the_way(slot)) decode(block, guard);
+  if (slots_[block].is_wanted) decode(block, guard);
 } catch (...) {  // NOLINT(bugprone-empty-catch)
 }
 
@@ -71,6 +71,7 @@ BlockCache::Decoded BlockCache::decode(std::size_t block, Guard& guard) {
   if (!slot.decoding.valid()) used_ += slot.size.bytes;
   slot.decoding = promise.get_future().share();
   slot.decoder = getpid();
+  slot.is_wanted = false;
   ++decodes_;
   const bool thrashes = slot.was_wasted && ++wasted_decodes_ == wasted_decodes_to_report;
   const std::int64_t limit = limit_;

@@ -20,7 +20,7 @@ void DecodingAhead::prepare(const BatchContext& context, const Schedule& schedul
   std::int64_t visited = 0;
   schedule.visit_blocks(step, context.workers, [&](const Block& block) {
     // A step with more blocks than the cache holds would evict its own.
-    if (!block.cache || block.cache->has(block.number) || ++visited > block.cache->capacity())
+    if (!block.cache || !block.cache->want(block.number) || ++visited > block.cache->capacity())
       return;
     Future<void>& job = jobs_[{block.cache.get(), block.number}];
     if (job.valid()) return;

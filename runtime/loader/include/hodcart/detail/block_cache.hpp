@@ -38,8 +38,8 @@ class BlockCache {
 
   /// Decodes the block, or waits for the thread that does. `examples` of it will be read.
   [[nodiscard]] Decoded get(std::size_t block, std::int64_t examples);
-  /// Whether it is decoded, or on the way.
-  [[nodiscard]] bool has(std::size_t block) const;
+  /// Whether it is missing. If so, `decode_ahead` decodes it, unless a reader comes first.
+  [[nodiscard]] bool want(std::size_t block);
   /// Decodes it unless `has`. A failure is left for `get` to meet.
   void decode_ahead(std::size_t block) noexcept;
   /// How many blocks it is sure to hold at once.
@@ -58,6 +58,7 @@ class BlockCache {
     std::list<std::size_t>::iterator in_by_use{};
     std::int64_t awaited_until = 0;  // In `decodes_`, while nobody has read it.
     std::int64_t examples_read = 0;
+    bool is_wanted = false;   // Or a late job would bring back a block that the lanes have left.
     bool was_wasted = false;  // It was evicted when little of it had been read.
   };
   using Guard = std::unique_lock<std::mutex>;
