@@ -74,7 +74,7 @@ def precompile(unit: Unit) -> None:
     """The build's precompiled header, for Clang. It saves a third of each unit's time."""
     header = BUILD / "CMakeFiles/hodcart_precompiled.dir/cmake_pch.hxx"
     command = ["clang++-22", *unit.flags, *ALIKE, "-w", "-fpch-instantiate-templates"]
-    subprocess.run([*command, "-x", "c++-header", header, "-o", PRECOMPILED], check=True)
+    subprocess.run([*command, "-c", "-x", "c++-header", header, "-o", PRECOMPILED], check=True)
 
 
 def is_clean(unit: Unit) -> bool:

@@ -50,7 +50,8 @@ TEST_CASE("0.2: futures, loops and channels") {
   futures.push_back(pool.submit([] { return 1; }).then([](int n) { return n + 1; }));
   futures.push_back(pool.background().submit([] { return 3; }));
   CHECK(futures[wait_any(futures)].wait_for(1s));
-  CHECK(when_all(std::move(futures)).get() == std::vector{2, 3});
+  const std::vector<int> all = when_all(std::move(futures)).get();
+  CHECK(all == std::vector{2, 3});
   std::atomic<std::int64_t> covered = 0;
   pool.parallel_for(0, 9, [&](std::int64_t begin, std::int64_t end) { covered += end - begin; });
   CHECK(covered == 9);

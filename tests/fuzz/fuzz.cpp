@@ -37,7 +37,7 @@ constexpr std::array formats{Format::torch, Format::torch_legacy, Format::torchs
 // A few bytes of strides may stand for any number of elements.
 bool has_huge_tensor(const Value& root) {
   bool found = false;
-  detail::for_each_reachable(root, [&](const Value& value) {
+  hodcart::detail::for_each_reachable(root, [&](const Value& value) {
     found = found || (value.kind() == Kind::tensor && value.as<at::Tensor>().numel() > 1 << 12);
   });
   return found;
@@ -196,7 +196,7 @@ Target token_index_target() {
 /// An input is a message between processes, after its length, and then the memory that it names.
 /// Each storage is an allocation of its own, so that a read past it is seen.
 Target message_target() {
-  namespace ipc = detail::ipc;
+  namespace ipc = hodcart::detail::ipc;
   const auto as_input = [](const Value& value) {
     ipc::Encoded message = ipc::encode(value, std::nullopt);
     std::string memory;
@@ -218,7 +218,7 @@ Target message_target() {
       if (place.offset > memory.size() || place.bytes > memory.size() - place.offset) {
         throw Error("there is no such memory");
       }
-      c10::Storage storage = detail::allocate_storage(place.bytes);
+      c10::Storage storage = hodcart::detail::allocate_storage(place.bytes);
       memory.copy(static_cast<char*>(storage.mutable_data()), place.bytes, place.offset);
       return storage;
     });
@@ -227,14 +227,15 @@ Target message_target() {
   Target target;
   const at::Tensor table = at::arange(6, at::kFloat).view({2, 3});
   Value parameter = table.to(at::kComplexFloat).conj();
-  detail::mark_parameter(parameter, true);
-  detail::set_extras(parameter, Object("", {}, Dict{{"note", 1}}));
+  hodcart::detail::mark_parameter(parameter, true);
+  hodcart::detail::set_extras(parameter, Object("", {}, Dict{{"note", 1}}));
   List cycle;
   cycle.push_back(Tuple{cycle});
   std::vector<Value> values = seed_values();
-  values.insert(values.end(), {parameter, cycle[0], detail::nested_from_parts({table, table.t()}),
-                               at::quantize_per_channel(table, table.select(1, 1), at::arange(2), 0,
-                                                        at::kQUInt8)});
+  values.insert(
+      values.end(),
+      {parameter, cycle[0], hodcart::detail::nested_from_parts({table, table.t()}),
+       at::quantize_per_channel(table, table.select(1, 1), at::arange(2), 0, at::kQUInt8)});
   for (const Value& value : values) {
     if (const auto input = unless_refused([&] { return as_input(value); })) {
       target.seeds.push_back(*input);
@@ -257,7 +258,7 @@ Target exif_target() {
   return {.seeds = {"Exif\0\0II*\0\b\0\0\0\1\0\x12\1\3\0\1\0\0\0\6\0\0\0"s,
                     "MM\0*\0\0\0\b\0\1\1\x12\0\4\0\0\0\1\0\0\0\3"s},
           .run = [](std::string_view bytes) {
-            const int orientation = detail::orientation_in(bytes, bytes);
+            const int orientation = hodcart::detail::orientation_in(bytes, bytes);
             if (orientation < 1 || orientation > 8) std::abort();
           }};
 }

@@ -80,9 +80,11 @@ class ChosenMessages final : public arrow::ipc::MessageReader {
       ARROW_RETURN_NOT_OK(input_->Seek(starts_.front()));
       starts_.pop_front();
     }
-    ARROW_ASSIGN_OR_RAISE(const std::int64_t start, input_->Tell());
-    ARROW_ASSIGN_OR_RAISE(auto message, arrow::ipc::ReadMessage(input_.get()));
-    if (hear_) hear_(start, message ? message->type() : arrow::ipc::MessageType::NONE);
+    const arrow::Result<std::int64_t> start = input_->Tell();
+    ARROW_RETURN_NOT_OK(start.status());
+    auto message = arrow::ipc::ReadMessage(input_.get());
+    if (hear_ && message.ok())
+      hear_(*start, *message ? (*message)->type() : arrow::ipc::MessageType::NONE);
     return message;
   }
 

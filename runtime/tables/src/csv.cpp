@@ -180,6 +180,7 @@ class CsvFile final : public TextFile {
     has_spaces_ = header.has_spaces;
     names_ = std::move(header.names);
     std::vector<Column> all;
+    all.reserve(names_.size());
     for (int i = 0; i < std::ssize(names_); ++i) {
       all.push_back(
           {.name = names_[i].empty() ? concat("column ", i + 1) : names_[i], .source = i});

@@ -115,7 +115,8 @@ Reading reading_of(std::vector<Record> records, char delimiter, const TableOptio
     reading.has_wanted = has_names(reading.records[reading.header], wanted);
     for (std::size_t i = 0;
          i < reading.records.size() && !reading.has_wanted && !options.header_line; ++i) {
-      if ((reading.has_wanted = has_names(reading.records[i], wanted))) reading.header = i;
+      reading.has_wanted = has_names(reading.records[i], wanted);
+      if (reading.has_wanted) reading.header = i;
     }
   }
   reading.width = reading.records[reading.header].cells.size();

@@ -26,8 +26,7 @@ std::optional<ScanTrial> try_scans(std::string body) {
   jpeg_decompress_struct& jpeg = decoder.jpeg;
   decoder.spare_bytes = 0;
   ScanTrial trial;
-  // Arithmetic coding may stop early by right, so a cut would not show.
-  const bool is_whole = decoder.read_header() && jpeg.arith_code == FALSE && decoder.attempt([&] {
+  const auto digest_last_blocks = [&] {
     jvirt_barray_ptr* planes = jpeg_read_coefficients(&jpeg);
     for (int c = 0; c < jpeg.num_components; ++c) {
       const jpeg_component_info& plane = jpeg.comp_info[c];
@@ -45,7 +44,10 @@ std::optional<ScanTrial> try_scans(std::string body) {
             first + std::size_t{DCTSIZE2} * padded(plane.width_in_blocks, plane.h_samp_factor));
       }
     }
-  });
+  };
+  // Arithmetic coding may stop early by right, so a cut would not show.
+  const bool is_whole =
+      decoder.read_header() && jpeg.arith_code == FALSE && decoder.attempt(digest_last_blocks);
   trial.spare_bytes = *decoder.spare_bytes;
   return is_whole ? std::optional(trial) : std::nullopt;
 }
