@@ -7,6 +7,9 @@ function(hodcart_compile_options target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
     # Position-independent code may otherwise not inline one of our functions into another.
     -fno-semantic-interposition $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    target_compile_options(${target} PRIVATE -Wno-restrict)  # It fires inside std::string: GCC's bug 105329.
+  endif()
   if(HODCART_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
   endif()

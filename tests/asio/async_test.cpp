@@ -2,12 +2,14 @@
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/bind_executor.hpp>
-#include <boost/asio/cancel_after.hpp>
 #include <boost/asio/deferred.hpp>
 #include <boost/asio/strand.hpp>
 #include <boost/asio/use_future.hpp>
 #include <hodcart/channel.hpp>
 #include <latch>
+#if BOOST_VERSION >= 108600
+#include <boost/asio/cancel_after.hpp>
+#endif
 
 #include "../samples/support/server.hpp"
 #include "support/gate.hpp"
@@ -174,6 +176,7 @@ TEST_CASE("a strand goes on after a cancel") {
   CHECK(ran == std::vector{1, 2});
 }
 
+#if BOOST_VERSION >= 108600
 TEST_CASE("cancel_after drops a job that has not started, and asks a running one to stop") {
   std::vector<std::string> outcomes;
   const Channel<int> silent(1);
@@ -185,6 +188,7 @@ TEST_CASE("cancel_after drops a job that has not started, and asks a running one
   CHECK(outcomes == std::vector<std::string>(2, "aborted"));
   CHECK(async_addjob(pool, [] { return 1; }, asio::cancel_after(1h, asio::use_future)).get() == 1);
 }
+#endif
 
 TEST_CASE("a handler whose type is erased completes on its own executor") {
   int result = 0;
