@@ -40,7 +40,7 @@ hodcart_sample(actor_processes)
 hodcart_sample(language_model)
 hodcart_sample(fashion_mnist fashion_data)
 hodcart_sample(shared_weights fashion_data)
-if(TARGET hodcart::asio)
+if(TARGET hodcart::asio AND Boost_VERSION VERSION_GREATER_EQUAL 1.86)  # For cancel_after.
   hodcart_sample(model_server fashion_data hodcart::asio)
 endif()
 

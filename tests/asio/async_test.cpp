@@ -2,16 +2,21 @@
 #include <boost/asio/as_tuple.hpp>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/bind_executor.hpp>
+#include <boost/asio/co_spawn.hpp>
 #include <boost/asio/deferred.hpp>
+#include <boost/asio/detached.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/steady_timer.hpp>
 #include <boost/asio/strand.hpp>
 #include <boost/asio/use_future.hpp>
+#include <hodcart/asio.hpp>
 #include <hodcart/channel.hpp>
 #include <latch>
 #if BOOST_VERSION >= 108600
-#include <boost/asio/cancel_after.hpp>
+#include "../samples/support/server.hpp"  // It needs cancel_after.
 #endif
 
-#include "../samples/support/server.hpp"
 #include "support/gate.hpp"
 #include "support/testing.hpp"
 
@@ -42,7 +47,7 @@ double add_one(const at::Tensor& tensor) { return testing::total(tensor.add_(1))
 
 asio::awaitable<double> add_twice(Pool& pool, at::Tensor tensor) {
   co_await async_addjob(pool, job(add_one, tensor), asio::use_awaitable);
-  co_return co_await async_addjob(pool, job(add_one, tensor), asio::deferred);
+  co_return co_await async_addjob(pool, job(add_one, tensor), asio::deferred)(asio::use_awaitable);
 }
 
 asio::awaitable<void> fail_on(Pool& pool) {
@@ -220,6 +225,7 @@ TEST_CASE("a coroutine on a terminated pool is destroyed, not resumed") {
   CHECK(held.use_count() == 2);
 }
 
+#if BOOST_VERSION >= 108600
 TEST_CASE("the sample server answers 100 clients at once, and closes only the bad ones") {
   constexpr int clients = 100;
   const at::Tensor weights = at::ones({784});
@@ -261,3 +267,4 @@ TEST_CASE("the sample server answers 100 clients at once, and closes only the ba
   CHECK(right == 270);
   CHECK(closed == 10);
 }
+#endif

@@ -299,6 +299,7 @@ TEST_CASE("raw elements go in logical order, and a short read is an error") {
 }
 
 TEST_CASE("a product of sparse matrices comes back, though its indices are not sorted") {
+  if (!at::hasMKL()) SKIP("only MKL multiplies them");
   at::manual_seed(0);
   const at::Tensor matrix = (at::rand({20, 20}) > 0.8).to(at::kFloat).to_sparse_csr();
   const at::Tensor product = matrix.mm(matrix);

@@ -86,6 +86,19 @@ std::uint64_t resized(int side) {
   return checksum(out);
 }
 
+// Each number of taps has code of its own.
+void check_every_scale() {
+  const Pixels pixels({0, width}, {0, height});
+  std::fill_n(pixels.bytes.get(), pixels.stride * height + Pixels::spare_bytes, 100);
+  for (int side = 1; side <= 2 * width; ++side) {
+    const std::size_t area = std::size_t{1} * side * side;
+    std::vector<std::uint8_t> out(3 * area);
+    resize(pixels, Filter({{0, width}, side, 0, side}, 1), Filter({{0, height}, side, 0, side}, 1),
+           {.first = out.data(), .is_bytes = true, .y_step = area / side, .channel_step = area});
+    expect("a flat picture's unchanged levels", std::ranges::count(out, 100), out.size());
+  }
+}
+
 void check_kernels() {
   const Affine turn{0.75, -0.5, 9, 0.5, 0.75, -7};
   expect("shrinking", resized(17), 2177108089);
@@ -111,6 +124,7 @@ void check_kernels() {
 
 int main() {
   check_queue();
+  check_every_scale();
   check_kernels();
   if (failures == 0) std::cout << "the queue and the kernels are right\n";
   return failures;

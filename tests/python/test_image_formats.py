@@ -1,11 +1,13 @@
 """The less usual files, against Pillow."""
 
 import io
+import shutil
 import struct
 import subprocess
 import zlib
 
 import numpy as np
+import pytest
 import torch
 from pictures import encoded, levels_of, picture, with_alpha
 from PIL import Image, ImageOps
@@ -70,6 +72,7 @@ def test_other_formats_whole_and_cut(ask):
     assert "kind of TIFF" in decoded(ask, [encoded(IMAGE.convert("F"), "TIFF")])[0]
 
 
+@pytest.mark.skipif(not shutil.which("cjpeg"), reason="lossless JPEG needs libjpeg-turbo 3")
 def test_lossless_jpeg_and_a_very_wide_png(ask):
     def lossless(image, *options):
         return subprocess.run(

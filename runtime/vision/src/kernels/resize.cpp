@@ -15,6 +15,8 @@ constexpr int lanes = 8;
 using Floats = float __attribute__((vector_size(lanes * sizeof(float))));
 using Integers = std::int32_t __attribute__((vector_size(lanes * sizeof(float))));
 static_assert(lanes <= Pixels::spare_bytes);
+// Adding to -0 folds away. Taking the first term by a condition instead makes GCC 12 drop terms.
+constexpr Floats no_sum{-0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F, -0.0F};
 // A vector that straddles two cache lines costs two accesses.
 using AlignedFloats =
     std::vector<float, boost::alignment::aligned_allocator<float, sizeof(Floats)>>;
@@ -40,13 +42,12 @@ void filter_down(const std::uint8_t* top, std::size_t stride, const float* weigh
   while (taps > 1 && weights[taps - 1] == 0) --taps;
   with_constant(taps, [&](auto count) __attribute__((always_inline)) {
     for (int i = 0; i < length; i += lanes) {
-      Floats sum{};
+      Floats sum = no_sum;
       for (int k = 0; k < count; ++k) {
         const std::uint8_t* bytes = top + k * stride + i;
         Integers wide;
         for (int lane = 0; lane < lanes; ++lane) wide[lane] = bytes[lane];
-        const Floats term = weights[k] * __builtin_convertvector(wide, Floats);
-        sum = k == 0 ? term : sum + term;
+        sum += weights[k] * __builtin_convertvector(wide, Floats);
       }
       std::memcpy(sums + i, &sum, sizeof(sum));
     }
@@ -93,7 +94,7 @@ void filter_across(const PairedFilter& filter, const float* in, Normalizer norma
   const float* end = planes + filter.groups * lanes;
   with_constant(filter.taps, [&](auto count) __attribute__((always_inline)) {
     for (; planes != end; planes += lanes, offsets += lanes) {
-      Floats sums[PairedFilter::pairs]{};
+      Floats sums[PairedFilter::pairs]{no_sum, no_sum, no_sum, no_sum};
       for (int pair = 0; pair < PairedFilter::pairs; ++pair) {
         for (int k = 0; k < count; ++k, weights += lanes) {
           Pixel low;
@@ -102,8 +103,7 @@ void filter_across(const PairedFilter& filter, const float* in, Normalizer norma
           std::memcpy(&low, in + offsets[pair] + 3 * k, sizeof(low));
           std::memcpy(&high, in + offsets[pair + PairedFilter::pairs] + 3 * k, sizeof(high));
           std::memcpy(&weight, weights, sizeof(weight));
-          const Floats term = weight * __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
-          sums[pair] = k == 0 ? term : sums[pair] + term;
+          sums[pair] += weight * __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
         }
       }
       const Floats rg01 = __builtin_shufflevector(sums[0], sums[1], 0, 8, 1, 9, 4, 12, 5, 13);
