@@ -10,7 +10,9 @@ at::Tensor Batch::operator[](std::string_view field) const {
 
 at::Tensor Batch::operator[](std::size_t field) const {
   if (const Field& spec = data_->schema->at(field); spec.extent == Extent::ragged) {
-    detail::fail("field ", detail::quote(spec.name), " is ragged: read it with batch.list(name)");
+    detail::fail(
+        "field ", detail::quote(spec.name),
+        " is ragged: read it with batch.list(name) or, if it is a table's text, give it `classes`");
   }
   return data_->fields[field].stacked;
 }

@@ -171,7 +171,7 @@ class TableFiles final : public Table {
       }
       fingerprint_ = digest_of(concat(fingerprint_, file->source.name(), '/', starts_.back()));
     }
-    fingerprint_ = concat(size(), " rows in ", files_.size(), " files ", fingerprint_);
+    fingerprint_ = concat(size(), " rows, in the files ", fingerprint_);
     lengths_.resize(sizes.size());
     cache_ = std::make_shared<BlockCache>(printable(sources_.front().path().native()), sizes,
                                           cache_bytes,
