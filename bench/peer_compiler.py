@@ -15,7 +15,12 @@ SOURCES = {
 
 
 def compile_file(request: Request) -> Measurements:
-    folders = [ROOT / "runtime/pool", ROOT / "serialize/handoff", "serialize/base", os.environ["CONDA_PREFIX"]]
+    folders = [
+        ROOT / "runtime/pool",
+        ROOT / "serialize/handoff",
+        "serialize/base",
+        os.environ["CONDA_PREFIX"],
+    ]
     flags = [
         "-std=c++20",
         "-O2",
