@@ -7,6 +7,8 @@ from results import Results, Row, Target
 
 
 def number(value: float) -> str:
+    if value >= 999.5e6:
+        return f"{float(f'{value:.3g}') / 1e6:,.0f} M"
     if value >= 1e6:
         return f"{value / 1e6:.3g} M"
     return (
@@ -111,12 +113,17 @@ HEADLINES = {
 def headline_markdown(rows: list[Row]) -> str:
     lines = []
     for row in rows:
-        if row.work in HEADLINES:
-            rivals = [row.best_of(row.targets[0].rivals)]
-            rivals += ["idiomatic libtorch"] if row.work == "Fashion-MNIST" else []
-            leads = "; ".join(f"{row.lead('hodcart', rival):.1f} times {rival}" for rival in rivals)
+        if row.work not in HEADLINES:
+            continue
+        # A row's first target is for hodcart at its best, and a second may be for its plainest use.
+        for target in row.targets[: 2 if row.work == "Fashion-MNIST" else 1]:
+            rival = row.best_of(target.rivals)
             lines.append(
-                [HEADLINES[row.work], f"{number(row.median('hodcart'))} {row.unit}", leads]
+                [
+                    HEADLINES[row.work] + target.subject.removeprefix("hodcart"),
+                    f"{number(row.median(target.subject))} {row.unit}",
+                    f"{row.lead(target.subject, rival):.1f} times {rival}",
+                ]
             )
     return table(["Work", "hodcart", "Speed against a peer"], lines)
 
