@@ -188,6 +188,23 @@ TEST_CASE("parallel_for nests, and does not wait for a worker that is busy elsew
   gate.open();
 }
 
+TEST_CASE("a job that calls parallel_for works in it, however soon the other workers come") {
+  const bool is_background = GENERATE(false, true);
+  CAPTURE(is_background);
+  constexpr int workers = 8;
+  const int allowed = is_background ? workers - 1 : workers;
+  Pool pool(workers);
+  for (int round = 0; round < 300; ++round) {
+    testing::Gate gate;
+    const auto loop = [&] { pool.parallel_for(0, 100, [&](auto, auto) { gate.pass(); }); };
+    Future<void> ended = is_background ? pool.background().submit(loop) : pool.submit(loop);
+    const bool all_came = eventually([&] { return gate.arrived() == allowed; });
+    gate.open();
+    ended.get();
+    REQUIRE(all_came);
+  }
+}
+
 TEST_CASE("parallel_for throws for a failure or a cancel, and never returns with work undone") {
   constexpr std::int64_t endless = std::numeric_limits<std::int64_t>::max();
   Pool pool(EACH_POOL_SIZE);

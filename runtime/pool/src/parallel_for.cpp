@@ -88,7 +88,8 @@ void Pool::parallel_for(std::int64_t begin, std::int64_t end,
       futures.push_back(submit_as(kind, any_worker, share([&loop] { loop.run(); }), where));
     }
     // Once one has ended, every range is claimed, and those that are still queued are not needed.
-    futures.front().wait();
+    // A job that waits runs what it waits for, so it picks the one that other workers reach last.
+    (caller == nullptr ? futures.front() : futures.back()).wait();
   } catch (...) {
     loop.fail_with(std::current_exception());
   }
