@@ -15,6 +15,7 @@ from serve import Measurements
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
+SCRATCH = BUILD / "bench/scratch.pt"
 OURS = (str(BUILD / "release/bench/hodcart_bench"),)
 PYTORCH = (sys.executable, "-B", str(ROOT / "bench/peer_pytorch.py"))
 NUMPY = (sys.executable, "-B", str(ROOT / "bench/peer_numpy.py"))
