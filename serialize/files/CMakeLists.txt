@@ -13,8 +13,9 @@ set(other_formats
   src/t7/read.cpp src/t7/write.cpp
   src/torch/libtorch_optimizer.cpp src/torch/script_read.cpp src/torch/script_write.cpp)
 set(libtorch_state
-  src/ivalue.cpp src/state/assignment.cpp src/state/generator.cpp src/state/module.cpp
-  src/state/optimizer.cpp src/state/optimizer_matching.cpp src/state/scheduler.cpp)
+  src/ivalue.cpp src/state/assignment.cpp src/state/fitting.cpp src/state/generator.cpp
+  src/state/module.cpp src/state/optimizer.cpp src/state/optimizer_matching.cpp
+  src/state/saved_names.cpp src/state/scheduler.cpp src/state/sharded_load.cpp)
 
 hodcart_room(files
   SOURCES ${libtorch_state} ${pytorch_formats} ${other_formats}
