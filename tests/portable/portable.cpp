@@ -76,14 +76,22 @@ std::uint64_t after(const std::function<void(const Planes& in, const Planes& out
   return checksum(out);
 }
 
+template <class T>
+std::vector<T> square_of(const Pixels& pixels, int side) {
+  const std::size_t area = std::size_t{1} * side * side;
+  std::vector<T> out(3 * area);
+  resize(pixels, Filter({{0, width}, side, 0, side}, 1), Filter({{0, height}, side, 0, side}, 1),
+         {.first = out.data(),
+          .is_bytes = sizeof(T) == 1,
+          .y_step = area / side,
+          .channel_step = area});
+  return out;
+}
+
 std::uint64_t resized(int side) {
   const Pixels pixels({0, width}, {0, height});
   fill_with_noise({pixels.bytes.get(), pixels.stride * height + Pixels::spare_bytes});
-  const std::size_t area = std::size_t{1} * side * side;
-  std::vector<float> out(3 * area);
-  resize(pixels, Filter({{0, width}, side, 0, side}, 1), Filter({{0, height}, side, 0, side}, 1),
-         {.first = out.data(), .y_step = area / side, .channel_step = area});
-  return checksum(out);
+  return checksum(square_of<float>(pixels, side));
 }
 
 // Each number of taps has code of its own.
@@ -91,10 +99,7 @@ void check_every_scale() {
   const Pixels pixels({0, width}, {0, height});
   std::fill_n(pixels.bytes.get(), pixels.stride * height + Pixels::spare_bytes, 100);
   for (int side = 1; side <= 2 * width; ++side) {
-    const std::size_t area = std::size_t{1} * side * side;
-    std::vector<std::uint8_t> out(3 * area);
-    resize(pixels, Filter({{0, width}, side, 0, side}, 1), Filter({{0, height}, side, 0, side}, 1),
-           {.first = out.data(), .is_bytes = true, .y_step = area / side, .channel_step = area});
+    const std::vector<std::uint8_t> out = square_of<std::uint8_t>(pixels, side);
     expect("a flat picture's unchanged levels", std::ranges::count(out, 100), out.size());
   }
 }

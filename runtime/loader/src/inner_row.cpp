@@ -154,6 +154,13 @@ Row& RowAccess::read(Row& row, const InnerExample& example, const Random& random
   return own;
 }
 
+Row& RowAccess::read_same(Row& row, const Dataset& inner) {
+  std::optional<LengthRange> all;
+  Row& own = read(row, {inner, row.index_, row.epoch_}, row.random_, all);
+  row.random_ = own.random_;
+  return own;
+}
+
 Dict RowAccess::tensors(Row& row) {
   Dict tensors;
   for (std::size_t i = 0; i < row.fields_.size(); ++i) {

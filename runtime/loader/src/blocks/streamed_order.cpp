@@ -43,14 +43,11 @@ StreamedOrder::Stretch StreamedOrder::stretch_at(std::int64_t spot) const {
 void StreamedOrder::resolve(std::span<std::int64_t> places) const {
   std::size_t period = 1;
   while (period < places.size() && (places[period] - places[0]) % lanes_ != 0) ++period;
-  const std::int64_t shortest = size_ / lanes_;
-  const std::int64_t longer_lanes = size_ % lanes_;
   boost::container::small_vector<std::int64_t, 64> spots;
   for (std::size_t first = 0; first < std::min(period, places.size()); ++first) {
     spots.clear();
     for (std::size_t i = first; i < places.size(); i += period) {
-      const std::int64_t lane = places[i] % lanes_;
-      spots.push_back(lane * shortest + std::min(lane, longer_lanes) + places[i] / lanes_);
+      spots.push_back(lane_start(places[i] % lanes_) + places[i] / lanes_);
     }
     resolve_spots({spots.data(), spots.size()});
     for (std::size_t i = 0; i < spots.size(); ++i) places[first + i * period] = spots[i];

@@ -45,7 +45,7 @@ class StreamedOrder {
   };
 
   [[nodiscard]] std::int64_t lane_start(std::int64_t lane) const {
-    return lane * (size_ / lanes_) + std::min(lane, size_ % lanes_);
+    return lane * shortest_lane_ + std::min(lane, longer_lanes_);
   }
   [[nodiscard]] Stretch stretch_at(std::int64_t spot) const;
   void resolve_spots(std::span<std::int64_t> spots) const;
@@ -54,6 +54,8 @@ class StreamedOrder {
   std::shared_ptr<const Blocks> blocks_;
   std::int64_t block_size_;
   std::int64_t lanes_;
+  std::int64_t shortest_lane_ = size_ / lanes_;
+  std::int64_t longer_lanes_ = size_ % lanes_;  // The first ones have one example more.
   StreamKey key_;
   std::vector<Stretch> line_;  // If there are blocks. None is empty.
   ShuffledRuns runs_;          // If not.

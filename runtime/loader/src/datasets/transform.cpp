@@ -18,10 +18,7 @@ class Transformed final : public DatasetWrapper {
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override { return inner().blocks(); }
   void fill(Row& row) const override {
     if (!RowAccess::is_for(row, *this)) return row.fill_from(*this, row.index());
-    std::optional<LengthRange> all;
-    Row& in = RowAccess::read(row, {inner(), row.index(), row.epoch()}, row.random(), all);
-    row.random() = in.random();
-    change_(RowAccess::tensors(in), row);
+    change_(RowAccess::tensors(RowAccess::read_same(row, inner())), row);
   }
 
  private:

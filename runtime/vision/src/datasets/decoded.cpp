@@ -44,9 +44,7 @@ class DecodedImages final : public DatasetWrapper {
 
   void fill(Row& row) const override {
     if (!RowAccess::is_for(row, *this)) return row.fill_from(*this, row.index());
-    std::optional<LengthRange> all;
-    Row& in = RowAccess::read(row, {inner(), row.index(), row.epoch()}, row.random(), all);
-    row.random() = in.random();
+    Row& in = RowAccess::read_same(row, inner());
     for (std::size_t i = 0; i < fields_.size(); ++i) {
       const RowField& theirs = RowAccess::take(in, i);
       const std::string_view bytes(static_cast<const char*>(theirs.data),

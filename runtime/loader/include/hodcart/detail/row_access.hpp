@@ -46,6 +46,8 @@ struct RowAccess {
   /// Where the dataset cannot fill just `range`, it fills all, and `range` becomes empty.
   static Row& read(Row& row, const InnerExample& example, const Random& random,
                    std::optional<LengthRange>& range);
+  /// Reads all of the row's own example from `inner`. The row's random numbers go on from there.
+  static Row& read_same(Row& row, const Dataset& inner);
 
   static const Field& field(const Row& row, std::size_t field);
   /// A field's memory as it is, whatever its dtype.
