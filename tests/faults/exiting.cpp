@@ -40,7 +40,8 @@ int main(int argc, char** argv) {
   const Channel<int> silent(1);
   static Pool outliving_main({.workers = 2, .exit_timeout = how == "stuck" ? 200ms : 30s});
   if (how == "stuck") {
-    outliving_main.submit([] { std::this_thread::sleep_for(1h); });
+    outliving_main.submit([silent] { silent.send(1), std::this_thread::sleep_for(1h); });
+    silent.receive();
     return 0;
   }
   if (how == "failed") {

@@ -12,7 +12,9 @@ using namespace testing;
 namespace {
 
 void limit_descriptors(rlim_t count) {
-  const rlimit limit{count, count};
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = count;
   DEMAND(setrlimit(RLIMIT_NOFILE, &limit) == 0);
 }
 
@@ -81,11 +83,10 @@ TEST_CASE("an inbox that is out of descriptors takes a sender once it has some")
   Child receiver([&] {
     limit_descriptors(32);
     const Inbox inbox(name);
-    std::vector<int> spent;
-    for (int copy = dup(0); copy >= 0; copy = dup(0)) spent.push_back(copy);
+    while (dup(0) >= 0) continue;
     board.reach(1);
     DEMAND(!inbox.receive_for(50ms));
-    std::ranges::for_each(spent, close);
+    limit_descriptors(64);
     DEMAND(next_in(inbox).as<int>() == 1);
   });
   board.await(1);

@@ -12,14 +12,14 @@ TEST_CASE("threads share both ends, and a close loses no message that was sent")
   const std::string name = new_name();
   const Inbox inbox(name);
   const Outbox common(name, {.capacity = 4});
+  const Outbox own(name);
   std::atomic<std::int64_t> sent = 0;
   std::atomic<std::int64_t> received = 0;
   std::atomic<int> wrong = 0;
   const auto send = [&](int sender) {
     message_of([&] {
-      const std::optional<Outbox> own = sender == 0 ? std::optional<Outbox>(name) : std::nullopt;
       for (std::int64_t i = 0;; ++i, ++sent) {
-        (own ? *own : common).send(Tuple{sender, i, private_bytes(100, i)});
+        (sender == 0 ? own : common).send(Tuple{sender, i, private_bytes(100, i)});
       }
     });
   };

@@ -94,14 +94,29 @@ TEST_CASE("an unfinished epoch refuses other data of the same size, and says how
   CHECK(gather(loader({2, 3, 4}).epoch(0, position)) == Indices{3, 4});
 }
 
+TEST_CASE("a job that reads from a loader of its own pool helps with the batch") {
+  constexpr int workers = 8;
+  const auto pool = std::make_shared<Pool>(workers);
+  for (int round = 0; round < 200; ++round) {
+    Gate gate;
+    const Loader loader(numbered(64, [&](std::int64_t) { gate.pass(); }),
+                        {.batch_size = 64, .pool = pool});
+    Future<std::int64_t> size = pool->submit([&] { return loader.batch(0, 0).size(); });
+    const bool all_came = eventually([&] { return gate.arrived() == workers; });
+    gate.open();
+    REQUIRE((size.get() == 64 && all_came));
+  }
+}
+
 TEST_CASE("when cheap rows turn slow, all workers share them, and a break waits for one each") {
   Gate gate;
   std::atomic<int> slow_rows = 0;
   const Loader loader(numbered(256,
                                [&](std::int64_t) {
                                  if (slow_rows.load() < 0) return;
-                                 if (++slow_rows == 1) return std::this_thread::sleep_for(20ms);
-                                 if (slow_rows == 2) return std::this_thread::sleep_for(2ms);
+                                 const int nth = ++slow_rows;
+                                 if (nth <= 2)
+                                   return std::this_thread::sleep_for(nth == 1 ? 20ms : 2ms);
                                  gate.pass();
                                }),
                       {.batch_size = 256, .workers = 3});
@@ -112,7 +127,7 @@ TEST_CASE("when cheap rows turn slow, all workers share them, and a break waits 
   {
     const auto first = loader.epoch(0).begin();
     CHECK(eventually([&] { return gate.arrived() == 3; }));
-    opener = std::jthread([&] { std::this_thread::sleep_for(200ms), gate.open(); });
+    opener = std::jthread([&, reader = gettid()] { wait_until_blocked(reader), gate.open(); });
   }
   CHECK(slow_rows == 5);
 }

@@ -93,6 +93,29 @@ TEST_CASE("cancelling a continuation cancels what it consumed, however long the 
   CHECK(ran == 0);
 }
 
+TEST_CASE("a job that a cancel stops leaves its worker none of the others to start") {
+  testing::Gate gate;
+  std::atomic<bool> is_past_them = false;
+  int ran = 0;
+  std::optional<std::stop_callback<std::function<void()>>> on_stop;
+  Pool pool(1);
+  std::vector<Future<void>> sources;
+  sources.push_back(pool.submit([&] {
+    on_stop.emplace(this_stop_token(), [&] {
+      gate.open();
+      eventually([&] { return is_past_them.load(); });
+    });
+    gate.pass();
+  }));
+  sources.push_back(pool.submit([&] { ++ran; }));
+  pool.submit([&] { is_past_them = true; });
+  Future<void> all = when_all(std::move(sources));
+  CHECK(eventually([&] { return gate.arrived() == 1; }));
+  all.cancel();
+  pool.synchronize();
+  CHECK(ran == 0);
+}
+
 TEST_CASE("a continuation whose pool has ended is cancelled, and never in silence") {
   Pool pool(EACH_POOL_SIZE);
   Future<int> before = pool.submit(one);
@@ -111,6 +134,7 @@ TEST_CASE("wait_any gives a future that is ready, and passes over those that wer
   const auto race = [&] {
     std::vector<Future<int>> futures;
     futures.push_back(pool.submit([&] { return gate.pass(), 0; }));
+    eventually([&] { return gate.arrived() == 1; });
     futures.push_back(pool.submit(one));
     const int first = futures[wait_any(futures)].get();
     gate.open();

@@ -11,6 +11,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <fstream>
 #include <hodcart/error.hpp>
 #include <string>
 #include <thread>
@@ -53,6 +54,17 @@ bool eventually(Condition condition) {
     std::this_thread::sleep_for(100us);
   }
   return true;
+}
+
+/// Until that thread sleeps for longer than a lock would hold it. One that waits for a core does
+/// not.
+inline void wait_until_blocked(pid_t thread) {
+  const auto sleeps = [&] {
+    std::string status;
+    std::getline(std::ifstream("/proc/self/task/" + std::to_string(thread) + "/stat"), status);
+    return status.find(") S ") != std::string::npos;
+  };
+  eventually([&] { return sleeps() && (std::this_thread::sleep_for(50ms), sleeps()); });
 }
 
 inline std::ptrdiff_t thread_count() {

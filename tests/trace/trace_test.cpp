@@ -33,6 +33,7 @@ TEST_CASE("stats count jobs, time, the queue's depth and bytes") {
   Pool pool(2);
   for (int i = 0; i < 7; ++i) pool.worker(1).addjob([&] { gate.pass(); });
   CHECK(testing::eventually([&] { return gate.arrived() == 1; }));
+  CHECK(testing::eventually([&] { return pool.stats().workers[0].idle_seconds > 0; }));
   std::this_thread::sleep_for(20ms);
   gate.open();
   pool.synchronize();
@@ -61,9 +62,10 @@ TEST_CASE("a trace names each job by where it was added, and marks the loader's 
   const std::string name = "trace_test.cpp:" + std::to_string(__LINE__ + 1);
   for (int i = 0; i < 3000; ++i) pool->addjob(job(nap, i));
   add_from_an_odd_file(*pool);
-  (void)Loader(testing::numbered(1, [](std::int64_t) { std::this_thread::sleep_for(200ms); }),
-               {.pool = pool})
-      .batch(0, 0);
+  const auto outlast_reader = [reader = gettid()](std::int64_t) {
+    if (gettid() != reader) testing::wait_until_blocked(reader);
+  };
+  (void)Loader(testing::numbered(1, outlast_reader), {.pool = pool}).batch(0, 0);
   pool->terminate();
 
   const std::vector<Json> jobs = events_named(path, name);

@@ -73,7 +73,8 @@ bool BatchWork::is_stopped() const {
 
 std::int64_t BatchWork::fill_rows(Clock::time_point started) {
   std::optional<Helper> helper;  // Until a claim succeeds, the batch may be finished already.
-  Clock::duration cost = context_.stats.row_cost();
+  // Late helpers come because rows have turned slow, which the mean does not show yet.
+  Clock::duration cost = has_called_more_.load() ? Clock::duration() : context_.stats.row_cost();
   const std::int64_t fair_share = (row_count_ + helper_count_ - 1) / helper_count_;
   std::int64_t filled = 0;
   while (!is_stopped()) {

@@ -78,12 +78,11 @@ void BatchWork::end_helpers() noexcept {
   for (Future<void>& helper : late_helpers_) abandon(helper);
 }
 
-// Once one helper has ended, every row is claimed by one that runs, and those that are still queued
-// behind other jobs are not needed. Only a pool that drops jobs makes this go round again.
+// Only a pool that drops jobs makes this go round again.
 void BatchWork::wait() {
   while (!is_awaited_) {
     if (helpers_.empty()) start_helpers();
-    helpers_.front().wait();
+    wait_for_one(*context_.pool, helpers_);
     end_helpers();
     is_awaited_ = is_finished_ || broken_;
   }

@@ -113,11 +113,13 @@ std::size_t wait_any(std::span<const SharedPromise> promises) {
   }
 }
 
-// Followers are marked before their sources end, so that they are dropped in turn.
+// All are marked before any is stopped, or its worker would go on to the next.
 void cancel(const SharedPromise& promise) {
   if (promise->is_ready()) return;
   refuse_inherited(*promise);
-  for (const SharedPromise& job : PromiseBase::with_sources(promise)) {
+  const std::vector<SharedPromise> jobs = PromiseBase::with_sources(promise);
+  for (const SharedPromise& job : jobs) job->forbid_start();
+  for (const SharedPromise& job : jobs) {
     job->request_stop();
     if (!job->is_runnable() || !job->claim()) continue;
     job->drop();

@@ -67,6 +67,13 @@ class Loop {
 };
 
 }  // namespace
+
+// A job runs what it waits for, if that has not started. So it picks the one that other workers
+// reach last, or it would stand idle.
+void wait_for_one(const Pool& pool, std::span<Future<void>> jobs) {
+  (RunningJob::of(PoolAccess::id(pool)) == nullptr ? jobs.front() : jobs.back()).wait();
+}
+
 }  // namespace detail
 
 void Pool::parallel_for(std::int64_t begin, std::int64_t end,
@@ -87,9 +94,7 @@ void Pool::parallel_for(std::int64_t begin, std::int64_t end,
     while (std::ssize(futures) < jobs) {
       futures.push_back(submit_as(kind, any_worker, share([&loop] { loop.run(); }), where));
     }
-    // Once one has ended, every range is claimed, and those that are still queued are not needed.
-    // A job that waits runs what it waits for, so it picks the one that other workers reach last.
-    (caller == nullptr ? futures.front() : futures.back()).wait();
+    detail::wait_for_one(*this, futures);
   } catch (...) {
     loop.fail_with(std::current_exception());
   }

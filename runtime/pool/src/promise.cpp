@@ -151,7 +151,7 @@ bool PromiseBase::is_stop_requested() const noexcept {
 }
 
 void PromiseBase::request_stop() noexcept {
-  progress_.fetch_or(stop_requested);
+  forbid_start();
   std::stop_source source(std::nostopstate);
   {
     const Lock lock(mutex_);

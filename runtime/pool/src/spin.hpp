@@ -19,8 +19,8 @@ inline void pause_processor() {
 
 /// Yields, in case the thread that this one waits for needs its core. On a busy machine that gives
 /// whole time slices to strangers, while a sleeper is let back in as soon as it is woken. So after
-/// such losses it returns false for a while: the caller should sleep.
-inline bool offer_core(Instant time) {
+/// such losses it returns false for a while: the caller should sleep. It keeps `time` current.
+inline bool offer_core(Instant& time) {
   static constinit thread_local Instant last_loss{};
   static constinit thread_local Instant next_offer{};
   if (time < next_offer) return false;
@@ -30,6 +30,7 @@ inline bool offer_core(Instant time) {
       time - std::exchange(last_loss, back) < tuning::short_nap) {
     next_offer = back + tuning::long_while;
   }
+  time = back;
   return true;
 }
 
@@ -43,10 +44,11 @@ bool spin_until(
       if (holds()) return true;
       pause_processor();
     }
-    const Instant time = now();
+    Instant time = now();
     hear_time(time);
     if (is_first) deadline = std::min(deadline, time + tuning::spin_time);
     if (time >= deadline || !offer_core(time)) return false;
+    hear_time(time);
   }
 }
 

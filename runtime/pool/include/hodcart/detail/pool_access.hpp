@@ -23,6 +23,10 @@ struct PoolAccess {
   static void trace_loader_wait(const Pool& pool, Instant since);
 };
 
+/// For jobs that claim parts of one piece of work, in the order of their submission. Waits until
+/// one has ended: by then all is claimed, and those that are still queued are not needed.
+void wait_for_one(const Pool& pool, std::span<Future<void>> jobs);
+
 /// Whether the calling job's pool is being destroyed.
 bool is_in_dying_pool();
 

@@ -69,6 +69,8 @@ class PromiseBase {
 
   /// Asks this job alone to stop, or never to start.
   void request_stop() noexcept;
+  /// The part of that which runs no callback.
+  void forbid_start() noexcept { progress_.fetch_or(stop_requested); }
   [[nodiscard]] bool is_stop_requested() const noexcept;
   /// For the job itself. The token also follows `of_pool`.
   std::stop_token stop_token(const std::stop_token& of_pool);
