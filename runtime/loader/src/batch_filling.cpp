@@ -78,9 +78,7 @@ std::int64_t BatchWork::fill_rows(Clock::time_point started) {
   const std::int64_t fair_share = (row_count_ + helper_count_ - 1) / helper_count_;
   std::int64_t filled = 0;
   while (!is_stopped()) {
-    // A call of `fill_rows` has costs of its own, such as finding a table's blocks.
-    const Clock::duration allowed = helper && helper->tries_runs ? 10 * run_time : run_time;
-    const std::int64_t affordable = cost.count() == 0 ? 1 : allowed / cost;
+    const std::int64_t affordable = cost.count() == 0 ? 1 : run_time / cost;
     RowRun run =
         claims_.claim(std::max<std::int64_t>(std::min({affordable, fair_share, longest_run}), 1));
     if (run.count == 0) break;

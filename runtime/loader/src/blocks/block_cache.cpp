@@ -130,7 +130,9 @@ std::vector<BlockCache::Decoded> BlockCache::evict() {
 
 std::int64_t BlockCache::capacity() const {
   const Guard guard(mutex_);
-  return std::ranges::upper_bound(largest_, limit_) - largest_.begin();
+  const auto too_many = std::ranges::upper_bound(largest_, limit_);
+  return too_many == largest_.end() ? std::numeric_limits<std::int64_t>::max()
+                                    : too_many - largest_.begin();
 }
 
 void BlockCache::reserve_lanes(std::int64_t lanes) {

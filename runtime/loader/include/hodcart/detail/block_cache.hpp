@@ -40,9 +40,9 @@ class BlockCache {
   [[nodiscard]] Decoded get(std::size_t block, std::int64_t examples);
   /// Whether it is missing. If so, `decode_ahead` decodes it, unless a reader comes first.
   [[nodiscard]] bool want(std::size_t block);
-  /// Decodes it unless `has`. A failure is left for `get` to meet.
+  /// Decodes it if it is still wanted. A failure is left for `get` to meet.
   void decode_ahead(std::size_t block) noexcept;
-  /// How many blocks it is sure to hold at once.
+  /// How many blocks it is sure to hold at once: any number, if all of them fit.
   [[nodiscard]] std::int64_t capacity() const;
   /// Makes room for two blocks in each lane, or throws Error.
   void reserve_lanes(std::int64_t lanes);
