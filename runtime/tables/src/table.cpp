@@ -1,4 +1,5 @@
 #include <hodcart/detail/each_file.hpp>
+#include <hodcart/detail/prefetch.hpp>
 #include <hodcart/detail/row_access.hpp>
 #include <hodcart/detail/shards.hpp>
 
@@ -28,15 +29,9 @@ auto in_file(const SourceFile& file, Read read) {
 
 template <class RowAt>
 void copy_rows(RowAt row_at, std::int64_t bytes, std::span<const std::int64_t> places, char* out) {
-  constexpr std::size_t ahead = 12;
-  constexpr std::int64_t cache_line = 64;
-  const std::int64_t last = std::min(bytes, 16 * cache_line) - 1;  // By then the processor follows.
   for (std::size_t i = 0, asked = 0; i < places.size() && bytes > 0; ++i) {
-    for (; asked < std::min(i + ahead, places.size()); ++asked) {
-      const char* row = row_at(asked);
-      for (std::int64_t at = 0; at < last; at += cache_line) __builtin_prefetch(row + at);
-      __builtin_prefetch(row + last);
-    }
+    for (; asked < std::min(i + rows_prefetched_ahead, places.size()); ++asked)
+      prefetch_run(row_at(asked), bytes);
     std::memcpy(out + places[i] * bytes, row_at(i), bytes);
   }
 }

@@ -1,5 +1,6 @@
 #include "table_block.hpp"
 
+#include <hodcart/detail/prefetch.hpp>
 #include <hodcart/detail/shards.hpp>
 
 #include "column_values.hpp"
@@ -19,10 +20,9 @@ void interleave(std::span<const at::Tensor> columns, std::int64_t rows, char* ou
                                            std::int64_t last) {
     std::array<const char*, Count> in;
     std::copy_n(firsts.begin() + column, Count, in.begin());
-    for (const char* next : in) {  // There are too many columns for the processor to follow.
-      for (std::size_t at = 0; at < together * sizeof(Element); at += 64)
-        __builtin_prefetch(next + last * sizeof(Element) + at);
-    }
+    // There are too many columns for the processor to follow.
+    for (const char* next : in)
+      prefetch_run(next + last * sizeof(Element), together * sizeof(Element));
     for (std::int64_t row = first; row < last; ++row) {
       std::array<Element, Count> side_by_side;
       for (std::size_t i = 0; i < Count; ++i)

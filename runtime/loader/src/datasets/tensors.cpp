@@ -1,5 +1,6 @@
 #include <hodcart/datasets.hpp>
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/prefetch.hpp>
 #include <hodcart/detail/row_access.hpp>
 
 namespace hodcart {
@@ -56,7 +57,7 @@ class Column {
   }
 
   void prefetch(std::int64_t index) const {
-    if (!line_starts_.empty()) prefetch_row(first() + index * row_stride_);
+    if (!line_starts_.empty()) prefetch_run(first() + index * row_stride_, line_bytes());
   }
 
  private:
@@ -65,24 +66,17 @@ class Column {
            tensor_.storage_offset() * width_;
   }
 
-  void prefetch_row(const std::byte* row) const {
-    constexpr std::int64_t cache_line = 64;
-    constexpr std::int64_t most = 1024;  // By then the processor follows on its own.
-    const std::int64_t last = std::min((line_length_ - 1) * step_ + width_, most) - 1;
-    for (std::int64_t at = 0; at < last; at += cache_line) __builtin_prefetch(row + at);
-    __builtin_prefetch(row + last);
-  }
+  [[nodiscard]] std::int64_t line_bytes() const { return (line_length_ - 1) * step_ + width_; }
 
   template <std::int64_t Width>
   void gather_as(std::span<const std::int64_t> indices, std::span<const std::int64_t> places,
                  std::byte* out) const {
-    constexpr std::size_t ahead = 8;  // About as many misses as a core keeps in flight.
     const std::byte* const rows = first();
     const std::int64_t length = line_length_;
     const std::int64_t step = step_;
     for (std::size_t i = 0, asked = 1; i < indices.size(); ++i) {
-      for (; asked < std::min(i + ahead, indices.size()); ++asked) {
-        prefetch_row(rows + indices[asked] * row_stride_);
+      for (; asked < std::min(i + rows_prefetched_ahead, indices.size()); ++asked) {
+        prefetch_run(rows + indices[asked] * row_stride_, line_bytes());
       }
       std::byte* to = out + places[i] * std::ssize(line_starts_) * length * Width;
       for (const std::int64_t start : line_starts_) {
