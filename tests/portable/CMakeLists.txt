@@ -5,7 +5,8 @@ hodcart_program(portable
   SOURCES portable.cpp ${pool}/src/signal.cpp
     ${kernels}/levels.cpp ${kernels}/neighbours.cpp ${kernels}/resize.cpp
   USES hodcart::base Boost::headers Threads::Threads)
-target_include_directories(portable PRIVATE ${pool}/include ${kernels})
+target_include_directories(portable PRIVATE
+  ${pool}/include ${PROJECT_SOURCE_DIR}/runtime/loader/include ${kernels})
 target_include_directories(portable SYSTEM PRIVATE $<TARGET_PROPERTY:torch,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(portable PRIVATE -ffp-contract=off)
 add_test(NAME portable COMMAND portable)

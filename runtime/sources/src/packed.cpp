@@ -1,4 +1,5 @@
 #include <hodcart/detail/block_cache.hpp>
+#include <hodcart/detail/for_each_cpu.hpp>
 
 #include "packing.hpp"
 #include "token_files.hpp"
@@ -9,6 +10,36 @@ namespace {
 
 constexpr std::int64_t no_target = -100;
 constexpr std::size_t own_fields = 4;
+
+// One loop for all four fields keeps the most cache misses in flight. It leaves the last target.
+template <class T>
+[[gnu::always_inline]] inline void write_piece_of(const void* __restrict in, std::int64_t count,
+                                                  std::int64_t segment,
+                                                  std::int64_t* __restrict tokens,
+                                                  std::int64_t* __restrict targets,
+                                                  std::int64_t* __restrict positions,
+                                                  std::int64_t* __restrict segments) {
+  // NOLINTBEGIN(bugprone-signed-char-misuse): int8 tokens are numbers.
+  const auto write_own = [&](std::int64_t i) __attribute__((always_inline)) {
+    tokens[i] = load_at<T>(in, i);
+    positions[i] = i;
+    segments[i] = segment;
+  };
+  for (std::int64_t i = 0; i + 1 < count; ++i) {
+    write_own(i);
+    targets[i] = load_at<T>(in, i + 1);
+  }
+  write_own(count - 1);
+  // NOLINTEND(bugprone-signed-char-misuse)
+}
+
+HODCART_FOR_EACH_CPU
+void write_piece(TokenView in, std::int64_t count, std::int64_t segment, std::int64_t* tokens,
+                 std::int64_t* targets, std::int64_t* positions, std::int64_t* segments) {
+  with_token_type(in.dtype, [&]<class T>(T /*type*/) __attribute__((always_inline)) {
+    write_piece_of<T>(in.first, count, segment, tokens, targets, positions, segments);
+  });
+}
 
 /// Writes a row's own four fields, piece by piece.
 class PackedRow {
@@ -23,11 +54,8 @@ class PackedRow {
 
   /// If the document `goes_on`, the labels have one more.
   void add(TokenView tokens, TokenView labels, std::int64_t count, bool goes_on) {
-    ++segment_;
-    with_token_type(tokens.dtype, [&]<class T>(T /*type*/) {
-      write<T>(tokens.first, count, segment_, tokens_.data() + filled_, targets_ + filled_,
-               positions_ + filled_, segments_ + filled_);
-    });
+    write_piece(tokens, count, ++segment_, tokens_.data() + filled_, targets_ + filled_,
+                positions_ + filled_, segments_ + filled_);
     if (labels.first != tokens.first) labels.from(1).widen(count - 1, targets_ + filled_);
     std::int64_t& last = targets_[filled_ + count - 1];
     goes_on ? labels.from(count).widen(1, &last) : void(last = no_target);
@@ -43,25 +71,6 @@ class PackedRow {
   }
 
  private:
-  // One loop for all four fields keeps the most cache misses in flight. It leaves the last target.
-  template <class T>
-  static void write(const void* __restrict in, std::int64_t count, std::int64_t segment,
-                    std::int64_t* __restrict tokens, std::int64_t* __restrict targets,
-                    std::int64_t* __restrict positions, std::int64_t* __restrict segments) {
-    // NOLINTBEGIN(bugprone-signed-char-misuse): int8 tokens are numbers.
-    const auto write_own = [&](std::int64_t i) {
-      tokens[i] = load_at<T>(in, i);
-      positions[i] = i;
-      segments[i] = segment;
-    };
-    for (std::int64_t i = 0; i + 1 < count; ++i) {
-      write_own(i);
-      targets[i] = load_at<T>(in, i + 1);
-    }
-    write_own(count - 1);
-    // NOLINTEND(bugprone-signed-char-misuse)
-  }
-
   std::span<std::int64_t> tokens_;
   std::int64_t* targets_;
   std::int64_t* positions_;

@@ -17,7 +17,7 @@ T load_at(const void* first, std::int64_t index) {
 
 /// Calls `use` with a value of that type.
 template <class Use>
-auto with_token_type(at::ScalarType dtype, Use use) {
+[[gnu::always_inline]] inline auto with_token_type(at::ScalarType dtype, Use use) {
   switch (dtype) {
     case at::kByte:
       return use(std::uint8_t{});

@@ -4,15 +4,8 @@
 
 #include <array>
 #include <cstdint>
+#include <hodcart/detail/for_each_cpu.hpp>
 #include <memory>
-
-// The kernels are portable vector code that the compiler builds once for each of these instruction
-// sets; the loader picks one. ThreadSanitizer is not yet running at that point.
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-#define HODCART_FOR_EACH_CPU __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
-#else
-#define HODCART_FOR_EACH_CPU
-#endif
 
 namespace hodcart::detail {
 
