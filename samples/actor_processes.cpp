@@ -115,18 +115,21 @@ int learn(int actors, int steps) {
   for (const pid_t child : children) hodcart::Outbox(inbox_of(child)).send(weights.detach());
 
   torch::optim::Adam optimizer({weights}, 0.1);
-  double length = 0;
+  const int judged_steps = (steps + 1) / 2;
+  double judged_length = 0;
   for (int step = 0; step < steps; ++step) {
     std::vector<hodcart::Value> episodes(16);
     for (hodcart::Value& episode : episodes) episode = *inbox.receive();
-    length = improve(episodes, weights, optimizer);
+    const double length = improve(episodes, weights, optimizer);
+    if (step >= steps - judged_steps) judged_length += length / judged_steps;
     if (step == 0) std::cout << fmt::format("actors: {}\n", fmt::join(children, " "));
     if (step % 50 == 0)
       std::cout << fmt::format("step {}: up for {:.0f}\n", step, length) << std::flush;
   }
   inbox.close();
   for (const pid_t child : children) waitpid(child, nullptr, 0);
-  std::cout << fmt::format("the pole stays up for {:.0f} of {} steps\n", length, longest_episode);
+  std::cout << fmt::format("in the second half, the pole stays up for {:.0f} of {} steps\n",
+                           judged_length, longest_episode);
   return 0;
 }
 
