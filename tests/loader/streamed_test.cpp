@@ -118,6 +118,15 @@ TEST_CASE("on ten times the cache, each block is decoded about once, also throug
   CHECK(dataset->peak_bytes <= cache * 6 / 5);
 }
 
+TEST_CASE("a cache is sure of its largest blocks, and sets no bound where all fit") {
+  const auto capacity = [](std::int64_t limit) {
+    return hodcart::detail::BlockCache("blocks", {{1, 10}, {1, 40}, {1, 20}}, limit, {}).capacity();
+  };
+  CHECK(capacity(59) == 1);
+  CHECK(capacity(69) == 2);
+  CHECK(capacity(70) == std::numeric_limits<std::int64_t>::max());
+}
+
 TEST_CASE("workers decode blocks ahead and side by side, and never one twice at once") {
   const Order order = GENERATE(Order::streamed, Order::sequential);
   const auto dataset = std::make_shared<Blocked>(Indices(8, 100));

@@ -41,7 +41,8 @@ class TorchState {
     bool forward_grad;
     bool multithreading;
   };
-  /// These take a call each, so they are set only when they differ.
+  /// libtorch gives no address for these, so each takes a call, and reading them is a third of an
+  /// empty job's time. They are set only when they differ.
   struct Settings {
     bool operator==(const Settings&) const = default;
     int threads = 1;
