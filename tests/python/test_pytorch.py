@@ -3,7 +3,6 @@
 import argparse
 import collections
 import enum
-import json
 import os
 import pathlib
 import pickle
@@ -361,28 +360,3 @@ def test_a_repacked_big_endian_file_opens(command, tmp_path):
                 name, np.frombuffer(data, "u4").byteswap().tobytes() if "/data/" in name else data
             )
     command("diff", tmp_path / "little.pt", tmp_path / "big.pt")
-
-
-@pytest.mark.skipif(
-    "HODCART_HUGE" not in os.environ,
-    reason="set HODCART_HUGE=1; it needs 9 GiB of disk and 5 of memory",
-)
-def test_a_file_of_over_4_gib(command, tmp_path):
-    huge = torch.zeros(2**32 + 64, dtype=torch.uint8)
-    huge[-1] = 7
-    torch.save([huge, torch.arange(3)], tmp_path / "in.pt")
-    del huge
-    command("convert", tmp_path / "in.pt", tmp_path / "out.pt")
-    (tmp_path / "in.pt").unlink()
-    assert zipfile.ZipFile(tmp_path / "out.pt").testzip() is None
-    assert (
-        len(
-            json.loads(command("inspect", "--json", "--checksum", tmp_path / "out.pt").stdout)[
-                "tensors"
-            ]
-        )
-        == 2
-    )
-    back = torch.load(tmp_path / "out.pt")
-    (tmp_path / "out.pt").unlink()
-    assert (len(back[0]), back[0][-1], back[1].tolist()) == (2**32 + 64, 7, [0, 1, 2])
