@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hodcart VERSION 0.2.0 LANGUAGES CXX)
+project(hodcart VERSION 0.3.0 LANGUAGES CXX)
 
 option(HODCART_BUILD_COMMAND "Build the hodcart command" ${PROJECT_IS_TOP_LEVEL})
 option(HODCART_BUILD_TESTS "Build the tests, which need Catch2" OFF)

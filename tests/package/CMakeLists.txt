@@ -12,7 +12,7 @@ if(HODCART_URL)
     endif()
   endforeach()
 else()
-  find_package(hodcart 0.2 REQUIRED)
+  find_package(hodcart 0.3 REQUIRED)
 endif()
 
 add_executable(user user.cpp)

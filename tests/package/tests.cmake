@@ -6,7 +6,11 @@ foreach(room asio tables vision)
 endforeach()
 list(JOIN optional_rooms $<SEMICOLON> optional_rooms)
 foreach(way installed fetched)
-  add_test(NAME package.${way} COMMAND ${CMAKE_CURRENT_LIST_DIR}/run.sh ${way}
+  set(only_when "")
+  if(way STREQUAL fetched)  # It compiles every library again.
+    set(only_when CONFIGURATIONS BeforeRelease)
+  endif()
+  add_test(NAME package.${way} ${only_when} COMMAND ${CMAKE_CURRENT_LIST_DIR}/run.sh ${way}
     ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}
     -G ${CMAKE_GENERATOR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
     -DTorch_DIR=${Torch_DIR} -DBoost_DIR=${Boost_DIR} -DOPTIONAL_ROOMS=${optional_rooms})
