@@ -43,6 +43,7 @@ dependencies:
   - safetensors=0.8
   - huggingface_hub=1.32
   - pyarrow-core=25
+  - pandas=3
   - pillow=12.3
   - pytest=9.1
   - matplotlib-base=3.11

@@ -5,9 +5,9 @@ set(batches
   src/blocks/decoding_ahead.cpp
   src/schedule/budget.cpp src/schedule/even.cpp src/schedule/sampler.cpp src/schedule/schedule.cpp)
 set(datasets
-  src/class_sampler.cpp src/dataset.cpp src/inner_row.cpp src/fork_safe_mutex.cpp
-  src/order.cpp src/permutation.cpp src/random.cpp src/row.cpp src/schema.cpp
-  src/blocks/block_cache.cpp src/blocks/blocks.cpp src/blocks/streamed_order.cpp
+  src/class_sampler.cpp src/classes.cpp src/dataset.cpp src/inner_row.cpp src/fork_safe_mutex.cpp
+  src/mixing.cpp src/order.cpp src/permutation.cpp src/random.cpp src/row.cpp src/schema.cpp
+  src/blocks/block_cache.cpp src/blocks/blocks.cpp src/blocks/lanes.cpp src/blocks/streamed_order.cpp
   src/datasets/concat.cpp src/datasets/from_torch.cpp src/datasets/function.cpp src/datasets/mix.cpp
   src/datasets/mix_order.cpp src/datasets/sources.cpp src/datasets/split.cpp src/datasets/subset.cpp
   src/datasets/tensors.cpp src/datasets/transform.cpp src/datasets/with_lengths.cpp

@@ -7,13 +7,14 @@
 
 namespace testing {
 
-/// Blocks that take a byte for each example, and count how they are decoded.
+/// Blocks that take `example_bytes` for each example, and count how they are decoded.
 class Blocked final : public hodcart::Dataset {
  public:
-  explicit Blocked(const Indices& sizes, std::optional<std::int64_t> cache_bytes = {})
+  explicit Blocked(const Indices& sizes, std::optional<std::int64_t> cache_bytes = {},
+                   std::int64_t example_bytes = 1)
       : decodes(sizes.size()) {
     std::vector<hodcart::detail::BlockCache::Size> parts;
-    for (const std::int64_t size : sizes) parts.push_back({size, size});
+    for (const std::int64_t size : sizes) parts.push_back({size, size * example_bytes});
     cache_ = std::make_shared<hodcart::detail::BlockCache>(
         "blocked", parts, cache_bytes, [this, sizes](std::size_t block) {
           ++decodes[block];

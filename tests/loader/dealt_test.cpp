@@ -19,6 +19,17 @@ std::shared_ptr<Dataset> measured(std::int64_t size) {
   return with_lengths(numbered(size), length_of);
 }
 
+std::int64_t document_length(std::int64_t index) { return 50 + index * 7919 % 350; }
+
+std::shared_ptr<Dataset> documents(std::int64_t size) {
+  const auto fill = [](Row& row) {
+    row.resize(0, document_length(row.index()));
+    (void)row.span<std::int16_t>(0);
+  };
+  return with_lengths(make_dataset(size, {{"tokens", at::kShort, {-1}, Extent::padded}}, fill),
+                      document_length);
+}
+
 }  // namespace
 
 TEST_CASE("a sampler's run that stops on 2 ranks and goes on with 3 has the batches of one run") {
@@ -83,7 +94,7 @@ TEST_CASE("batches of P classes by K examples stay whole on every rank") {
 }
 
 TEST_CASE("a budget gives each example once, within it, and resumes on another number of ranks") {
-  const std::int64_t size = GENERATE(0, 2, 500, 17'000);
+  const std::int64_t size = GENERATE(0, 3, 500, 17'000);
   const LoaderOptions options{.batch_size = 24,
                               .order = GENERATE(Order::sequential, Order::shuffled),
                               .workers = 1,
@@ -105,7 +116,7 @@ TEST_CASE("a budget gives each example once, within it, and resumes on another n
     const Indices indices = parts[i].indices();
     if (i + 3 < parts.size()) REQUIRE(indices == whole[i].indices());
     REQUIRE(parts[i].size() <= 24);
-    REQUIRE((size < 3 || parts[i].size() > 0));
+    REQUIRE(parts[i].size() > 0);
     for (std::size_t row = 0; row < indices.size(); ++row) {
       REQUIRE(parts[i].size() * length_of(indices[row]) <= 600);
       REQUIRE(noise[indices[row]] == parts[i][1].const_data_ptr<float>()[2 * row]);
@@ -141,4 +152,79 @@ TEST_CASE("an example over the budget follows on_error, and a position needs the
   CHECK_ERROR("3 rows and 10 tokens", Loader(dataset, {.batch_size = 3, .max_tokens = 11})
                                           .epoch(0, skipping.batch(0, 0).position()));
   CHECK_ERROR("with_lengths", Loader(numbered(1), {.max_tokens = 10}));
+}
+
+TEST_CASE("a budget fills its batches without a batch_size") {
+  std::int64_t batches = 0;
+  std::int64_t tokens = 0;
+  for (const Batch& batch : Loader(documents(1000), {.max_tokens = 6000}).epoch(0)) {
+    REQUIRE(batch["tokens"].numel() <= 6000);
+    ++batches;
+    tokens += batch["tokens"].numel();
+  }
+  CHECK(tokens > batches * 5500);
+}
+
+TEST_CASE("a budget gives no rank an empty batch, also after resuming in its last steps") {
+  Random random(3);
+  int cut_batches = 0;
+  for (int round = 0; round < 60; ++round) {
+    // The last round's second window has fewer examples than there are ranks.
+    const std::int64_t size = round == 59 ? 16'387 : random.integer(100, 200);
+    const LoaderOptions options{
+        .batch_size = 64, .order = Order::shuffled, .workers = 0, .max_tokens = 410};
+    const auto dataset = documents(size);
+    Indices seen;
+    Value position;
+    for (const Batch& batch : on_ranks(8, dataset, options, 0, position)) {
+      REQUIRE(batch.size() > 0);
+      REQUIRE(batch["tokens"].numel() <= 410);
+      std::ranges::copy(batch.indices(), std::back_inserter(seen));
+      Value cut = batch.position();
+      if (!cut.as<Dict>().contains("row") || seen.size() % 8 != 0) continue;
+      ++cut_batches;
+      const auto rest = on_ranks(1, dataset, options, 0, cut);
+      REQUIRE(std::ranges::find(seen, rest.front().indices().front()) == seen.end());
+    }
+    REQUIRE(sorted(seen) == up_to(size));
+  }
+  CHECK(cut_batches > 0);
+}
+
+TEST_CASE("a budget whose examples cannot reach every rank says what to set") {
+  const auto dataset = with_lengths(numbered(10), [](std::int64_t) { return 9; });
+  LoaderOptions options{.shard = {3, 4}, .max_tokens = 10};
+  CHECK_ERROR("set drop_last, or allow_empty_batches", Loader(dataset, options).epoch(0));
+  options.allow_empty_batches = true;
+  CHECK(Loader(dataset, options).batch(0, 2).size() == 0);
+  options.drop_last = true;
+  CHECK(Loader(dataset, options).epoch(0).size() == 2);
+}
+
+TEST_CASE("a batch never exceeds its budget, whatever made the lengths wrong") {
+  const std::vector<Field> fields{{"tokens", at::kShort, {-1}, Extent::padded},
+                                  {"mask", at::kShort, {-1}, Extent::padded}};
+  const auto scaled = [&](std::int64_t factor) {
+    return transform(documents(100), fields, [=](const Dict& in, Row& out) {
+      const std::int64_t length = in["tokens"].as<at::Tensor>().size(0);
+      out.resize(0, factor * length);
+      out.resize(1, length);
+      (void)out.span<std::int16_t>(0);
+      (void)out.span<std::int16_t>(1);
+    });
+  };
+  const auto largest_batch = [](const std::shared_ptr<Dataset>& dataset) {
+    std::int64_t largest = 0;
+    for (const Batch& batch : Loader(dataset, {.max_tokens = 2000}).epoch(0)) {
+      largest = std::max(largest, batch["tokens"].numel());
+    }
+    return largest;
+  };
+  CHECK_ERROR("with_lengths, after any transform", largest_batch(scaled(4)));
+  CHECK_ERROR("with_lengths", largest_batch(mix({{concat({scaled(4)})}})));
+  CHECK_ERROR("said to have the length 1,",
+              largest_batch(with_lengths(documents(100), [](auto) { return 1; })));
+  CHECK(largest_batch(scaled(1)) <= 2000);
+  CHECK(largest_batch(with_lengths(scaled(4), [](auto i) { return 4 * document_length(i); })) <=
+        2000);
 }

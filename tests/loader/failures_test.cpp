@@ -133,7 +133,7 @@ TEST_CASE("a position from elsewhere is refused") {
   CHECK_ERROR(R"(seed is "2")", from(2, {.seed = 2}));
   CHECK_ERROR(R"(order is "sequential")", from(2, {.seed = 1}));
   CHECK_ERROR("weights", from(2, {.order = options.order, .seed = 1, .weights = {2, 1}}));
-  CHECK_ERROR("use a newer one", changed("version", 3));
+  CHECK_ERROR("use a newer one", changed("version", 4));
   CHECK_ERROR("no place 3", changed("next", 3));
   CHECK_ERROR(R"(needs "epoch" as an integer)", changed("epoch", "0"));
   CHECK_ERROR("a Dict or none", loader.epoch(0, 5));

@@ -112,9 +112,26 @@ TEST_CASE("a shard comes from the innermost launcher, and a lone process has all
   CHECK_ERROR("outside its world", under({{"PMI_RANK", "2"}, {"PMI_SIZE", "2"}}));
 }
 
+TEST_CASE("a script may export WORLD_SIZE or RANK alone, and leave the other to its launcher") {
+  const Variables four{{"WORLD_SIZE", "4"}};
+  CHECK(under(four + slurm("0", "2")) == std::pair(2, 4));
+  CHECK(under(four + Variables{{"PMI_RANK", "3"}, {"PMI_SIZE", "4"}}) == std::pair(3, 4));
+  CHECK(under(Variables{{"RANK", "2"}} + slurm("0", "2")) == std::pair(2, 4));
+  CHECK(under({{"WORLD_SIZE", "1"}}) == std::pair(0, 1));
+  CHECK_ERROR("WORLD_SIZE is 8", under(Variables{{"WORLD_SIZE", "8"}} + slurm("0", "2")));
+  CHECK_ERROR("WORLD_SIZE is set, but RANK is not", under(four + slurm("-5")));
+
+  const Launched in_the_script_itself(four + slurm("-5"));
+  CHECK(Loader(numbered(4), {.order = Order::shuffled}).size() == 4);
+}
+
 TEST_CASE("among several ranks, a random order needs a shard") {
-  const Launched launched(GENERATE(
-      slurm("0"), Variables{{"PMI_PORT", "host:1"}, {"PMI_ID", "0"}, {"MPI_LOCALNRANKS", "2"}}));
+  const Launched launched(
+      GENERATE(slurm("0"), slurm("0") + Variables{{"WORLD_SIZE", "4"}},
+               slurm("0") + Variables{{"WORLD_SIZE", "8"}},
+               slurm("0", "1") + Variables{{"RANK", "0"}, {"WORLD_SIZE", "4"}},
+               Variables{{"LOCAL_RANK", "0"}, {"WORLD_SIZE", "2"}},
+               Variables{{"PMI_PORT", "host:1"}, {"PMI_ID", "0"}, {"MPI_LOCALNRANKS", "2"}}));
   CHECK_ERROR("from_env", Loader(numbered(4), {.order = Order::shuffled}));
   CHECK_ERROR("from_env", Loader(mix({{numbered(4), 1}})));
   CHECK_ERROR("from_env", Loader(numbered(2), {.sampler = class_sampler({0, 1}, {})}));

@@ -10,7 +10,8 @@ using namespace testing;
 
 namespace {
 
-const LoaderOptions streaming{.batch_size = 32, .order = Order::streamed, .seed = 7, .workers = 2};
+const LoaderOptions streaming{
+    .batch_size = 32, .order = Order::streamed, .seed = 7, .workers = 2, .lanes = 16};
 
 LoaderOptions streaming_with(const std::function<void(LoaderOptions&)>& change) {
   LoaderOptions options = streaming;
@@ -28,15 +29,17 @@ Indices indices_in(const std::vector<Batch>& batches) {
 
 // Stored positions rely on these values. They must never change.
 TEST_CASE("the streamed order is pinned") {
-  const auto first = [](std::shared_ptr<const Dataset> dataset, Order order = Order::streamed) {
-    return elements(Loader(dataset, {.batch_size = 5, .order = order, .seed = 7, .lanes = 3})
-                        .batch(3, 0)["index"]);
+  const auto first = [](std::shared_ptr<const Dataset> dataset) {
+    return elements(
+        Loader(dataset, {.batch_size = 5, .order = Order::streamed, .seed = 7, .lanes = 3})
+            .batch(3, 0)["index"]);
   };
   const auto blocked = std::make_shared<Blocked>(Indices{300, 7, 0, 1000, 41});
   CHECK(first(blocked) == Indices{10, 863, 771, 17, 582});
   CHECK(first(numbered(10'000'000'001)) ==
         Indices{2223582043, 9030364527, 7259901742, 2223582029, 9030364621});
-  CHECK(first(mix({{blocked}}), Order::sequential) == Indices{1167, 882, 630, 826, 1168});
+  CHECK(elements(Loader(mix({{blocked}}), {.batch_size = 5, .lanes = 16}).batch(3, 0)["index"]) ==
+        Indices{1167, 882, 630, 826, 1168});
 }
 
 TEST_CASE("streaming gives each example once, and each lane reads whole blocks in turn") {

@@ -130,7 +130,11 @@ std::shared_ptr<Dataset> dataset_in(const Dict& request, Dict& reply) {
         {option_in<Names>(request, "names"), text("picture_suffix"), text("mask_suffix")});
   }
   if (request.contains("coco")) {
-    const std::shared_ptr<CocoBoxes> coco = coco_boxes(text("pictures"), text("coco"), options);
+    CocoOptions boxes;
+    read_option(request, "classes", boxes.classes);
+    read_option(request, "fractions", boxes.fractions);
+    const std::shared_ptr<CocoBoxes> coco =
+        coco_boxes(text("pictures"), text("coco"), options, boxes);
     reply.set("classes", coco->classes());
     reply.set("category_ids", coco->category_ids());
     return coco;

@@ -27,6 +27,10 @@ std::shared_ptr<Dataset> table_in(const Dict& request, Dict& reply) {
   read_option(request, "decimal_point", options.decimal_point);
   read_option(request, "header_line", options.header_line);
   read_option(request, "names", options.names);
+  read_option(request, "quote", options.quote);
+  read_option(request, "escape", options.escape);
+  read_option(request, "padding", options.padding);
+  read_option(request, "keep_empty_rows", options.keep_empty_rows);
   const std::shared_ptr<Table> table = table_files(option_in<Paths>(request, "files"), options);
   if (request.contains("classes_of"))
     reply.set("classes", table->classes(request["classes_of"].as<std::string>()));

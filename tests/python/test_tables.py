@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import itertools
 import json
 from pathlib import Path
 
@@ -285,3 +286,78 @@ def test_damage_and_change_are_errors(tables, parquet):
         old, new = parquet({"a": [1, 2]}, "old"), parquet({"a": [3, 4]}, "new")
         [reply] = tables({"files": [old], "replaced": old, "replacement": new} | warm)
         assert ["changed, replaced" in message for message in reply["skipped"]] == [True] * 2
+
+
+def test_labels_are_padded_with_what_a_loss_ignores(tables, parquet):
+    tags = {"_type": "Sequence", "feature": {"_type": "ClassLabel", "names": ["o", "b"]}}
+    lists = pa.array([[1, 1], [1]], pa.list_(pa.uint8()))
+    path = parquet(
+        {"ids": lists, "labels": lists, "tags": lists},
+        metadata={"huggingface": json.dumps({"info": {"features": {"tags": tags}}})},
+    )
+    request = {"files": [path]}
+    default, given = tables(request, request | {"padding": {"ids": 7, "labels": 0, "tags": -1}})
+    for reply, paddings in [(default, [0, -100, -100]), (given, [7, 0, -1])]:
+        fields = [reply["batches"][0][name] for name in ["ids", "labels", "tags"]]
+        assert [field[1].tolist() for field in fields] == [[1, padding] for padding in paddings]
+        assert [field.dtype for field in fields] == [
+            torch.int64 if padding < 0 else torch.uint8 for padding in paddings
+        ]
+    narrow = request | {"dtypes": {"labels": torch.zeros(1).byte()}}
+    misspelt = request | {"padding": {"id": 1}}
+    check_errors(tables, [("another `padding`", narrow), ('`padding` names "id"', misspelt)])
+
+
+def test_hugging_face_labels_take_the_order_of_given_classes(tables, parquet):
+    def labelled(name, names, labels):
+        features = {"label": {"_type": "ClassLabel", "names": names}}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        return parquet({"label": labels}, name, metadata)
+
+    files = [labelled("a", ["dog", "cat"], [0, 1, -1]), labelled("b", ["cow", "dog"], [0, 1])]
+    check_errors(tables, [("list them in `classes`", {"files": files})])
+    found, given = tables(
+        {"files": files, "classes": {"label": []}},
+        {"files": files, "classes": {"label": ["dog", "cat"]}},
+    )
+    assert columns_in(found) == {"label": [2, 0, -1, 1, 2]}
+    assert columns_in(given) == {"label": [0, 1, -1, 0]} and len(given["skipped"]) == 1
+
+
+def test_nan_is_a_null_where_nulls_gives_a_value(tables, parquet):
+    nan = float("nan")
+    request = {"files": [parquet({"age": [31.0, nan], "runs": [[nan, 1], []], "kept": [nan, 1]})]}
+    filled, whole = tables(
+        request | {"nulls": {"age": 0, "runs": -1}},
+        request
+        | {"stack": [("x", ["age", "kept"])], "nulls": {"x": 5}}
+        | {"dtypes": {"x": torch.zeros(1).int()}},
+    )
+    columns = columns_in(filled)
+    assert (columns["age"], columns["runs"]) == ([31, 0], [[-1, 1], []])
+    assert np.isnan(columns["kept"][0])
+    assert columns_in(whole) == {"x": [[31, 5], [5, 1]]}
+
+
+def test_a_stack_does_not_round_a_long_whole_number(tables, parquet):
+    path = parquet({"id": [2**53 + 1, 2**53 + 2], "score": [0.5, 1.5]})
+    [reply] = tables({"files": [path], "stack": [("x", ["id", "score"])]})
+    assert columns_in(reply) == {"x": [[2**53 + 2, 1.5]]} and "cannot hold" in reply["skipped"][0]
+
+
+def test_tensor_columns_keep_their_shape_and_permutation(tables, parquet):
+    stored = np.arange(3 * 24, dtype=np.float32).reshape(3, 2, 3, 4)
+    storage = pa.FixedSizeListArray.from_arrays(stored.ravel(), 24)
+    for order in itertools.permutations(range(3)):
+        kind = pa.fixed_shape_tensor(pa.float32(), [2, 3, 4], permutation=order)
+        column = pa.ExtensionArray.from_storage(kind, storage)
+        listed = pa.ListArray.from_arrays([0, 2, 2, 3], column)
+        [reply] = tables({"files": [parquet({"x": column, "xs": listed}, row_group_size=2)]})
+        # Arrow's specification: the tensor's dimension i is the stored dimension order[i].
+        expected = stored.transpose(0, *(dim + 1 for dim in order)).tolist()
+        assert columns_in(reply) == {"x": expected, "xs": [expected[:2], [], expected[2:]]}
+    turned = stored[:, 0].copy().transpose(0, 2, 1)
+    [reply] = tables(
+        {"files": [parquet({"x": pa.FixedShapeTensorArray.from_numpy_ndarray(turned)})]}
+    )
+    assert columns_in(reply) == {"x": turned.tolist()}

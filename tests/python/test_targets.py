@@ -241,3 +241,28 @@ def test_coco(ask, folder):
         "of the image 77",
     ]
     assert all(part in message for part, message in zip(parts, reply["skipped"], strict=True))
+
+
+def test_coco_in_fractions_and_with_given_classes(ask, folder):
+    coco = {
+        "images": [{"id": 1, "file_name": "a.jpg"}],
+        "annotations": [{"image_id": 1, "category_id": 4, "bbox": [0.125, 0.2, 0.5, 0.4]}],
+        "categories": [{"id": 4, "name": "pen"}],
+    }
+    root = folder({"a.jpg": PICTURE, "coco.json": json.dumps(coco).encode()})
+    request = {"pictures": root, "coco": f"{root}/coco.json", "crop": "own"}
+    check_errors(ask, [("in fractions of their picture", request)])
+    [reply] = ask(request | {"fractions": True, "classes": ["ink", "pen"]})
+    [batch] = reply["batches"]
+    assert (batch["boxes"][0].tolist(), batch["labels"][0].tolist()) == ([[5, 6, 25, 18]], [1])
+    assert reply["category_ids"] == [-1, 4]
+
+
+def test_a_box_without_area_moves_like_a_tiny_one(ask):
+    flat = torch.tensor([[12, 9, 12, 9], [10, 12, 30, 12], [22, 8, 22, 20]]).float()
+    outside = torch.tensor([[50, 5, 60, 25.0]])
+    boxes = torch.cat([flat, flat + torch.tensor([0, 0, 1e-3, 1e-3]), outside])
+    for reply in ask(*({"encoded": PICTURE, "boxes": boxes} | warp for warp in GEOMETRIES[-2:])):
+        for moved in reply["batches"][0]["boxes"]:
+            torch.testing.assert_close(moved[:3], moved[3:6], rtol=0, atol=0.05)
+            assert (moved[6, 2:] - moved[6, :2]).prod() == 0

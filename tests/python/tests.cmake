@@ -1,9 +1,9 @@
 find_package(Python3 COMPONENTS Interpreter)
 execute_process(
-  COMMAND ${Python3_EXECUTABLE} -c "import importlib.metadata as m; [m.version(p) for p in ['pytest', 'torch', 'torchvision', 'safetensors', 'huggingface_hub', 'pyarrow']]"
+  COMMAND ${Python3_EXECUTABLE} -c "import importlib.metadata as m; [m.version(p) for p in ['pytest', 'torch', 'torchvision', 'safetensors', 'huggingface_hub', 'pyarrow', 'pandas']]"
   RESULT_VARIABLE python_status OUTPUT_QUIET ERROR_QUIET)
 if(NOT python_status EQUAL 0)
-  message(WARNING "Some tests are left out: they need Python with pytest, torch, torchvision, safetensors, huggingface_hub and pyarrow")
+  message(WARNING "Some tests are left out: they need Python with pytest, torch, torchvision, safetensors, huggingface_hub, pyarrow and pandas")
   return()
 endif()
 

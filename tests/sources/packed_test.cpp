@@ -152,3 +152,28 @@ TEST_CASE("packed refuses what it cannot pack") {
   CHECK_ERROR("has the length 2",
               all_rows(packed(with_lengths(documents, [](auto) { return 2; }), {.tokens = "ids"})));
 }
+
+TEST_CASE("the targets come from a field named labels, if that can hold them") {
+  const auto with_labels = [](const Indices& labels) {
+    const std::vector<Field> fields{{"tokens", at::kLong, {-1}, Extent::padded},
+                                    {"labels", at::kLong, {-1}, Extent::padded, -100}};
+    const auto fill = [=](Row& row) {
+      row.resize(0, 4);
+      row.resize(1, 4);
+      std::ranges::copy(Indices{5, 6, 7, 8}, row.span<std::int64_t>(0).begin());
+      std::ranges::copy(labels, row.span<std::int64_t>(1).begin());
+    };
+    return with_lengths(make_dataset(1, fields, fill), [](std::int64_t) { return 4; });
+  };
+  const auto field_of = [](const std::shared_ptr<Dataset>& rows, const char* field = "targets") {
+    return gather(Loader(rows).epoch(0), field);
+  };
+  const auto chat = packed(with_labels({-100, -100, 7, 8}), {.length = 3});
+  CHECK(field_of(chat) == Indices{-100, 7, 8, -100, -100, -100});
+  CHECK(field_of(chat, "labels") == Indices{-100, -100, 7, 8, -100, -100});
+
+  const auto tagged = with_labels({5, 6, 7, 1});
+  CHECK_ERROR("the option `labels`", example(*packed(tagged, {.length = 3}), 0));
+  CHECK(field_of(packed(tagged, {.length = 4, .labels = "labels"})) == Indices{6, 7, 1, -100});
+  CHECK(field_of(packed(tagged, {.length = 4, .labels = "tokens"})) == Indices{6, 7, 8, -100});
+}

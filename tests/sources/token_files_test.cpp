@@ -25,20 +25,22 @@ std::string npy(const std::string& type, const std::string& shape) {
 
 }  // namespace
 
-TEST_CASE("every kind of file gives its documents, and a separator is a document's last token") {
+TEST_CASE("every kind of file gives its documents, with a separator as their last token") {
   const Folder folder;
   const Indices tokens{9, 1, 2, 9, 9, 3};
   const Documents cut{{9}, {1, 2, 9}, {9}, {3}};
   const std::string content =
       GENERATE_REF(raw<std::uint16_t>(tokens), llm_c(20240520, 1, 6) + raw<std::uint16_t>(tokens),
                    llm_c(20240801, 7, 6) + raw<std::uint32_t>(tokens),
+                   "LITPKDS" + raw<std::int64_t>({1}) + '\x04' + raw<std::int64_t>({6}) +
+                       raw<std::int32_t>(tokens),
                    npy("<i8", "(6,)") + raw<std::int64_t>(tokens));
   const auto file = folder.write("a", content);
   const auto empty = folder.write("empty", "");
-  CHECK(read_all(token_files({empty, file, empty}, {.dtype = at::kUInt16, .separator = 9})) == cut);
+  const TokenFileOptions ending{.dtype = at::kUInt16, .separator = 9, .separator_begins = false};
+  CHECK(read_all(token_files({empty, file, empty}, ending)) == cut);
   CHECK(read_all(token_files({file, file}, {.dtype = at::kUInt16})) == Documents{tokens, tokens});
-  const auto rows = packed(token_files({file, empty, file}, {.dtype = at::kUInt16, .separator = 9}),
-                           {.length = 4});
+  const auto rows = packed(token_files({file, empty, file}, ending), {.length = 4});
   CHECK(gather(Loader(rows).epoch(0), "targets") ==
         Indices{-100, 2, 9, -100, -100, -100, -100, 2, 9, -100, -100, -100});
 
@@ -78,4 +80,45 @@ TEST_CASE("a bad token file is an error that names it and the cause") {
   std::filesystem::resize_file(folder / "m.bin", 10);
   CHECK_ERROR("m.bin: it is cut short", token_files({index}));
   CHECK_ERROR("m.bin: it has been changed", read_all(opened));
+}
+
+TEST_CASE("a separator begins a document in llm.c's files, and in others if asked") {
+  const Folder folder;
+  const Indices tokens{4, 9, 1, 2, 9, 9, 3, 9};
+  const std::string header = GENERATE(llm_c(20240801, 7, 8), "");
+  TokenFileOptions options{.dtype = at::kUInt32, .separator = 9};
+  if (header.empty()) options.separator_begins = true;
+  const auto documents =
+      token_files({folder.write("a", header + raw<std::uint32_t>(tokens))}, options);
+  CHECK(read_all(documents) == Documents{{4}, {9, 1, 2}, {9}, {9, 3}, {9}});
+  for (const std::int64_t length : {1, 2, 4, 8}) {
+    CHECK(gather(Loader(packed(documents, {.length = length})).epoch(0), "targets") ==
+          Indices{-100, 1, 2, -100, -100, 3, -100, -100});
+  }
+}
+
+TEST_CASE("a file of another format or dtype is not read as tokens") {
+  const Folder folder;
+  const auto open = [&](const std::string& bytes,
+                        TokenFileOptions options = {.dtype = at::kUInt16}) {
+    return token_files({folder.write("a.bin", bytes)}, options);
+  };
+  const Indices tokens{500, 6, 50256, 7, 8, 50256, 41, 300};
+  const std::string narrow = raw<std::uint16_t>(tokens);
+  const std::string chunk = raw<std::uint32_t>({2, 16, 24, 32}) + narrow;
+  CHECK_ERROR("litdata's or MosaicML's, whose items begin at byte 16", open(chunk));
+  CHECK(read_all(open(chunk, {.dtype = at::kUInt16, .header_bytes = 16})) == Documents{tokens});
+  CHECK_ERROR("gzip", open("\x1f\x8b\x08\x08" + narrow));
+  CHECK_ERROR("zstd", open("\x28\xb5\x2f\xfd" + narrow));
+  CHECK_ERROR(".pt and .npz", open("PK\3\4" + narrow, {}));
+  CHECK_ERROR("it is text", open(std::string(32, 'a') + std::string(32, ' ')));
+  CHECK_ERROR("it has the token", open(narrow, {.dtype = at::kUInt32}));
+  CHECK_ERROR("it has the token -", open(narrow, {.dtype = at::kShort}));
+  CHECK_ERROR("every second token",
+              open(raw<std::uint32_t>(tokens), {.dtype = at::kUInt16, .separator = 50256}));
+  CHECK_ERROR("every second token", open(raw<std::int64_t>(tokens), {.dtype = at::kInt}));
+  CHECK_ERROR("no token is the separator 2", open(narrow, {.dtype = at::kUInt16, .separator = 2}));
+  CHECK(token_files({folder.write("b.bin", narrow), folder.write("c.bin", narrow.substr(0, 4))},
+                    {.dtype = at::kUInt16, .separator = 50256})
+            ->size() == 4);
 }

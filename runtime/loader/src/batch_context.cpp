@@ -25,7 +25,9 @@ int default_prefetch(const std::vector<Field>& fields, std::int64_t rows, int wo
 }  // namespace
 
 BatchContext::BatchContext(std::shared_ptr<const Dataset> source, LoaderOptions chosen)
-    : dataset(std::move(source)), spec(present(dataset), chosen), options(std::move(chosen)) {
+    : dataset(std::move(source)),
+      shared_spec(std::make_shared<const ScheduleSpec>(present(dataset), chosen)),
+      options(std::move(chosen)) {
   constexpr int deepest_prefetch = 65536;
   constexpr int held_by_reader = 4;
   if (options.prefetch && (*options.prefetch < 0 || *options.prefetch > deepest_prefetch)) {

@@ -13,9 +13,6 @@ struct BatchContext {
   /// Throws Error for a bad option or Field.
   BatchContext(std::shared_ptr<const Dataset> source, LoaderOptions chosen);
 
-  [[nodiscard]] std::shared_ptr<const EpochPlan> plan(std::int64_t epoch) const {
-    return std::make_shared<const EpochPlan>(spec, *dataset, epoch);
-  }
   /// Whether nothing that a batch depends on can change between loops.
   [[nodiscard]] bool may_fill_between_loops() const {
     return options.prefetch_next_epoch ||
@@ -23,7 +20,8 @@ struct BatchContext {
   }
 
   const std::shared_ptr<const Dataset> dataset;
-  const ScheduleSpec spec;
+  const std::shared_ptr<const ScheduleSpec> shared_spec;
+  const ScheduleSpec& spec = *shared_spec;
   LoaderOptions options;
   std::shared_ptr<Pool> pool;
   int workers = 0;

@@ -48,6 +48,7 @@ struct BatchWork::Helper {
 void BatchWork::help() noexcept {
   const c10::InferenceMode ordinary_tensors(false);
   const c10::NoGradGuard no_grad;
+  const Mixing::Scope mixing(plan_->mixing().get());
   const Clock::time_point started = Clock::now();
   std::int64_t filled = 0;
   try {
@@ -195,9 +196,40 @@ void BatchWork::make_whole() {
   if (context_.options.on_error == OnError::skip) make();
 }
 
+// The batch was chosen by the lengths that the dataset stated, which may not be those that it
+// wrote.
+void BatchWork::check_budget() const {
+  const Schema& schema = context_.memory->schema();
+  const bool has_padded = std::ranges::count(schema.fields(), Extent::padded, &Field::extent) > 0;
+  const Extent counted = has_padded ? Extent::padded : Extent::ragged;
+  const std::int64_t rows = row_count_ - std::ssize(failures_);
+  for (std::int64_t row = 0; row < row_count_; ++row) {
+    if (failures_.contains(row)) continue;
+    const CheckedField* longest = nullptr;
+    std::int64_t length = 0;
+    bool has_stated_length = false;
+    for (std::size_t i = 0; i < schema.size(); ++i) {
+      if (schema[i].extent == Extent::fixed) continue;
+      const std::int64_t own = memory_[i].rows[row].sizes[schema[i].length_dim];
+      has_stated_length = has_stated_length || own == rows_.lengths[row];
+      if (schema[i].extent != counted || own <= length) continue;
+      longest = &schema[i];
+      length = own;
+    }
+    if (length <= *context_.spec.max_tokens / rows) continue;
+    // Lengths may measure just one of several fields, such as a translation's source.
+    if (has_stated_length && !context_.dataset->may_outgrow_lengths()) continue;
+    fail("a batch would exceed max_tokens: example ", rows_.indices[row],
+         " is said to have the length ", rows_.lengths[row], ", but its field ",
+         quote(longest->name), " has ", length,
+         "; state the lengths with hodcart::with_lengths, after any transform");
+  }
+}
+
 void BatchWork::finish() {
   if (failures_.empty() || context_.options.on_error == OnError::skip) {
     if (context_.memory) {
+      if (context_.spec.max_tokens) check_budget();
       std::vector<std::int64_t> skipped;
       skipped.reserve(failures_.size());
       for (const auto& [row, example] : failures_) skipped.push_back(row);

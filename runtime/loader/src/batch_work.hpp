@@ -53,6 +53,7 @@ class BatchWork {
   void call_more_helpers();
   void note_failure(std::int64_t row, const std::exception_ptr& cause, std::string name = {});
   void make_whole();
+  void check_budget() const;
   void finish();
 
   BatchContext& context_;

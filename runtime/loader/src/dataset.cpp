@@ -13,6 +13,8 @@ std::uint64_t new_dataset_id() noexcept {
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
+constinit thread_local int requests_for_names = 0;
+
 template <class Numbers>
 std::string digest_text(const Numbers& numbers) {
   std::uint64_t digest = 0;
@@ -59,6 +61,13 @@ void expect_size(const Dataset& dataset, std::int64_t size, std::string_view fun
 
 std::string digest_of(std::string_view bytes) { return digest_text(bytes); }
 std::string digest_of(std::span<const std::int64_t> numbers) { return digest_text(numbers); }
+
+FingerprintsByName::FingerprintsByName() noexcept { ++requests_for_names; }
+FingerprintsByName::~FingerprintsByName() { --requests_for_names; }
+
+const std::string& FileFingerprint::text() const {
+  return requests_for_names > 0 ? by_name : by_content;
+}
 
 std::string fingerprint_or_size(const Dataset& dataset) {
   constexpr std::size_t longest = 120;

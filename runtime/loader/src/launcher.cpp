@@ -72,15 +72,21 @@ bool is_under_slurm_terminal() {
 
 // The script of sbatch and the shell of salloc have a task's variables too. Their step's id is
 // missing, or one of the reserved ones at the top of 32 bits, printed with or without a sign.
-std::optional<Report> slurm_report() {
+bool is_slurm_task() {
   constexpr std::int64_t first_reserved_step = 0xfffffff0;
   if (is_set("SLURM_JOB_ID") || is_set("SLURM_STEP_ID")) {
     const std::int64_t step = whole_number<std::int64_t>("SLURM_STEP_ID").value_or(-1);
-    if (step < 0 || step >= first_reserved_step) return std::nullopt;
+    if (step < 0 || step >= first_reserved_step) return false;
   }
-  if (is_under_slurm_terminal()) return std::nullopt;
-  return report_of("SLURM_PROCID",
-                   is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS");
+  return !is_under_slurm_terminal();
+}
+
+const char* slurm_size_variable() {
+  return is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
+}
+
+std::optional<Report> slurm_report() {
+  return is_slurm_task() ? report_of("SLURM_PROCID", slurm_size_variable()) : std::nullopt;
 }
 
 bool is_under_pmi_port() { return is_set("PMI_PORT") && is_set("PMI_ID") && !is_set("PMI_RANK"); }
@@ -100,6 +106,37 @@ std::optional<Report> mpi_report() {
   return open_mpi ? open_mpi : mpich;
 }
 
+/// For a script that exports only one of RANK and WORLD_SIZE, and leaves the other to its launcher.
+Shard completed_by(const std::optional<Report>& launcher) {
+  const bool has_rank = is_set("RANK");
+  const char* given = has_rank ? "RANK" : "WORLD_SIZE";
+  const char* missing = has_rank ? "WORLD_SIZE" : "RANK";
+  const int number = required_number(given, given);
+  if (!launcher) {
+    if (!has_rank && number == 1) return {};
+    fail(given, " is set, but ", missing, " is not");
+  }
+  const Shard& shard = launcher->shard;
+  if (number != (has_rank ? shard.rank : shard.world_size)) {
+    fail(given, " is ", number, " and ", missing, " is not set, but ", launcher->rank_variable,
+         " and ", launcher->size_variable, " say rank ", shard.rank, " of ", shard.world_size,
+         "; unset ", given, ", or give the shard yourself");
+  }
+  return shard;
+}
+
+/// Whether any launcher's variables point to other ranks, even if they are incomplete or at odds.
+bool has_sign_of_other_ranks() {
+  const auto shows_others = [](const char* rank, const char* world_size) {
+    return whole_number(rank) > 0 || (is_set(rank) && whole_number(world_size) > 1);
+  };
+  return shows_others("RANK", "WORLD_SIZE") || shows_others("LOCAL_RANK", "WORLD_SIZE") ||
+         shows_others("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE") ||
+         shows_others("PMI_RANK", "PMI_SIZE") ||
+         (is_under_pmi_port() && shows_others("PMI_ID", "MPI_LOCALNRANKS")) ||
+         (is_slurm_task() && shows_others("SLURM_PROCID", slurm_size_variable()));
+}
+
 }  // namespace
 
 void check_shard(const Shard& shard) {
@@ -115,8 +152,7 @@ void refuse_forgotten(const Shard& shard) {
   try {
     has_several = Shard::from_env().world_size > 1;
   } catch (const Error&) {
-    has_several =
-        is_under_pmi_port() && (whole_number("PMI_ID") > 0 || whole_number("MPI_LOCALNRANKS") > 1);
+    has_several = has_sign_of_other_ranks();
   }
   if (has_several) {
     fail(
@@ -130,12 +166,14 @@ void refuse_forgotten(const Shard& shard) {
 // mpirun may run inside a step of Slurm's, and torchrun inside either, once for each of its ranks.
 Shard Shard::from_env() {
   using namespace detail;
-  const std::optional<Report> torch = report_of("RANK", "WORLD_SIZE");
+  const bool is_partial = is_set("RANK") != is_set("WORLD_SIZE");
+  const std::optional<Report> torch = is_partial ? std::nullopt : report_of("RANK", "WORLD_SIZE");
   const bool is_launched = is_set("TORCHELASTIC_RUN_ID") || is_set("LOCAL_RANK");
   if (torch && is_launched && torch->shard.world_size > 1 && is_under_pmi_port())
     return torch->shard;
   std::optional<Report> outer = mpi_report();
   if (!outer) outer = slurm_report();
+  if (is_partial) return completed_by(outer);
   if (!torch) return outer ? outer->shard : Shard();
   if (outer && outer->shard.world_size > 1 && !torch->agrees_with(*outer)) {
     const int inner_size = torch->shard.world_size;

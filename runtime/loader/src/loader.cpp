@@ -36,13 +36,13 @@ bool Epoch::iterator::operator==(std::default_sentinel_t /*end*/) const {
 }
 
 Epoch::iterator Epoch::begin() const {
-  const auto plan = loader_->plan(epoch_);
+  const auto plan = loader_->plan(epoch_, position_);
   return iterator(
       std::make_shared<detail::Pass>(loader_, plan, detail::checked_start(*plan, position_)));
 }
 
 std::int64_t Epoch::size() const {
-  const auto plan = loader_->plan(epoch_);
+  const auto plan = loader_->plan(epoch_, position_);
   const std::optional<detail::Cursor> start = detail::checked_start(*plan, position_);
   return start ? plan->schedule().steps_from(*start) : 0;
 }
@@ -51,7 +51,9 @@ Loader::Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options)
     : state_(std::make_shared<detail::LoaderState>(std::move(dataset), std::move(options))) {}
 
 Epoch Loader::epoch(std::int64_t epoch, const Value& position) const {
-  detail::checked_start(*state_->plan(epoch), position);
+  const auto plan = state_->plan(epoch, position);
+  detail::checked_start(*plan, position);
+  if (!position.is_none()) state_->keep_mixing(*plan, detail::epoch_of(position));
   return {state_, epoch, detail::shallow_copy(position)};
 }
 

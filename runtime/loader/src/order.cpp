@@ -56,8 +56,9 @@ OrderSpec::OrderSpec(const LoaderOptions& options, bool is_mix)
       block_size(options.block_size),
       window(0),
       lanes(options.lanes) {
-  constexpr std::int64_t most_lanes = 65536;
-  if (lanes < 1 || lanes > most_lanes) fail("lanes is 1 to ", most_lanes, ", not ", lanes);
+  if (lanes && (*lanes < 1 || *lanes > most_lanes)) {
+    fail("lanes is 1 to ", most_lanes, ", not ", *lanes);
+  }
   if (!options.weights.empty() && order != Order::with_replacement) {
     fail("weights apply only to Order::with_replacement");
   }
@@ -89,26 +90,28 @@ OrderSpec::OrderSpec(const LoaderOptions& options, bool is_mix)
       name = concat("block_shuffled, ", options.blocks_mixed, " blocks of ", block_size);
       return;
     case Order::streamed:
-      name = concat("streamed in ", lanes, " lanes");
+      name = "streamed";
       return;
   }
   fail(static_cast<int>(order), " is not an Order");
 }
 
 EpochOrder::EpochOrder(const OrderSpec& spec, std::int64_t epoch, std::int64_t size,
-                       std::shared_ptr<const Blocks> blocks)
+                       std::shared_ptr<const Blocks> blocks, std::int64_t lanes)
     : spec_(spec),
       size_(size),
+      is_shuffled_whole_(spec.order == Order::shuffled ||
+                         (spec.order == Order::streamed && lanes == shuffled_whole)),
       order_key_(epoch_key(spec.seed, epoch, size).child(order_stream)),
-      permutation_(Permutation::tabulated(spec.order == Order::shuffled ? size : 0, order_key_)),
+      permutation_(Permutation::tabulated(is_shuffled_whole_ ? size : 0, order_key_)),
       runs_(spec.order == Order::block_shuffled ? size : 0, spec.block_size, order_key_,
             order_key_.child(short_block_stream)) {
-  if (spec.order != Order::streamed) return;
-  streamed_.emplace(size, std::move(blocks), spec.block_size, spec.lanes, order_key_);
+  if (spec.order != Order::streamed || is_shuffled_whole_) return;
+  streamed_.emplace(size, std::move(blocks), spec.block_size, lanes, order_key_);
 }
 
 void EpochOrder::resolve(std::span<std::int64_t> places) const {
-  if (spec_.order == Order::shuffled) {
+  if (is_shuffled_whole_) {
     permutation_.apply(places);
   } else if (spec_.order == Order::with_replacement) {
     for (std::int64_t& place : places) place = drawn_at(place);

@@ -5,6 +5,7 @@
 
 #include <hodcart/loader_options.hpp>
 
+#include "blocks/lanes.hpp"
 #include "blocks/streamed_order.hpp"
 
 namespace hodcart::detail {
@@ -19,20 +20,21 @@ struct OrderSpec {
   /// Throws Error unless there is a weight for each example, or none.
   void check_size(std::int64_t size) const;
 
-  /// The order in words, for positions: equal exactly when two specs of one seed agree.
+  /// The order in words, for positions, but without the lanes.
   std::string name;
   Order order;
   std::uint64_t seed;
   std::int64_t block_size;
   std::int64_t window;  // The places that `block_shuffled` shuffles together.
-  std::int64_t lanes;
+  std::optional<std::int64_t> lanes;
   std::vector<double> cumulative_weights;
 };
 
 class EpochOrder {
  public:
+  /// The last two are for `Order::streamed`.
   EpochOrder(const OrderSpec& spec, std::int64_t epoch, std::int64_t size,
-             std::shared_ptr<const Blocks> blocks = nullptr);
+             std::shared_ptr<const Blocks> blocks = nullptr, std::int64_t lanes = shuffled_whole);
 
   /// Replaces each place with the index of its example.
   void resolve(std::span<std::int64_t> places) const;
@@ -44,6 +46,7 @@ class EpochOrder {
 
   const OrderSpec& spec_;
   std::int64_t size_;
+  bool is_shuffled_whole_;
   StreamKey order_key_;
   Permutation permutation_;
   ShuffledRuns runs_;

@@ -4,8 +4,28 @@
 
 namespace hodcart::detail {
 
-Pipeline LoaderState::take_over(const Schedule& schedule, Cursor start,
+std::shared_ptr<const EpochPlan> LoaderState::plan(std::int64_t epoch,
+                                                   const Value& position) const {
+  std::shared_ptr<const ScheduleSpec> base = shared_spec;
+  if (const Lock lock(mutex_); epoch >= kept_from_epoch_) base = kept_spec_;
+  return std::make_shared<const EpochPlan>(resumed_spec(std::move(base), *dataset, position, epoch),
+                                           *dataset, epoch);
+}
+
+void LoaderState::keep_mixing(const EpochPlan& resumed, std::int64_t first_epoch) {
+  if (!dataset->changes_with_epoch()) return;
+  auto changed = std::make_shared<ScheduleSpec>(spec);
+  changed->mixing = resumed.mixing();
+  std::shared_ptr<const ScheduleSpec> kept = std::move(changed);
+  const Lock lock(mutex_);
+  const bool is_same = kept_spec_->mixing == resumed.mixing();
+  kept_from_epoch_ = is_same ? std::min(kept_from_epoch_, first_epoch) : first_epoch;
+  kept_spec_.swap(kept);
+}
+
+Pipeline LoaderState::take_over(const EpochPlan& plan, Cursor start,
                                 std::int64_t& likely_next_epoch) {
+  const Schedule& schedule = plan.schedule();
   Pipeline found;
   {
     const Lock lock(mutex_);
@@ -15,8 +35,7 @@ Pipeline LoaderState::take_over(const Schedule& schedule, Cursor start,
     likely_next_epoch = schedule.epoch + (repeats || is_last ? 0 : 1);
   }
   if (found.queue.empty() || found.queue.front()->step().start != start) return {};
-  const Schedule& theirs = found.queue.front()->plan()->schedule();
-  if (theirs.epoch != schedule.epoch || theirs.size != schedule.size) return {};
+  if (!found.queue.front()->plan()->has_same_batches(plan)) return {};
   return found;
 }
 
@@ -49,7 +68,7 @@ Pass::Pass(std::shared_ptr<LoaderState> loader, std::shared_ptr<const EpochPlan>
   const InLoader timing(*this);
   step_ = plan_->schedule().step_at(*start);
   if (!step_) return;
-  pipeline_ = loader_->take_over(plan_->schedule(), *start, next_epoch_);
+  pipeline_ = loader_->take_over(*plan_, *start, next_epoch_);
   if (!pipeline_.queue.empty()) plan_ = pipeline_.queue.front()->plan();
   if (loader_->workers > 0) top_up();
 }

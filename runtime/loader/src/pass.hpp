@@ -27,14 +27,23 @@ class LoaderState : public BatchContext {
  public:
   using BatchContext::BatchContext;
 
+  /// The plan with which an epoch follows a position, which may be none.
+  [[nodiscard]] std::shared_ptr<const EpochPlan> plan(std::int64_t epoch,
+                                                      const Value& position = {}) const;
+  /// Has the epochs from `first_epoch` on mix as that plan does, also where they are given no
+  /// position. A mix is one sequence, and another order would repeat some of its examples.
+  void keep_mixing(const EpochPlan& resumed, std::int64_t first_epoch);
+
   /// The batches that the last pass prefetched, if they begin there. Also sets the epoch that is
   /// likely to follow: the next or, for a loader that repeats one, the same.
-  Pipeline take_over(const Schedule& schedule, Cursor start, std::int64_t& likely_next_epoch);
+  Pipeline take_over(const EpochPlan& plan, Cursor start, std::int64_t& likely_next_epoch);
   /// Swaps, and so allocates nothing.
   void leave(Pipeline& pipeline);
 
  private:
-  Mutex mutex_;
+  mutable Mutex mutex_;
+  std::shared_ptr<const ScheduleSpec> kept_spec_ HODCART_GUARDED_BY(mutex_) = shared_spec;
+  std::int64_t kept_from_epoch_ HODCART_GUARDED_BY(mutex_) = 0;
   Pipeline left_ HODCART_GUARDED_BY(mutex_);
   std::int64_t last_epoch_ HODCART_GUARDED_BY(mutex_) = -1;
 };

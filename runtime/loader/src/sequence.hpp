@@ -7,7 +7,8 @@
 
 namespace hodcart::detail {
 
-/// A dataset whose epochs are stretches of one endless, shuffled sequence.
+/// A dataset whose epochs are stretches of one endless, shuffled sequence. Its answers follow the
+/// current Mixing.
 class EndlessOrder {
  public:
   /// Its fingerprint, as far as it bears on all before that place of that epoch.
@@ -16,6 +17,8 @@ class EndlessOrder {
 
   /// Whether that differs from the one at the start of the epoch.
   [[nodiscard]] virtual bool changes_before(std::int64_t epoch, std::int64_t place) const = 0;
+  /// Of each source, for positions.
+  [[nodiscard]] virtual const std::vector<std::int64_t>& lanes() const = 0;
   /// As `StreamedOrder::visit_blocks`.
   virtual void visit_blocks(std::int64_t epoch, PlaceRange places, BlockVisitor visit) const = 0;
 

@@ -76,6 +76,9 @@ class MegatronFile final : MegatronIndex, public TokenFile {
   [[nodiscard]] std::string cutting() const override {
     return concat(document_count, " documents");
   }
+  [[nodiscard]] std::string digest() const override {
+    return content_digest(index) + TokenFile::digest();
+  }
   [[nodiscard]] std::int64_t documents() const override { return document_count; }
 
   [[nodiscard]] LengthRange document(std::int64_t number) const override {

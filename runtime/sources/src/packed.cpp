@@ -147,14 +147,24 @@ class Packed final : public BuiltInDataset {
     return field;
   }
 
+  /// The field "labels" if it can hold one for each token, and else that of the tokens.
+  [[nodiscard]] std::size_t default_labels() const {
+    const auto found = std::ranges::find(theirs_, "labels", &Field::name);
+    if (found == theirs_.end()) return tokens_;
+    const bool varies = found->extent == Extent::padded || found->extent == theirs_[tokens_].extent;
+    const bool holds_tokens = found->shape.size() == 1 && at::isIntegralType(found->dtype, false);
+    return varies && holds_tokens ? found - theirs_.begin() : tokens_;
+  }
+
   void choose_fields() {
     tokens_ = token_field(options_.tokens);
-    labels_ = options_.labels.empty() ? tokens_ : token_field(options_.labels);
+    labels_ = options_.labels.empty() ? default_labels() : token_field(options_.labels);
+    has_guessed_labels_ = options_.labels.empty() && labels_ != tokens_;
     if (options_.others) {
       for (const std::string& name : *options_.others) others_.push_back(field_with_length(name));
     } else {
       for (std::size_t i = 0; i < theirs_.size(); ++i) {
-        const bool is_free = i != tokens_ && i != labels_;
+        const bool is_free = i != tokens_ && (i != labels_ || has_guessed_labels_);
         if (is_free && theirs_[i].extent == Extent::padded)
           others_.push_back(field_with_length(theirs_[i].name));
       }
@@ -169,6 +179,7 @@ class Packed final : public BuiltInDataset {
              " already; leave the documents' out of `others`");
       }
       fields_.emplace_back(Field{field.name, field.dtype, field.shape}).shape[0] = options_.length;
+      fields_.back().classes = field.classes;
     }
   }
 
@@ -209,7 +220,8 @@ class Packed final : public BuiltInDataset {
       if (place.varying->sizes[0] != expected) {
         fail("document ", piece.document, " has the length ", piece.document_length,
              ", but its field ", quote(theirs_[field].name),
-             " has another; `others` lists the fields to pack");
+             " has another; `others` lists the fields to pack",
+             field == labels_ ? ", and `labels` names that of the targets" : "");
       }
       const std::size_t width = place.count / expected * c10::elementSize(place.dtype);
       return std::span(static_cast<const char*>(place.data) + first * width, (end - begin) * width);
@@ -219,8 +231,26 @@ class Packed final : public BuiltInDataset {
       std::ranges::copy(bytes, static_cast<char*>(RowAccess::take(row, own_fields + i).data) +
                                    out.filled() * (bytes.size() / (end - begin)));
     }
-    out.add({elements(tokens_).data(), theirs_[tokens_].dtype},
-            {elements(labels_).data(), theirs_[labels_].dtype}, end - begin, goes_on);
+    const TokenView tokens{elements(tokens_).data(), theirs_[tokens_].dtype};
+    const TokenView labels{elements(labels_).data(), theirs_[labels_].dtype};
+    if (has_guessed_labels_) check_labels(tokens, labels, end - begin + (goes_on ? 1 : 0), piece);
+    out.add(tokens, labels, end - begin, goes_on);
+  }
+
+  // A field of that name may also hold tags, or targets that have been moved by one already.
+  void check_labels(TokenView tokens, TokenView labels, std::int64_t count,
+                    const DocumentPiece& piece) const {
+    std::vector<std::int64_t> both(2 * count);
+    tokens.widen(count, both.data());
+    labels.widen(count, both.data() + count);
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t label = both[count + i];
+      if (label == both[i] || label == no_target) continue;
+      fail("document ", piece.document, " has the label ", label, " for the token ", both[i],
+           ", so its field \"labels\" may not hold the targets; set the option `labels` to "
+           "\"labels\" if it does, and to ",
+           quote(options_.tokens), " if it does not");
+    }
   }
 
   std::shared_ptr<const Dataset> documents_;
@@ -229,6 +259,7 @@ class Packed final : public BuiltInDataset {
   std::vector<Field> fields_;
   std::size_t tokens_ = 0;  // These are places in theirs_.
   std::size_t labels_ = 0;
+  bool has_guessed_labels_ = false;
   std::vector<std::size_t> others_;
   const TokenFiles* files_ = nullptr;  // They are chopped without a layout.
   std::int64_t document_count_ = 0;

@@ -1,10 +1,12 @@
-// The token files that have no index: llm.c's, NumPy's and bare ones.
+// The token files that have no index: llm.c's, Lit-GPT's, NumPy's and bare ones.
 
 #include "token_file.hpp"
 
 #include <deque>
 #include <hodcart/detail/npy_header.hpp>
 #include <mutex>
+
+#include "bare_tokens.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -13,11 +15,14 @@ class UnindexedFile final : public TokenFile {
  public:
   UnindexedFile(const std::filesystem::path& path, const TokenFileOptions& options)
       : TokenFile(path), separator_(options.separator) {
-    if (is_npy(file().bytes())) {
+    if (options.header_bytes) {
+      open_after_header(*options.header_bytes, options.dtype);
+    } else if (is_npy(file().bytes())) {
       open_npy();
-    } else if (!open_llm_c() && !file().bytes().empty()) {
+    } else if (!open_llm_c() && !open_lit_gpt() && !file().bytes().empty()) {
       open_bare(options.dtype);
     }
+    separator_begins_ = separator_ && options.separator_begins.value_or(separator_begins_);
     const auto holds_separator = [&]<class T>(T /*type*/) {
       return !separator_ || token_count() == 0 || static_cast<T>(*separator_) == *separator_;
     };
@@ -28,7 +33,11 @@ class UnindexedFile final : public TokenFile {
   }
 
   [[nodiscard]] std::string cutting() const override {
-    return separator_ ? concat("separator ", *separator_) : "one document";
+    if (!separator_) return "one document";
+    return concat("separator ", *separator_, separator_begins_ ? " first" : "");
+  }
+  [[nodiscard]] bool may_have_other_dtype() const override {
+    return is_bare_ && separator_ && tokens().find(*separator_, token_count()) == token_count();
   }
   [[nodiscard]] std::int64_t documents() const override { return std::ssize(ends()); }
   [[nodiscard]] LengthRange document(std::int64_t index) const override {
@@ -36,9 +45,13 @@ class UnindexedFile final : public TokenFile {
   }
 
   void for_each_piece(LengthRange range, TakePiece take) const override {
+    // A document ends at its separator, or at the token before the next document's.
+    const std::int64_t shift = separator_begins_ ? 1 : 0;
     for (std::int64_t begin = range.begin; begin < range.end;) {
       const std::int64_t left = range.end - begin;
-      const std::int64_t found = separator_ ? tokens().from(begin).find(*separator_, left) : left;
+      const std::int64_t searched = std::min(left, token_count() - begin - shift);
+      const std::int64_t found =
+          separator_ ? tokens().from(begin + shift).find(*separator_, searched) : left;
       const std::int64_t end = begin + std::min(found + 1, left);
       take({std::exchange(begin, end), end}, found == left && end < token_count());
     }
@@ -76,7 +89,33 @@ class UnindexedFile final : public TokenFile {
       file().refuse("it has the unknown llm.c version ", word(1));
     if (bytes.size() < header_bytes) file().refuse("it is cut short in its header");
     set_tokens(header_bytes, word(0) == gpt2 ? at::kUInt16 : at::kUInt32, word(2), "its header");
+    separator_begins_ = true;
     return true;
+  }
+
+  // Its header is "LITPKDS", a version:u64, a type:u8 and a count:u64.
+  bool open_lit_gpt() {
+    constexpr std::size_t header_bytes = 24;
+    const std::string_view bytes = file().bytes();
+    if (!bytes.starts_with("LITPKDS")) return false;
+    if (bytes.size() < header_bytes) file().refuse("it is cut short in its header");
+    if (const auto version = load_at<std::uint64_t>(&bytes[7], 0); version != 1) {
+      file().refuse("it has version ", version, " of Lit-GPT's format, and not 1");
+    }
+    constexpr std::array dtypes{at::kByte, at::kChar,  at::kShort,  at::kInt,
+                                at::kLong, at::kFloat, at::kDouble, at::kUInt16};
+    const std::size_t code = static_cast<unsigned char>(bytes[15]);
+    if (code < 1 || code > dtypes.size()) file().refuse("it has the unknown type code ", code);
+    set_tokens(header_bytes, dtypes[code - 1], load_at<std::int64_t>(&bytes[16], 0), "its header");
+    return true;
+  }
+
+  void open_after_header(std::int64_t header_bytes, std::optional<at::ScalarType> dtype) {
+    if (!dtype) fail("header_bytes needs the type of the tokens, as in {.dtype = at::kUInt16}");
+    if (header_bytes < 0 || header_bytes > file().size()) {
+      file().refuse("it has ", file().size(), " bytes, so header_bytes cannot be ", header_bytes);
+    }
+    set_tokens(header_bytes, *dtype, std::nullopt, "");
   }
 
   void open_bare(std::optional<at::ScalarType> dtype) {
@@ -87,12 +126,23 @@ class UnindexedFile final : public TokenFile {
     if (bytes.starts_with(std::string_view("MMIDIDX\0\0", 9))) {
       file().refuse("it is a Megatron index; name it PREFIX.idx, beside its PREFIX.bin");
     }
+    const std::string format = other_format_of(bytes, dtype.value_or(at::kByte));
+    if (!format.empty()) {
+      file().refuse("it is ", format,
+                    ". If it does hold bare tokens, set header_bytes to where they begin");
+    }
     if (!dtype) {
       file().refuse(
           "it has no header and no .idx beside it, so it needs the type of its tokens, as "
           "in {.dtype = at::kUInt16}");
     }
     set_tokens(0, *dtype, std::nullopt, "");
+    if (const std::string sign = sign_of_other_dtype(tokens(), token_count()); !sign.empty()) {
+      file().refuse(
+          "read as ", dtype_name(*dtype), ", ", sign,
+          "; give the dtype that it was written in or, if this is it, set header_bytes = 0");
+    }
+    is_bare_ = true;
   }
 
   const std::deque<std::int64_t>& ends() const {
@@ -106,6 +156,8 @@ class UnindexedFile final : public TokenFile {
   }
 
   std::optional<std::int64_t> separator_;
+  bool separator_begins_ = false;
+  bool is_bare_ = false;
   mutable std::once_flag is_indexed_;
   mutable std::deque<std::int64_t> ends_;
 };
@@ -137,6 +189,7 @@ std::unique_ptr<const TokenFile> open_token_file(const std::filesystem::path& pa
     std::error_code unknown;  // Opening it says why.
     return std::filesystem::is_regular_file(name, unknown);
   };
+  if (options.header_bytes) return std::make_unique<UnindexedFile>(path, options);
   const std::filesystem::path prefix = std::filesystem::path(path).replace_extension();
   if (path.extension() == ".idx" ||
       (path.extension() == ".bin" && is_there(prefix.native() + ".idx"))) {

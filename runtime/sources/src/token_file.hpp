@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hodcart/detail/content_digest.hpp>
 #include <hodcart/detail/row_access.hpp>
 #include <hodcart/tokens.hpp>
 
@@ -23,6 +24,10 @@ class TokenFile {
   virtual void check() const { file_.check(); }
   /// How it is cut into documents, for a fingerprint.
   [[nodiscard]] virtual std::string cutting() const = 0;
+  /// For a fingerprint.
+  [[nodiscard]] virtual std::string digest() const { return content_digest(file_); }
+  /// Whether nothing bears out its dtype: it has no header, and its separator never occurs.
+  [[nodiscard]] virtual bool may_have_other_dtype() const { return false; }
 
   /// These two may index the file first.
   [[nodiscard]] virtual std::int64_t documents() const = 0;

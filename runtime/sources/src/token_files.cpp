@@ -6,13 +6,28 @@ namespace detail {
 TokenFiles::TokenFiles(const std::vector<std::filesystem::path>& paths,
                        const TokenFileOptions& options) {
   if (paths.empty()) fail("token_files needs at least one file");
-  std::string listing;
+  std::string names;
+  std::string contents;
   for (const std::filesystem::path& path : paths) {
     const TokenFile& file = *files_.emplace_back(open_token_file(path, options));
     token_starts_.push_back(token_count() + file.token_count());
-    listing += concat(file.file().name(), '/', file.token_count(), '/', file.cutting(), '/');
+    const std::string cutting = concat('/', file.token_count(), '/', file.cutting(), '/');
+    names += file.file().name() + cutting;
+    contents += file.digest() + cutting;
   }
-  fingerprint_ = concat(token_count(), " tokens in files ", digest_of(listing));
+  fingerprint_ = {concat(token_count(), " tokens in files ", digest_of(names)),
+                  concat(token_count(), " tokens in files that hold ", digest_of(contents))};
+
+  // One file may well lie within a single document, as long as another has the separator.
+  const auto is_borne_out = [](const auto& file) {
+    return file->token_count() > 0 && !file->may_have_other_dtype();
+  };
+  if (token_count() > 0 && std::ranges::none_of(files_, is_borne_out)) {
+    files_.front()->file().refuse(
+        "read as ", dtype_name(*options.dtype), ", no token is the separator ", *options.separator,
+        "; give the dtype and separator that it was written with or, if these are they, set "
+        "header_bytes = 0");
+  }
 }
 
 const std::vector<std::int64_t>& TokenFiles::document_starts() const {

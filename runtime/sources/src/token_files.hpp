@@ -19,7 +19,7 @@ class TokenFiles final : public BuiltInDataset {
   [[nodiscard]] bool is_constant() const override { return true; }
   [[nodiscard]] std::string fingerprint() const override {
     MappedFile::recheck_all();  // A loop is starting.
-    return fingerprint_;
+    return fingerprint_.text();
   }
   [[nodiscard]] std::string name_of(std::int64_t index) const override;
   [[nodiscard]] bool has_lengths() const override { return true; }
@@ -37,7 +37,7 @@ class TokenFiles final : public BuiltInDataset {
 
   std::vector<std::unique_ptr<const TokenFile>> files_;
   std::vector<std::int64_t> token_starts_{0};
-  std::string fingerprint_;
+  FileFingerprint fingerprint_;
   mutable std::once_flag is_counted_;
   mutable std::vector<std::int64_t> document_starts_;
 };

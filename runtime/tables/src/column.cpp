@@ -1,12 +1,14 @@
 #include "column.hpp"
 
-#include <arrow/extension_type.h>
+#include <arrow/extension/fixed_shape_tensor.h>
+#include <arrow/extension/variable_shape_tensor.h>
 #include <arrow/type_traits.h>
 #include <arrow/util/key_value_metadata.h>
 
-#include <boost/algorithm/string/erase.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 
 namespace hodcart::detail {
@@ -31,13 +33,55 @@ int leaves_in(const arrow::DataType& type) {
   return leaves;
 }
 
+void read_tensor_layout(const arrow::ExtensionType& extension, ColumnType& type) {
+  using namespace arrow::extension;
+  if (const auto* tensor = dynamic_cast<const FixedShapeTensorType*>(&extension)) {
+    type.stored_shape = tensor->shape();
+    type.permutation = tensor->permutation();
+    if (!type.permutation.empty()) return;
+    type.permutation.resize(type.stored_shape.size());
+    std::iota(type.permutation.begin(), type.permutation.end(), 0);
+  } else if (const auto* varying = dynamic_cast<const VariableShapeTensorType*>(&extension)) {
+    // Its members "data" and "shape" would say nothing of the permutation.
+    if (std::ranges::is_sorted(varying->permutation())) return;
+    type.kind = ColumnType::Kind::refused;
+    type.name = "permuted tensors of varying shape";
+  }
+}
+
+/// Whether a space, underscore or hyphen between these two only joins words. Elsewhere it may be a
+/// minus or a mark, as in "t-1" and "_id", or keep numbers apart, as in "x1_1".
+bool joins_words(char before, char joint, char after) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  if (before == '\0' || after == '\0') return joint == ' ';
+  if (joint == '-' && is_digit(after)) return false;
+  return !is_digit(before) || !is_digit(after);
+}
+
+/// Whether the option has an entry that `counts` for the column, or for a stack that it is in.
+template <class Entries, class Counts>
+bool has_entry(const Entries& entries, const TableOptions& options, std::string_view column,
+               Counts counts) {
+  const std::string key = column_key(column);
+  const auto is_column = [&](const std::string& name) { return column_key(name) == key; };
+  for (const auto& [name, value] : entries) {
+    if (!counts(value)) continue;
+    if (is_column(name)) return true;
+    for (const auto& [stack, stacked] : options.stack) {
+      if (stack == name && std::ranges::any_of(stacked, is_column)) return true;
+    }
+  }
+  return false;
+}
+
 void flatten(const arrow::DataType& type, Column column, std::vector<Column>& columns,
              int& leaves) {
   using arrow::Type;
   const Type::type id = type.id();
   if (id == Type::EXTENSION) {
-    return flatten(*static_cast<const arrow::ExtensionType&>(type).storage_type(), column, columns,
-                   leaves);
+    const auto& extension = static_cast<const arrow::ExtensionType&>(type);
+    read_tensor_layout(extension, column.type);
+    return flatten(*extension.storage_type(), column, columns, leaves);
   }
   if (id == Type::STRUCT) {
     for (const auto& field : type.fields()) {
@@ -60,7 +104,8 @@ void flatten(const arrow::DataType& type, Column column, std::vector<Column>& co
                        arrow::is_binary_view_like(values.id()) ||
                        values.id() == Type::FIXED_SIZE_BINARY;
   ColumnType& own = column.type;
-  if (const std::optional<at::ScalarType> dtype = dtype_of(values)) {
+  const std::optional<at::ScalarType> dtype = dtype_of(values);
+  if (dtype && own.kind != ColumnType::Kind::refused) {
     own.kind = ColumnType::Kind::numbers;
     own.dtype = *dtype;
     if (!arrow::is_numeric(values.id()) && values.id() != Type::BOOL) own.name = values.ToString();
@@ -112,8 +157,20 @@ std::vector<Column> columns_of(const arrow::Schema& schema) {
   return columns;
 }
 
+at::DimVector ColumnType::sizes_of(at::IntArrayRef lengths) const {
+  at::DimVector sizes(lengths);
+  if (permutation.empty()) return sizes;
+  sizes.pop_back();
+  for (const std::int64_t dim : permutation) sizes.push_back(stored_shape.at(dim));
+  return sizes;
+}
+
 std::string describe(const ColumnType& type) {
   std::string text;
+  if (!type.permutation.empty()) {
+    text = concat("tensors of ", at::IntArrayRef(type.stored_shape), " in the order ",
+                  at::IntArrayRef(type.permutation), ", as ");
+  }
   for (const std::int64_t size : type.shape)
     text += size < 0 ? "lists of " : concat("lists of ", size, ' ');
   if (!type.name.empty()) return text + printable(type.name);
@@ -125,21 +182,31 @@ std::optional<ColumnType> widened(const ColumnType& a, const ColumnType& b) {
   for (const auto& [narrow, wide] : {std::tie(a, b), std::tie(b, a)}) {
     const bool are_nulls =
         narrow.kind == ColumnType::Kind::nulls && narrow.shape.size() <= wide.shape.size();
-    const bool are_whole = narrow.kind == ColumnType::Kind::numbers && wide.kind == narrow.kind &&
-                           narrow.shape == wide.shape && narrow.dtype == at::kLong &&
-                           wide.dtype == at::kDouble;
+    const bool are_whole =
+        narrow.kind == ColumnType::Kind::numbers && wide.kind == narrow.kind &&
+        narrow.shape == wide.shape && narrow.dtype != at::kDouble && narrow.dtype != at::kBool &&
+        (wide.dtype == at::kDouble || (wide.dtype == at::kUInt64 && narrow.dtype == at::kLong));
     if (narrow == wide || are_nulls || are_whole) return wide;
   }
   return std::nullopt;
 }
 
 std::string column_key(std::string_view name) {
+  std::string spaced = boost::replace_all_copy(std::string(name), "\u00a0", " ");
+  std::ranges::replace_if(
+      spaced, [](char letter) { return letter == '\t' || letter == '\r' || letter == '\n'; }, ' ');
   std::string key;
-  for (const char letter : name) {
-    if (std::string_view(" \t\r\n_-").find(letter) != std::string_view::npos) continue;
-    key += std::tolower(letter, std::locale::classic());
+  for (std::size_t i = 0; i < spaced.size(); ++i) {
+    const char letter = spaced[i];
+    if (letter != ' ' && letter != '_' && letter != '-') {
+      key += std::tolower(letter, std::locale::classic());
+      continue;
+    }
+    const std::size_t next = spaced.find_first_not_of(' ', i + 1);
+    const char after = next == std::string::npos ? '\0' : spaced[next];
+    if (!joins_words(key.empty() ? '\0' : key.back(), letter, after))
+      key += letter == '-' ? '-' : '_';
   }
-  boost::erase_all(key, "\u00a0");
   return key;
 }
 
@@ -173,6 +240,14 @@ std::vector<std::string> wanted_names(const TableOptions& options) {
   add(options.columns);
   for (const auto& [field, stacked] : options.stack) add(stacked);
   return names;
+}
+
+bool has_value_for_null(const TableOptions& options, std::string_view column) {
+  return has_entry(options.nulls, options, column, [](const Value& /*value*/) { return true; });
+}
+
+bool may_round(const TableOptions& options, std::string_view column) {
+  return has_entry(options.dtypes, options, column, at::isFloatingType);
 }
 
 std::vector<Column> chosen_columns(std::vector<Column> all, const TableOptions& options) {

@@ -6,6 +6,8 @@
 
 #include <hodcart/tables.hpp>
 
+#include "number_census.hpp"
+
 namespace hodcart::detail {
 
 struct ColumnType {
@@ -16,6 +18,13 @@ struct ColumnType {
   at::ScalarType dtype = at::kDouble;
   std::vector<std::int64_t> shape{};  // Of its lists, with -1 for one that varies.
   std::string name{};                 // Arrow's, for times and what is refused.
+  /// If the innermost list is a tensor: its shape as it is stored, and which of those sizes comes
+  /// first, second and so on in the tensor.
+  std::vector<std::int64_t> stored_shape{};
+  std::vector<std::int64_t> permutation{};
+
+  /// The sizes of a row whose lists have those lengths.
+  [[nodiscard]] at::DimVector sizes_of(at::IntArrayRef lengths) const;
 };
 
 struct Column {
@@ -26,6 +35,7 @@ struct Column {
   int source = 0;  // The number of its outermost field.
   std::vector<std::string> classes{};
   bool may_be_null = false;  // A null is then empty text.
+  NumberCensus numbers{};    // In a text file.
 };
 
 /// With the classes from Hugging Face's metadata.
@@ -34,10 +44,14 @@ std::string describe(const ColumnType& type);
 /// The type that holds the values of both, as they are inferred from text; or nothing.
 std::optional<ColumnType> widened(const ColumnType& a, const ColumnType& b);
 
-/// Equal for names that differ only in spaces, underscores, hyphens and letter case.
+/// Equal for names that differ only in letter case, and in how their words are joined.
 std::string column_key(std::string_view name);
 /// The names that the options ask for. None, if they ask for all.
 std::vector<std::string> wanted_names(const TableOptions& options);
+/// Whether `nulls` gives the column a value, or a stack that it is in.
+bool has_value_for_null(const TableOptions& options, std::string_view column);
+/// Whether `dtypes` asks for fractions in the same way.
+bool may_round(const TableOptions& options, std::string_view column);
 /// Each of the wanted ones under its wanted name, or all. Throws Error for one that is missing.
 std::vector<Column> chosen_columns(std::vector<Column> all, const TableOptions& options);
 

@@ -1,5 +1,6 @@
 #include "column_values.hpp"
 
+#include <ATen/ops/arange.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/zeros.h>
@@ -31,6 +32,7 @@ at::Tensor numbers_of(const arrow::Array& array, at::ScalarType dtype) {
   }
   // Only a file whose types are inferred has whole numbers where its table has fractions.
   if (array.type_id() == arrow::Type::INT64) dtype = at::kLong;
+  if (array.type_id() == arrow::Type::UINT64) dtype = at::kUInt64;
   const std::uint8_t* first =
       array.data()->buffers[1]->data() + array.offset() * c10::elementSize(dtype);
   return at::from_blob(const_cast<std::uint8_t*>(first), {array.length()}, dtype);
@@ -38,17 +40,26 @@ at::Tensor numbers_of(const arrow::Array& array, at::ScalarType dtype) {
 
 }  // namespace
 
-at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype,
+at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype, bool may_round,
                      std::vector<std::int64_t>& misfits) {
   if (numbers.scalar_type() == dtype) return numbers;
   at::Tensor result = numbers.to(dtype);
+  if (!may_round && dtype == at::kDouble && numbers.element_size() == sizeof(std::int64_t)) {
+    const at::Tensor back = result.to(numbers.scalar_type());
+    const auto* whole = static_cast<const std::int64_t*>(numbers.const_data_ptr());
+    const auto* rounded = static_cast<const std::int64_t*>(back.const_data_ptr());
+    for (std::int64_t i = 0; i < numbers.numel(); ++i) {
+      if (whole[i] != rounded[i]) misfits.push_back(i);
+    }
+    return result;
+  }
   const at::Tensor before = numbers.to(at::kDouble);
   const at::Tensor after = result.to(at::kDouble);
   const auto* from = before.const_data_ptr<double>();
   const auto* to = after.const_data_ptr<double>();
-  const bool may_round = at::isFloatingType(dtype);
+  const bool has_fractions = at::isFloatingType(dtype);
   for (std::int64_t i = 0; i < numbers.numel(); ++i) {
-    if (may_round ? std::isfinite(from[i]) && !std::isfinite(to[i]) : from[i] != to[i])
+    if (has_fractions ? std::isfinite(from[i]) && !std::isfinite(to[i]) : from[i] != to[i])
       misfits.push_back(i);
   }
   return result;
@@ -75,6 +86,15 @@ ColumnValues::ColumnValues(const arrow::RecordBatch& batch, const Column& column
                 ? static_cast<const arrow::DictionaryArray&>(*leaf_).dictionary()
                 : leaf_;
   has_nulls_ = leaf_->null_count() > 0 || values_->null_count() > 0;
+  if (std::ranges::is_sorted(column.type.permutation)) return;
+  const at::Tensor places = at::arange(column.type.shape.back()).view(column.type.stored_shape);
+  stored_places_ = places.permute(column.type.permutation).flatten().contiguous();
+}
+
+std::int64_t ColumnValues::stored_place(std::int64_t element) const {
+  if (!stored_places_.defined()) return element;
+  const std::int64_t within = element % stored_places_.numel();
+  return element - within + stored_places_.const_data_ptr<std::int64_t>()[within];
 }
 
 bool ColumnValues::is_dense() const {
@@ -103,11 +123,13 @@ ColumnValues::Cell ColumnValues::cell(std::int64_t row) const {
   // A file with only nulls or empty lists may have fewer levels than its table.
   cell.is_null = cell.sizes.size() < column_.type.shape.size() && cell.begin < cell.end;
   cell.sizes.resize(column_.type.shape.size());
+  if (!column_.type.permutation.empty()) cell.sizes = column_.type.sizes_of(cell.sizes);
   return cell;
 }
 
 bool ColumnValues::is_null(std::int64_t element) const {
   if (!has_nulls_) return false;
+  element = stored_place(element);
   if (leaf_->IsNull(element)) return true;
   return values_ != leaf_ &&
          values_->IsNull(static_cast<const arrow::DictionaryArray&>(*leaf_).GetValueIndex(element));
@@ -128,6 +150,19 @@ std::string_view ColumnValues::text(std::int64_t element) const {
 
 at::Tensor ColumnValues::numbers() const {
   at::Tensor values = numbers_of(*values_, column_.type.dtype);
+  if (stored_places_.defined() && values.numel() > 0) {
+    const ColumnType& type = column_.type;
+    const std::int64_t tensors = values.numel() / type.shape.back();
+    at::DimVector sizes{tensors};
+    sizes.append(type.stored_shape.begin(), type.stored_shape.end());
+    at::DimVector order{0};
+    for (const std::int64_t dim : type.permutation) order.push_back(dim + 1);
+    return values.slice(0, 0, tensors * type.shape.back())
+        .view(sizes)
+        .permute(order)
+        .contiguous()
+        .flatten();
+  }
   if (values_ == leaf_) return values;
   const at::Tensor chosen = at::zeros({leaf_->length()}, values.scalar_type());
   const std::int64_t width = values.element_size();

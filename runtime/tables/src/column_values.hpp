@@ -9,8 +9,9 @@
 
 namespace hodcart::detail {
 
-/// The numbers in another dtype. `misfits` gets the places of those that it cannot hold.
-at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype,
+/// The numbers in another dtype. `misfits` gets the places of those that it cannot hold. Unless
+/// it `may_round`, those include the whole numbers that are too long for float64.
+at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype, bool may_round,
                      std::vector<std::int64_t>& misfits);
 
 class ColumnValues {
@@ -37,10 +38,13 @@ class ColumnValues {
   [[nodiscard]] at::Tensor numbers() const;
 
  private:
+  [[nodiscard]] std::int64_t stored_place(std::int64_t element) const;
+
   const Column& column_;
   std::vector<std::shared_ptr<arrow::Array>> levels_;  // The structs and lists above the leaf.
   std::shared_ptr<arrow::Array> leaf_;
   std::shared_ptr<arrow::Array> values_;  // The leaf, or its dictionary.
+  at::Tensor stored_places_;              // Of the elements of one tensor, if it is permuted.
   bool has_nulls_ = false;
 };
 

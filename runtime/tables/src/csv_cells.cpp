@@ -18,22 +18,17 @@ bool is_null(std::string_view cell) {
   return std::ranges::find(spellings, cell) != spellings.end();
 }
 
-std::optional<std::int64_t> whole_in(std::string_view cell) {
+template <class Whole>
+std::optional<Whole> whole_in(std::string_view cell) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
-  std::int64_t number = 0;
-  const bool is_hexadecimal = cell.size() > 1 && (cell[1] == 'x' || cell[1] == 'X');
-  if (is_hexadecimal ||
-      !arrow::internal::ParseValue<arrow::Int64Type>(cell.data(), cell.size(), &number))
-    return {};
-  return number;
+  return parsed_as<Whole>(cell);
 }
 
 std::optional<double> fraction_in(std::string_view cell, char decimal_point) {
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   double number = 0;
-  if (is_null(cell) ||
-      !arrow::internal::StringToFloat(cell.data(), cell.size(), decimal_point, &number))
-    return {};
+  if (!arrow::internal::StringToFloat(cell.data(), cell.size(), decimal_point, &number)) return {};
+  if (std::isnan(number) && is_null(cell)) return {};
   return number;
 }
 
@@ -81,33 +76,21 @@ std::shared_ptr<arrow::Array> built(std::span<const std::string_view> cells, Par
 
 }  // namespace
 
-std::string_view bare(std::string_view cell) {
-  for (std::size_t size = 0; std::exchange(size, cell.size()) != cell.size();) {
-    for (const std::string_view space : {" ", "\t", "\u00a0"}) {
-      if (cell.starts_with(space)) cell.remove_prefix(space.size());
-      if (cell.ends_with(space)) cell.remove_suffix(space.size());
-    }
-  }
-  return cell;
-}
-
 CellKind kind_of(std::string_view cell, char decimal_point) {
   cell = bare(cell);
-  if (whole_in(cell)) return CellKind::whole;
-  if (fraction_in(cell, decimal_point)) {
-    // A whole number past int64 would lose its last digits.
-    return cell.find_first_not_of("+-0123456789") == std::string_view::npos ? CellKind::like_number
-                                                                            : CellKind::fraction;
-  }
+  if (fraction_in(cell, decimal_point)) return CellKind::number;
   if (is_null(cell)) return CellKind::null;
   if (truth_in(cell)) return CellKind::truth;
   return is_like_number(cell) ? CellKind::like_number : CellKind::word;
 }
 
-bool CellCensus::add(CellKind kind, std::string_view cell) {
+void CellCensus::add(std::string_view cell, std::int64_t line, char decimal_point) {
+  cell = bare(cell);
+  const CellKind kind = kind_of(cell, decimal_point);
+  if (kind == CellKind::number) numbers_.add(cell, line);
   Tally& tally = kinds_[static_cast<int>(kind)];
-  if (tally.count == 0) tally.first = bare(cell).substr(0, 100);
-  return tally.count++ == 0;
+  if (tally.count == 0) tally = {0, line, std::string(cell.substr(0, 100))};
+  ++tally.count;
 }
 
 bool CellCensus::is_empty() const {
@@ -118,19 +101,18 @@ bool CellCensus::is_empty() const {
 ColumnType CellCensus::type(const std::string& column, char decimal_point) const {
   using enum CellKind;
   if (is_empty()) return {};
-  const std::int64_t numbers = of(whole).count + of(fraction).count;
+  const std::int64_t numbers = of(number).count;
   const std::int64_t alike = of(like_number).count;
   const std::int64_t truths = of(truth).count;
   const std::int64_t all = numbers + alike + truths + of(word).count;
-  if (numbers == all)
-    return {ColumnType::Kind::numbers, of(fraction).count > 0 ? at::kDouble : at::kLong};
+  if (numbers == all) return {ColumnType::Kind::numbers, numbers_.dtype()};
   if (truths == all) return {ColumnType::Kind::numbers, at::kBool};
   const bool are_numbers = 2 * (numbers + alike) >= all;
   if (!are_numbers && 2 * truths < all) return {ColumnType::Kind::text, at::kByte};
 
   const Tally* odd = nullptr;
-  for (const CellKind kind : {whole, fraction, truth, like_number, word}) {
-    const bool is_usual = are_numbers ? kind == whole || kind == fraction : kind == truth;
+  for (const CellKind kind : {number, truth, like_number, word}) {
+    const bool is_usual = are_numbers ? kind == number : kind == truth;
     if (!is_usual && of(kind).count > 0 && (odd == nullptr || of(kind).line < odd->line))
       odd = &of(kind);
   }
@@ -154,7 +136,8 @@ std::shared_ptr<arrow::Array> array_of(std::span<const std::string_view> cells,
     return value_of(builder.Finish());
   }
   if (type.dtype == at::kBool) return built<arrow::BooleanBuilder>(cells, truth_in);
-  if (type.dtype == at::kLong) return built<arrow::Int64Builder>(cells, whole_in);
+  if (type.dtype == at::kLong) return built<arrow::Int64Builder>(cells, whole_in<std::int64_t>);
+  if (type.dtype == at::kUInt64) return built<arrow::UInt64Builder>(cells, whole_in<std::uint64_t>);
   return built<arrow::DoubleBuilder>(
       cells, [&](std::string_view cell) { return fraction_in(cell, decimal_point); });
 }

@@ -5,28 +5,26 @@
 #include <arrow/array.h>
 
 #include "column.hpp"
+#include "csv_scanner.hpp"
 
 namespace hodcart::detail {
 
 enum class CellKind {
   null,
-  whole,
-  fraction,
+  number,
   truth,
   like_number,  ///< "1,5", "$3" or "1 000".
   word,
 };
 
-/// Without the spaces at its ends, no-break ones included.
-std::string_view bare(std::string_view cell);
 CellKind kind_of(std::string_view cell, char decimal_point);
 
 /// Counts a column's cells, to find its type.
 class CellCensus {
  public:
-  /// True for the first of its kind, whose line the caller then sets.
-  bool add(CellKind kind, std::string_view cell);
-  void set_line(CellKind kind, std::int64_t line) { kinds_[static_cast<int>(kind)].line = line; }
+  void add(std::string_view cell, std::int64_t line, char decimal_point);
+  [[nodiscard]] bool has_nulls() const { return of(CellKind::null).count > 0; }
+  [[nodiscard]] const NumberCensus& numbers() const { return numbers_; }
   [[nodiscard]] bool is_empty() const;
   /// Throws Error where that is ambiguous.
   [[nodiscard]] ColumnType type(const std::string& column, char decimal_point) const;
@@ -39,7 +37,8 @@ class CellCensus {
   };
   [[nodiscard]] const Tally& of(CellKind kind) const { return kinds_[static_cast<int>(kind)]; }
 
-  std::array<Tally, 6> kinds_{};
+  std::array<Tally, 5> kinds_{};
+  NumberCensus numbers_;
 };
 
 /// Cells that a census has found to be of that type.

@@ -11,7 +11,8 @@ namespace {
 
 using ColumnKind = ColumnType::Kind;
 
-void unite(std::vector<Column>& united, const TableFile& first, TableFile& file) {
+void unite(std::vector<Column>& united, const TableFile& first, TableFile& file,
+           const TableOptions& options) {
   const std::string other = printable(first.source.name());
   const NameIndex theirs(file.columns, &Column::name);
   const NameIndex ours(united, &Column::name);
@@ -35,8 +36,12 @@ void unite(std::vector<Column>& united, const TableFile& first, TableFile& file)
       fail("its column ", quote(column.name), " holds ", describe(own.type), ", but in ", other,
            " it holds ", describe(column.type));
     }
-    if (own.classes != column.classes)
-      fail("its column ", quote(column.name), " has other classes than in ", other);
+    const bool are_renumbered =
+        options.classes.contains(column.name) && !own.classes.empty() && !column.classes.empty();
+    if (own.classes != column.classes && !are_renumbered) {
+      fail("its column ", quote(column.name), " has other classes than in ", other,
+           "; list them in `classes`");
+    }
     column.type = *both;
   }
   file.columns = std::move(ordered);
@@ -73,20 +78,26 @@ class Planner {
       fail("the column ", quote(name), " holds ", describe(type),
            ", which no tensor can; list the other `columns`");
     }
-    FieldPlan plan{{name, type.dtype, type.shape}, {{place, name}}};
-    plan.classes = column.classes;
+    const at::DimVector shape = type.sizes_of(type.shape);
+    FieldPlan plan{{name, type.dtype, {shape.begin(), shape.end()}}, {{place, name}}};
+    if (!column.classes.empty()) plan.field.classes = column.classes;
     if (std::ranges::count(type.shape, -1) > 0) plan.field.extent = Extent::padded;
     const Value* null = entry(options_.nulls, name);
     const bool is_text =
         type.kind == ColumnKind::text ||
         (type.kind == ColumnKind::nulls &&
          (column.may_be_null || (null != nullptr && null->kind() == Value::Kind::string)));
-    if (const auto* classes = entry(options_.classes, name)) {
+    const auto* classes = entry(options_.classes, name);
+    if (classes != nullptr && !is_text && !column.classes.empty()) {
+      plan.is_renumbered = true;
+      plan.field.dtype = at::kLong;
+      plan.field.classes = *classes;
+    } else if (classes != nullptr) {
       if (!is_text)
         fail("the column ", quote(name), " holds ", describe(type), ", but classes are for text");
       plan.field = {name, at::kLong, {}};
       plan.is_label_from_text = true;
-      plan.classes = *classes;
+      plan.field.classes = *classes;
     } else if (is_text) {
       plan.field = {name, at::kByte, {-1}, Extent::ragged};
     }
@@ -130,6 +141,11 @@ class Planner {
     check(options_.dtypes, "dtypes");
     check(options_.nulls, "nulls");
     check(options_.classes, "classes");
+    for (const auto& [name, padding] : options_.padding) {
+      if (!used_.contains(&padding))
+        fail("`padding` names ", quote(name),
+             ", which is none of the table's lists of varying length");
+    }
   }
 
  private:
@@ -145,9 +161,35 @@ class Planner {
     return &found->second;
   }
 
+  // 0 is a real token or class, while losses pass over -100.
+  void choose_padding(FieldPlan& plan) const {
+    constexpr double ignored_label = -100;
+    Field& field = plan.field;
+    const std::string member = field.name.substr(field.name.rfind('.') + 1);
+    const bool holds_labels = column_key(member) == "labels" || field.classes.is_given();
+    if (const double* given = entry(options_.padding, field.name)) {
+      field.padding = *given;
+    } else if (holds_labels && field.dtype != at::kBool) {
+      field.padding = ignored_label;
+    }
+    if (field.padding >= 0 || !at::isIntegralType(field.dtype, true) ||
+        at::isSignedType(field.dtype)) {
+      return;
+    }
+    if (plan.has_given_dtype) {
+      fail(quote(field.name), " is padded with ", field.padding, ", which ",
+           dtype_name(field.dtype), " cannot hold; give it another dtype, or another `padding`");
+    }
+    field.dtype = at::kLong;
+  }
+
   [[nodiscard]] FieldPlan with_numbers(FieldPlan plan) const {
     Field& field = plan.field;
-    if (const at::ScalarType* dtype = entry(options_.dtypes, field.name)) field.dtype = *dtype;
+    if (const at::ScalarType* dtype = entry(options_.dtypes, field.name)) {
+      field.dtype = *dtype;
+      plan.has_given_dtype = true;
+    }
+    if (field.extent == Extent::padded) choose_padding(plan);
     if (!at::isIntegralType(field.dtype, true) && !at::isFloatingType(field.dtype)) {
       fail(quote(field.name), " cannot have the dtype ", dtype_name(field.dtype));
     }
@@ -165,7 +207,7 @@ class Planner {
             : kind == Value::Kind::integer ? at::scalar_tensor(null->as<std::int64_t>(), at::kLong)
                                            : at::scalar_tensor(null->as<bool>(), at::kBool);
         misfits.clear();
-        source.null = converted(given.reshape(1), field.dtype, misfits);
+        source.null = converted(given.reshape(1), field.dtype, /*may_round=*/true, misfits);
       }
       if (!misfits.empty()) {
         fail(quote(source.name), " holds ", dtype_name(field.dtype), ", so a null in it cannot be ",
@@ -183,7 +225,8 @@ class Planner {
 
 }  // namespace
 
-std::vector<Column> unite_columns(std::span<const std::unique_ptr<TableFile>> files) {
+std::vector<Column> unite_columns(std::span<const std::unique_ptr<TableFile>> files,
+                                  const TableOptions& options) {
   const auto has_columns = [](const auto& file) { return !file->columns.empty(); };
   const auto first = std::ranges::find_if(files, has_columns);
   if (first == files.end()) files.front()->source.refuse("it has no columns");
@@ -191,13 +234,22 @@ std::vector<Column> unite_columns(std::span<const std::unique_ptr<TableFile>> fi
   for (const auto& file : files) {
     const bool has_rows = std::ranges::any_of(file->parts, &TableFile::Part::rows);
     try {
-      if (has_rows || has_columns(file)) unite(united, **first, *file);
+      if (has_rows || has_columns(file)) unite(united, **first, *file, options);
     } catch (const Error& error) {
       file->source.refuse(error.what());
     }
   }
   for (const auto& file : files) {
-    for (std::size_t i = 0; i < file->columns.size(); ++i) file->columns[i].type = united[i].type;
+    for (std::size_t i = 0; i < file->columns.size(); ++i) {
+      Column& column = file->columns[i];
+      column.type = united[i].type;
+      if (column.type.kind != ColumnKind::numbers || !file->are_types_inferred) continue;
+      try {
+        column.numbers.check_fits(column.type.dtype, column.name, may_round(options, column.name));
+      } catch (const Error& error) {
+        file->source.refuse(error.what());
+      }
+    }
   }
   return united;
 }

@@ -2,9 +2,11 @@
 #include <arrow/json/reader.h>
 #include <arrow/table.h>
 
+#include <boost/unordered/unordered_flat_map.hpp>
 #include <hodcart/detail/shards.hpp>
 #include <set>
 
+#include "json_literals.hpp"
 #include "text_file.hpp"
 
 namespace hodcart::detail {
@@ -90,20 +92,47 @@ class KeyTypes {
   std::set<std::string> wanted_;
 };
 
+using NumbersByColumn = boost::unordered_flat_map<std::string, NumberCensus>;
+
+/// Arrow takes whole numbers past int64 for fractions.
+TypePointer with_unsigned(const TypePointer& type, const std::string& column,
+                          const NumbersByColumn& numbers) {
+  if (type->id() == arrow::Type::LIST) {
+    return arrow::list(with_unsigned(type->field(0)->type(), column, numbers));
+  }
+  if (type->id() == arrow::Type::STRUCT) {
+    arrow::FieldVector fields;
+    for (const auto& field : type->fields()) {
+      const std::string inner = column.empty() ? field->name() : column + '.' + field->name();
+      fields.push_back(field->WithType(with_unsigned(field->type(), inner, numbers)));
+    }
+    return arrow::struct_(fields);
+  }
+  const auto found = numbers.find(column);
+  return found != numbers.end() && found->second.dtype() == at::kUInt64 ? arrow::uint64() : type;
+}
+
 class JsonLines final : public TextFile {
  public:
-  JsonLines(const SourceFile& file, const TableOptions& options) : TextFile(file) {
+  JsonLines(const SourceFile& file, const TableOptions& options)
+      : TextFile(file), options_(options) {
     const KeyTypes types(options);
+    NumbersByColumn numbers;
     for (Span span{start_of_text()}; span.begin < file.size();) {
-      const std::string text = whole_lines_at(span);
-      span.end = span.begin + std::ssize(text);
+      const std::string written = whole_lines_at(span);
+      span.end = span.begin + std::ssize(written);
       spans_.push_back(span);
-      parts.push_back({survey(text, span.line, types), std::ssize(text)});
+      const std::string text = respelt(written);
+      parts.push_back({survey(text, span.line, types), std::ssize(written)});
+      for_each_literal(text, [&](const JsonLiteral& literal) {
+        numbers[literal.column].add(literal.text, span.line + literal.line);
+      });
       span = {span.end, 0, span.line + std::ranges::count(text, '\n')};
     }
-    schema_ = arrow::schema(type_->fields());
+    schema_ = arrow::schema(with_unsigned(type_, "", numbers)->fields());
     if (std::ranges::all_of(parts, [](const Part& part) { return part.rows == 0; })) return;
     std::vector<Column> all = columns_of(*schema_);
+    for (Column& column : all) column.numbers = numbers[column.name];
     for (const std::string& key : first_keys_) {  // So that an error can list them.
       if (!wanted_names(options).empty() && !schema_->GetFieldByName(key)) all.push_back({key});
     }
@@ -111,7 +140,7 @@ class JsonLines final : public TextFile {
   }
 
   void read(std::size_t part, BatchSink take) const override {
-    const std::string text = text_of(spans_[part]);
+    const std::string text = respelt(text_of(spans_[part]));
     const std::shared_ptr<arrow::Table> table = parse_json(text, schema_);
     arrow::TableBatchReader batches(*table);
     while (const auto batch = value_of(batches.Next())) take(*batch);
@@ -129,6 +158,35 @@ class JsonLines final : public TextFile {
   }
 
  private:
+  /// Writes null for a NaN that `nulls` gives a value, and puts the numbers of `text` in quotes.
+  [[nodiscard]] std::string respelt(std::string text) const {
+    const bool has_nulls = !options_.nulls.empty() && text.find("NaN") != std::string::npos;
+    if (!has_nulls && options_.text.empty()) return text;
+    struct Rules {
+      bool is_text = false;
+      bool is_nan_null = false;
+    };
+    const NameIndex as_text(options_.text);
+    boost::unordered_flat_map<std::string, Rules> known;
+    std::string result;
+    std::size_t copied = 0;
+    for_each_literal(text, [&](const JsonLiteral& literal) {
+      const auto [entry, is_new] = known.try_emplace(literal.column);
+      Rules& rules = entry->second;
+      if (is_new) {
+        rules = {as_text.find(literal.column).has_value(),
+                 has_value_for_null(options_, literal.column)};
+      }
+      const bool is_null = literal.text == "NaN" && (rules.is_nan_null || rules.is_text);
+      if (!is_null && !rules.is_text) return;
+      const std::size_t start = literal.text.data() - text.data();
+      result.append(text, copied, start - copied);
+      result += is_null ? "null" : '"' + std::string(literal.text) + '"';
+      copied = start + literal.text.size();
+    });
+    return result.append(text, copied);
+  }
+
   [[nodiscard]] std::string whole_lines_at(const Span& span) const {
     for (std::int64_t bytes = part_bytes; bytes <= longest_row; bytes *= 2) {
       std::string text = text_at(span.begin, bytes);
@@ -163,6 +221,7 @@ class JsonLines final : public TextFile {
     return rows + survey(text.substr(middle + 1), line + std::ranges::count(first, '\n'), types);
   }
 
+  TableOptions options_;
   TypePointer type_ = arrow::struct_(arrow::FieldVector());
   std::vector<std::string> first_keys_;
   std::shared_ptr<arrow::Schema> schema_;

@@ -1,3 +1,4 @@
+#include <hodcart/detail/content_digest.hpp>
 #include <hodcart/detail/each_file.hpp>
 #include <hodcart/detail/prefetch.hpp>
 #include <hodcart/detail/row_access.hpp>
@@ -42,12 +43,14 @@ class TableFiles final : public Table {
     for (const std::filesystem::path& path : expanded(paths, "table_files"))
       sources_.emplace_back(path);
     files_.resize(sources_.size());
+    std::vector<std::string> digests(sources_.size());
     for_each_file(files_.size(), [&](std::size_t i) {
       files_[i] = in_file(sources_[i], [&] { return open_table_file(sources_[i], options); });
+      digests[i] = content_digest(sources_[i]);
     });
-    plans_ = plan_fields(unite_columns(files_), options);
+    plans_ = plan_fields(unite_columns(files_, options), options);
     for (FieldPlan& plan : plans_) {
-      if (plan.is_label_from_text) number_classes(plan);
+      if (plan.is_label_from_text || plan.is_renumbered) number_classes(plan);
       if (plan.field.extent == Extent::padded) lists_.push_back(fields_.size());
       if (std::ranges::count(fields_, plan.field.name, &Field::name) > 0)
         fail("the field ", quote(plan.field.name), " is named twice");
@@ -55,6 +58,7 @@ class TableFiles final : public Table {
       row_bytes_.push_back(fixed_bytes_of(plan.field));
     }
     make_blocks(options.cache_bytes);
+    make_fingerprint(digests);
   }
 
   [[nodiscard]] std::int64_t size() const override { return starts_.back(); }
@@ -63,7 +67,7 @@ class TableFiles final : public Table {
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override { return blocks_; }
   [[nodiscard]] std::string fingerprint() const override {
     SourceFile::recheck_all();  // A loop is starting.
-    return fingerprint_;
+    return fingerprint_.text();
   }
 
   [[nodiscard]] std::string name_of(std::int64_t index) const override {
@@ -78,8 +82,8 @@ class TableFiles final : public Table {
   }
 
   [[nodiscard]] const std::vector<std::string>& classes(std::string_view field) const override {
-    for (const FieldPlan& plan : plans_) {
-      if (plan.field.name == field && !plan.classes.empty()) return plan.classes;
+    for (const Field& own : fields_) {
+      if (own.name == field && !own.classes.names().empty()) return own.classes.names();
     }
     fail("the table has no field ", quote(field),
          " with classes; for a column of text, list it in `classes`");
@@ -116,12 +120,25 @@ class TableFiles final : public Table {
   };
 
   void number_classes(FieldPlan& plan) const {
-    if (plan.classes.empty()) plan.classes = classes_in(plan.sources.front());
-    for (const std::string& name : plan.classes) {
+    const FieldPlan::Source& source = plan.sources.front();
+    Classes& classes = plan.field.classes;
+    if (classes.names().empty())
+      classes = plan.is_renumbered ? names_in(source) : classes_in(source);
+    for (const std::string& name : classes.names()) {
       if (!plan.labels.try_emplace(name, std::ssize(plan.labels)).second) {
         fail("the classes of ", quote(plan.field.name), " have ", quote(name), " twice");
       }
     }
+  }
+
+  [[nodiscard]] std::vector<std::string> names_in(const FieldPlan::Source& source) const {
+    std::set<std::string> names;
+    for (const auto& file : files_) {
+      if (file->columns.empty()) continue;
+      const std::vector<std::string>& own = file->columns[source.column].classes;
+      names.insert(own.begin(), own.end());
+    }
+    return {names.begin(), names.end()};
   }
 
   [[nodiscard]] std::vector<std::string> classes_in(const FieldPlan::Source& source) const {
@@ -164,14 +181,25 @@ class TableFiles final : public Table {
         starts_.push_back(starts_.back() + rows);
         sizes.push_back({rows, rows * (row_bytes - 1) + varying_bytes});
       }
-      fingerprint_ = digest_of(concat(fingerprint_, file->source.name(), '/', starts_.back()));
     }
-    fingerprint_ = concat(size(), " rows, in the files ", fingerprint_);
     lengths_.resize(sizes.size());
     cache_ = std::make_shared<BlockCache>(printable(sources_.front().path().native()), sizes,
                                           cache_bytes,
                                           [this](std::size_t block) { return decode(block); });
     blocks_ = blocks_in(cache_, sizes);
+  }
+
+  void make_fingerprint(const std::vector<std::string>& digests) {
+    std::string by_name;
+    std::string by_content;
+    std::int64_t rows = 0;
+    for (std::size_t i = 0; i < files_.size(); ++i) {
+      for (const TableFile::Part& part : files_[i]->parts) rows += part.rows;
+      by_name = digest_of(concat(by_name, sources_[i].name(), '/', rows));
+      by_content = digest_of(concat(by_content, digests[i], '/', rows));
+    }
+    fingerprint_ = {concat(rows, " rows, in the files ", by_name),
+                    concat(rows, " rows, in files that hold ", by_content)};
   }
 
   [[nodiscard]] BlockCache::Decoded decode(std::size_t number) const {
@@ -250,7 +278,7 @@ class TableFiles final : public Table {
   std::vector<std::size_t> lists_;  // The padded fields.
   std::vector<Place> places_;       // Of the blocks.
   std::vector<std::int64_t> starts_{0};
-  std::string fingerprint_;
+  FileFingerprint fingerprint_;
   std::shared_ptr<BlockCache> cache_;
   std::shared_ptr<const Blocks> blocks_;
   mutable ForkSafeMutex mutex_;

@@ -57,12 +57,12 @@ class BatchCopier {
       return copy_labels(plan, values, reinterpret_cast<std::int64_t*>(out));
     if (is_fixed) {
       const at::Tensor numbers =
-          fixed_numbers(plan.field, source, values, row_bytes / c10::elementSize(plan.field.dtype));
+          fixed_numbers(plan, source, values, row_bytes / c10::elementSize(plan.field.dtype));
       if (row_bytes > 0) std::memcpy(out, numbers.const_data_ptr(), rows_ * row_bytes);
     } else if (plan.field.extent == Extent::ragged) {
       copy_texts(source, values, data.memory, reinterpret_cast<std::int64_t*>(out));
     } else {
-      copy_lists(plan.field, source, values, data.memory, reinterpret_cast<std::int64_t*>(out));
+      copy_lists(plan, source, values, data.memory, reinterpret_cast<std::int64_t*>(out));
     }
   }
 
@@ -71,6 +71,7 @@ class BatchCopier {
   struct Numbers {
     at::Tensor tensor;
     std::vector<std::int64_t> misfits;
+    std::string fault;  // What is wrong with those.
   };
 
   template <class... Parts>
@@ -99,9 +100,7 @@ class BatchCopier {
     }
     for (auto misfit = std::ranges::lower_bound(numbers.misfits, cell.begin);
          misfit != numbers.misfits.end() && *misfit < cell.end; ++misfit) {
-      if (!values.is_null(*misfit))
-        blame(row, source, " has a number that ", dtype_name(numbers.tensor.scalar_type()),
-              " cannot hold");
+      if (!values.is_null(*misfit)) blame(row, source, numbers.fault);
     }
   }
 
@@ -112,16 +111,57 @@ class BatchCopier {
       std::memcpy(out + i * null.nbytes(), null.const_data_ptr(), null.nbytes());
   }
 
-  static Numbers numbers_for(const Field& field, const ColumnValues& values) {
+  /// Gives each label the number that the options have for its name. A negative one has no name.
+  static at::Tensor renumbered(const at::Tensor& stored, const Column& column,
+                               const FieldPlan& plan, std::vector<std::int64_t>& misfits) {
+    at::Tensor result = stored.to(at::kLong, /*non_blocking=*/false, /*copy=*/true);
+    auto* labels = result.mutable_data_ptr<std::int64_t>();
+    for (std::int64_t i = 0; i < result.numel(); ++i) {
+      if (labels[i] < 0) continue;
+      const auto found = labels[i] < std::ssize(column.classes)
+                             ? plan.labels.find(column.classes[labels[i]])
+                             : plan.labels.end();
+      if (found == plan.labels.end()) misfits.push_back(i);
+      labels[i] = found == plan.labels.end() ? 0 : found->second;
+    }
+    return result;
+  }
+
+  static void replace_nans(const at::Tensor& stored, const at::Tensor& null, Numbers& numbers) {
+    const at::Tensor is_nan = stored.isnan();
+    if (!is_nan.any().item<bool>()) return;
+    const bool* flags = is_nan.const_data_ptr<bool>();
+    numbers.tensor = numbers.tensor.clone();
+    auto* out = static_cast<char*>(numbers.tensor.mutable_data_ptr());
+    for (std::int64_t i = 0; i < stored.numel(); ++i) {
+      if (flags[i]) std::memcpy(out + i * null.nbytes(), null.const_data_ptr(), null.nbytes());
+    }
+    std::erase_if(numbers.misfits, [&](std::int64_t i) { return flags[i]; });
+  }
+
+  [[nodiscard]] Numbers numbers_for(const FieldPlan& plan, const FieldPlan::Source& source,
+                                    const ColumnValues& values) const {
     Numbers numbers;
-    numbers.tensor = converted(values.numbers(), field.dtype, numbers.misfits);
+    at::Tensor stored = values.numbers();
+    if (plan.is_renumbered) {
+      stored = renumbered(stored, file_.columns[source.column], plan, numbers.misfits);
+      if (!numbers.misfits.empty()) numbers.fault = " has a label that is none of its classes";
+    }
+    numbers.tensor = converted(stored, plan.field.dtype, plan.has_given_dtype, numbers.misfits);
+    std::ranges::sort(numbers.misfits);
+    if (!numbers.misfits.empty() && numbers.fault.empty()) {
+      numbers.fault = concat(" has a number that ", dtype_name(plan.field.dtype), " cannot hold");
+    }
+    if (!source.null.is_none() && stored.is_floating_point()) {
+      replace_nans(stored, source.null.as<at::Tensor>(), numbers);
+    }
     return numbers;
   }
 
   /// `count` for each row.
-  at::Tensor fixed_numbers(const Field& field, const FieldPlan::Source& source,
+  at::Tensor fixed_numbers(const FieldPlan& plan, const FieldPlan::Source& source,
                            const ColumnValues& values, std::int64_t count) {
-    const Numbers numbers = numbers_for(field, values);
+    const Numbers numbers = numbers_for(plan, source, values);
     if (values.is_dense() && !values.has_nulls() && numbers.misfits.empty()) {
       const std::int64_t first = values.cell(0).begin;
       return first == 0 ? numbers.tensor : numbers.tensor.slice(0, first);
@@ -142,7 +182,7 @@ class BatchCopier {
     columns.reserve(plan.sources.size());
     for (const FieldPlan::Source& source : plan.sources) {
       columns.push_back(
-          fixed_numbers(plan.field, source, ColumnValues(batch_, file_.columns[source.column]), 1));
+          fixed_numbers(plan, source, ColumnValues(batch_, file_.columns[source.column]), 1));
     }
     const std::size_t width = c10::elementSize(plan.field.dtype);
     (width == 1   ? interleave<std::uint8_t>
@@ -151,16 +191,16 @@ class BatchCopier {
                   : interleave<std::uint64_t>)(columns, rows_, out);
   }
 
-  void copy_lists(const Field& field, const FieldPlan::Source& source, const ColumnValues& values,
-                  BlockMemory& memory, std::int64_t* extents) {
-    const Numbers numbers = numbers_for(field, values);
+  void copy_lists(const FieldPlan& plan, const FieldPlan::Source& source,
+                  const ColumnValues& values, BlockMemory& memory, std::int64_t* extents) {
+    const Numbers numbers = numbers_for(plan, source, values);
     for (std::int64_t row = 0; row < rows_; ++row) {
       ColumnValues::Cell cell = values.cell(row);
       if (cell.is_null && source.null.is_none()) blame_null(row, source);
       if (cell.is_uneven) blame(row, source, " has inner lists of different lengths");
       if (cell.is_null || cell.is_uneven) {
         cell = {};
-        for (const std::int64_t size : field.shape)
+        for (const std::int64_t size : plan.field.shape)
           cell.sizes.push_back(std::max<std::int64_t>(size, 0));
       }
       copy_cell(row, source, values, numbers, cell,

@@ -71,32 +71,43 @@ void move_mask(const Mask& mask, const CropPlan& plan, const Moves& moves, T* ou
 using Interval = std::array<double, 2>;
 
 Interval moved_along(const AxisPlan& axis, Interval interval) {
-  const Range visible = VisiblePart(axis).place;
   for (double& end : interval) {
     end = (end - axis.source.first) * static_cast<double>(axis.resized) / axis.source.size() -
           static_cast<double>(axis.first_kept);
-    end = std::clamp<double>(axis.is_reversed ? axis.size - end : end, visible.first, visible.end);
+    if (axis.is_reversed) end = axis.size - end;
   }
   if (axis.is_reversed) std::swap(interval[0], interval[1]);
   return interval;
 }
 
+/// Returns false if that leaves only an edge of the range, which the interval lay beyond.
+bool clip(Interval& interval, Range range) {
+  const Interval before = interval;
+  for (double& end : interval) end = std::clamp<double>(end, range.first, range.end);
+  return interval[0] < interval[1] || interval == before;
+}
+
 std::array<double, 4> moved_box(const Moves& moves, const CropPlan& plan, const double* box) {
   Interval x = moved_along(plan.x, {box[0], box[2]});
   Interval y = moved_along(plan.y, {box[1], box[3]});
+  bool is_inside_x = clip(x, VisiblePart(plan.x).place);
+  bool is_inside_y = clip(y, VisiblePart(plan.y).place);
   if (plan.is_transposed) std::swap(x, y);
   for (const Affine& warp : moves.warps) {
-    // A warp would give area to the edge that is left of a box outside.
-    if (x[0] == x[1] || y[0] == y[1]) break;
+    // A point or a line moves like any box, but a warp would give area to the edge that is left of
+    // a box outside.
+    if (!is_inside_x || !is_inside_y) break;
     const std::array corners{warp(x[0], y[0]), warp(x[1], y[0]), warp(x[0], y[1]),
                              warp(x[1], y[1])};
-    const auto around = [&](int axis, int size) {
+    const auto around = [&](int axis) {
       const auto [low, high] =
           std::minmax({corners[0][axis], corners[1][axis], corners[2][axis], corners[3][axis]});
-      return Interval{std::clamp<double>(low, 0, size), std::clamp<double>(high, 0, size)};
+      return Interval{low, high};
     };
-    x = around(0, moves.upright.x.size);
-    y = around(1, moves.upright.y.size);
+    x = around(0);
+    y = around(1);
+    is_inside_x = clip(x, {0, moves.upright.x.size});
+    is_inside_y = clip(y, {0, moves.upright.y.size});
   }
   return {x[0], y[0], x[1], y[1]};
 }

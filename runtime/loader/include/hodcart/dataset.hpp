@@ -50,6 +50,8 @@ class Dataset {
   /// For `max_tokens` and `packed`: an example's length, without reading it.
   [[nodiscard]] virtual bool has_lengths() const { return false; }
   [[nodiscard]] virtual std::int64_t length(std::int64_t index, std::int64_t epoch) const;
+  /// \private Whether the lengths are those of examples that a wrapper has changed since.
+  [[nodiscard]] virtual bool may_outgrow_lengths() const { return false; }
   /// For `packed`: as `fill`, but each field of the example's length gets only the elements from
   /// `begin` to `end`. If it cannot, it writes nothing and returns false.
   virtual bool fill_range(Row& /*row*/, std::int64_t /*begin*/, std::int64_t /*end*/) const {
@@ -96,6 +98,10 @@ class DatasetWrapper : public Dataset {
   [[nodiscard]] std::string name_of(std::int64_t index) const override;
   [[nodiscard]] bool has_lengths() const override { return inner_->has_lengths(); }
   [[nodiscard]] std::int64_t length(std::int64_t index, std::int64_t epoch) const override;
+  /// \private
+  [[nodiscard]] bool may_outgrow_lengths() const override {
+    return !selects_ || inner_->may_outgrow_lengths();
+  }
   bool fill_range(Row& row, std::int64_t begin, std::int64_t end) const override;
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override;
   [[nodiscard]] bool changes_with_epoch() const override { return inner_->changes_with_epoch(); }

@@ -40,7 +40,8 @@ struct SplitOptions {
 [[nodiscard]] std::vector<std::vector<std::int64_t>> split_indices(
     std::int64_t size, const std::vector<double>& fractions, const SplitOptions& options = {});
 
-/// The examples of each dataset, one after another. All have the same fields, in any order.
+/// The examples of each dataset, one after another. All have the same fields, in any order, and the
+/// same classes.
 [[nodiscard]] std::shared_ptr<Dataset> concat(std::vector<std::shared_ptr<const Dataset>> datasets);
 template <std::derived_from<Dataset> Derived>
 [[nodiscard]] std::shared_ptr<Dataset> concat(const std::vector<std::shared_ptr<Derived>>& parts) {
@@ -70,7 +71,8 @@ struct MixOptions {
 };
 
 /// One endless shuffled sequence, of which each epoch is the next `size` examples. A source gives
-/// each of its examples once before it repeats any. All have the same fields, in any order.
+/// each of its examples once before it repeats any. All have the same fields, in any order, and the
+/// same classes. The order follows `options.seed` and the loader's seed.
 [[nodiscard]] std::shared_ptr<Dataset> mix(const std::vector<MixSource>& sources,
                                            const MixOptions& options = {});
 

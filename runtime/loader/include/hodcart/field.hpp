@@ -2,6 +2,7 @@
 
 #include <c10/core/ScalarType.h>
 
+#include <hodcart/classes.hpp>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,12 @@ enum class Extent {
 
 /// One tensor of an example.
 struct Field {
-  bool operator==(const Field&) const = default;
+  /// Compares all but the classes.
+  bool operator==(const Field& other) const {
+    return name == other.name && dtype == other.dtype && shape == other.shape &&
+           extent == other.extent && padding == other.padding &&
+           channels_last == other.channels_last;
+  }
 
   std::string name{};
   at::ScalarType dtype = at::kFloat;
@@ -31,6 +37,8 @@ struct Field {
   double padding = 0;
   /// For a fixed field of shape [C, H, W]: store it as H, W, C.
   bool channels_last = false;
+  /// For a field of labels. `concat` and `mix` refuse sources whose classes differ.
+  Classes classes{};
 };
 
 }  // namespace hodcart

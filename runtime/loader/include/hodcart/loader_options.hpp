@@ -27,7 +27,7 @@ enum class Order {
   shuffled,
   with_replacement,  ///< As many independent draws as there are examples.
   block_shuffled,    ///< Runs of neighbours in a random order, shuffled a few runs at a time.
-  streamed,          ///< Shuffled, but a few blocks at a time: for data larger than its cache.
+  streamed,          ///< Shuffled, as many blocks at a time as fit in memory.
 };
 
 /// An `int` that knows whether it was given. If not, it is the number of CPUs.
@@ -95,17 +95,18 @@ struct LoaderOptions {
 
   /// Chooses the batches, in place of `order` and `batch_size`.
   Sampler sampler{};
-  /// Where a sampler's batches do not divide among the ranks, the spare ranks get empty ones.
+  /// Where the batches of a sampler or of `max_tokens` do not divide among the ranks, the spare
+  /// ranks may get empty ones.
   bool allow_empty_batches = false;
-  /// Groups examples of like length into batches of at most `batch_size` rows, whose rows times
-  /// their longest length is at most this. The dataset must have lengths.
+  /// Groups examples of like length into batches whose rows times their longest length is at most
+  /// this. A `batch_size` above 1 also limits the rows. The dataset must have lengths.
   std::optional<std::int64_t> max_tokens{};
   /// Changes, adds or removes a batch's tensors, on a worker, before any copy to a device. A ragged
   /// field is a List, and a padded one's lengths are under "NAME.lengths".
   std::function<void(Dict& tensors, Random& random)> transform{};
-  /// For `streamed`: the blocks that all ranks together read at once. A multiple of the world size
-  /// lets each rank decode only its own.
-  std::int64_t lanes = 16;
+  /// For `streamed` and the sources of a mix: the blocks that all ranks together read at once. By
+  /// default, as many as fit in 512 MiB, and data that fits is shuffled whole.
+  std::optional<std::int64_t> lanes{};
 
   /// CPU memory for every tensor of a batch, such as `shared_allocator()`. Any worker calls it, for
   /// each batch, so it should have a cache. It must outlive the batches.

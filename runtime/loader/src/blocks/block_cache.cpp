@@ -16,16 +16,17 @@ BlockCache::BlockCache(std::string source, const std::vector<Size>& sizes,
                        std::optional<std::int64_t> limit,
                        std::function<Decoded(std::size_t)> decode)
     : source_(std::move(source)),
-      is_limit_given_(limit.has_value()),
+      given_limit_(limit),
       decode_(std::move(decode)),
       limit_(limit.value_or(default_cache_bytes)) {
   if (limit_ < 0) fail("cache_bytes cannot be negative, but it is ", limit_);
   slots_.reserve(sizes.size());
-  largest_.reserve(sizes.size());
+  estimates_.reserve(sizes.size());
   for (const Size& size : sizes) {
     slots_.push_back({size});
-    largest_.push_back(size.bytes);
+    estimates_.push_back(size.bytes);
   }
+  largest_ = estimates_;
   std::ranges::sort(largest_, std::greater());
   std::partial_sum(largest_.begin(), largest_.end(), largest_.begin());
 }
@@ -117,7 +118,7 @@ std::vector<BlockCache::Decoded> BlockCache::evict() {
   const auto is_awaited = [&](std::size_t block) {
     return slots_[block].examples_read == 0 && slots_[block].awaited_until > decodes_;
   };
-  while (used_ > limit_ && std::ssize(by_use_) > (is_limit_given_ ? 1 : reserved_blocks_)) {
+  while (used_ > limit_ && std::ssize(by_use_) > (given_limit_ ? 1 : reserved_blocks_)) {
     const auto oldest = std::ranges::find_if_not(by_use_, is_awaited);
     Slot& slot = slots_[oldest == by_use_.end() ? by_use_.front() : *oldest];
     evicted.push_back(std::move(slot.decoded));
@@ -140,10 +141,10 @@ void BlockCache::reserve_lanes(std::int64_t lanes) {
   const std::int64_t needed = blocks == 0 ? 0 : largest_[blocks - 1];
   const std::int64_t memory = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   const Guard guard(mutex_);
-  if (needed > limit_ && (is_limit_given_ || needed > memory / 2)) {
+  if (needed > limit_ && (given_limit_ || needed > memory / 2)) {
     fail(source_, ": ", lanes, " lanes of two blocks need ", needed, " bytes, but ",
-         is_limit_given_ ? concat("cache_bytes is ", limit_)
-                         : concat("that is over half of this machine's ", memory),
+         given_limit_ ? concat("cache_bytes is ", limit_)
+                      : concat("that is over half of this machine's ", memory),
          "; raise cache_bytes, or use fewer lanes");
   }
   limit_ = std::max(limit_, needed);

@@ -99,11 +99,16 @@ void StreamedOrder::visit_blocks(PlaceRange places, BlockVisitor visit) const {
 }
 
 std::string StreamedOrder::describe_blocks() const {
-  if (!blocks_) return concat("runs of ", block_size_);
+  return blocks_ ? describe(*blocks_) : concat("runs of ", block_size_);
+}
+
+std::string StreamedOrder::describe(const Blocks& blocks) {
   std::vector<std::int64_t> firsts;
-  firsts.reserve(line_.size());
-  for (const Stretch& stretch : line_) firsts.push_back(stretch.first);
-  std::ranges::sort(firsts);
+  std::int64_t first = 0;
+  for (const Block& block : blocks.list) {
+    if (block.end > first) firsts.push_back(first);
+    first = block.end;
+  }
   return concat(firsts.size(), " blocks ", digest_of(firsts));
 }
 

@@ -34,6 +34,7 @@ class StreamedOrder {
   void visit_blocks(PlaceRange places, BlockVisitor visit) const;
   /// Equal when the blocks have the same sizes.
   [[nodiscard]] std::string describe_blocks() const;
+  [[nodiscard]] static std::string describe(const Blocks& blocks);
 
  private:
   /// A block's part of the line.

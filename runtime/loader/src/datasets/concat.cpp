@@ -81,6 +81,9 @@ class Concatenation final : public BuiltInDataset {
     return sources_[draw.source].name_of(draw.index);
   }
   [[nodiscard]] bool has_lengths() const override { return sources_.all(&Dataset::has_lengths); }
+  [[nodiscard]] bool may_outgrow_lengths() const override {
+    return sources_.any(&Dataset::may_outgrow_lengths);
+  }
   [[nodiscard]] std::int64_t length(std::int64_t index, std::int64_t epoch) const override {
     const Draw draw = locate(index, epoch);
     return sources_[draw.source].length(draw.index, epoch);

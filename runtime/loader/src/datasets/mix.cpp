@@ -1,6 +1,7 @@
 #include <hodcart/detail/block_cache.hpp>
 #include <hodcart/detail/describe.hpp>
 
+#include "../mixing.hpp"
 #include "../schema.hpp"
 #include "../sequence.hpp"
 #include "mix_order.hpp"
@@ -22,10 +23,11 @@ class Mix final : public BuiltInDataset, EndlessOrder {
   Mix(const std::vector<MixSource>& sources, const MixOptions& options)
       : sources_(each_of(sources, &MixSource::dataset), "mix"),
         sizes_(each_of(sources, [](const MixSource& source) { return source.dataset->size(); })),
-        order_(sizes_,
-               each_of(sources,
-                       [](const MixSource& source) { return checked_blocks(*source.dataset); }),
-               each_of(sources, &MixSource::weight), options),
+        blocks_(each_of(sources,
+                        [](const MixSource& source) { return checked_blocks(*source.dataset); })),
+        weights_(each_of(sources, &MixSource::weight)),
+        options_(options),
+        own_order_(make_order({})),
         fields_(sources_.fields()),
         tells_source_(!options.source_field.empty()) {
     for (const std::int64_t size : sizes_) {
@@ -47,22 +49,31 @@ class Mix final : public BuiltInDataset, EndlessOrder {
 
   [[nodiscard]] bool fill_rows(const Rows& rows) const override {
     if (!RowAccess::is_for(rows, *this)) return false;
+    const MixOrder& current = order();
     std::vector<Draw> draws(rows.size());
     for (std::size_t i = 0; i < draws.size(); ++i) {
-      draws[i] = order_.at(place_of(rows.epoch(), rows.indices()[i]));
+      draws[i] = current.at(place_of(rows.epoch(), rows.indices()[i]));
       if (tells_source_) {
         rows.uninitialized_span<std::int64_t>(i, fields_.size() - 1)[0] =
             static_cast<std::int64_t>(draws[i].source);
       }
     }
-    return sources_.fill_rows(
-        rows, draws,
-        [this](const Draw& pass, std::span<std::int64_t> places) { order_.shuffle(pass, places); });
+    return sources_.fill_rows(rows, draws, [&](const Draw& pass, std::span<std::int64_t> places) {
+      current.shuffle(pass, places);
+    });
   }
 
   [[nodiscard]] bool is_constant() const override { return sources_.all(&Dataset::is_constant); }
-  [[nodiscard]] std::string fingerprint() const override { return fingerprint_of(last_place); }
+  // A position records the lanes only of the outermost mix. Those of any other must agree.
+  [[nodiscard]] std::string fingerprint() const override {
+    const Mixing* mixing = Mixing::current();
+    if (mixing != nullptr && !mixing->choices.is_recorded) return fingerprint_of(last_place);
+    return concat(fingerprint_of(last_place), ", lanes ", digest_of(lanes()));
+  }
   [[nodiscard]] bool has_lengths() const override { return sources_.all(&Dataset::has_lengths); }
+  [[nodiscard]] bool may_outgrow_lengths() const override {
+    return sources_.any(&Dataset::may_outgrow_lengths);
+  }
   [[nodiscard]] std::int64_t length(std::int64_t index, std::int64_t epoch) const override {
     check_index(index, size_);
     const Draw draw = locate(epoch, index);
@@ -73,6 +84,25 @@ class Mix final : public BuiltInDataset, EndlessOrder {
 
  private:
   static constexpr std::int64_t last_place = std::int64_t{1} << 62;
+
+  [[nodiscard]] std::shared_ptr<const MixOrder> make_order(const MixChoices& choices) const {
+    std::vector<std::int64_t> lanes;
+    if (choices.outermost == this && choices.resumed_lanes.size() == sizes_.size()) {
+      lanes = choices.resumed_lanes;
+    } else if (choices.lanes) {
+      lanes.assign(sizes_.size(), *choices.lanes);
+    } else {
+      lanes = default_lanes(blocks_, sources_.fields());
+    }
+    return std::make_shared<const MixOrder>(sizes_, blocks_, std::move(lanes), weights_, options_,
+                                            choices.seed);
+  }
+  [[nodiscard]] const MixOrder& order() const {
+    const Mixing* mixing = Mixing::current();
+    if (mixing == nullptr) return *own_order_;
+    return mixing->order_of(RowAccess::id(*this), [&] { return make_order(mixing->choices); });
+  }
+  [[nodiscard]] const std::vector<std::int64_t>& lanes() const override { return order().lanes(); }
 
   void write(Row& row) const override {
     const Draw draw = locate(row.epoch(), row.index());
@@ -87,15 +117,15 @@ class Mix final : public BuiltInDataset, EndlessOrder {
     return fingerprint_of(place_of(epoch, place));
   }
   [[nodiscard]] bool changes_before(std::int64_t epoch, std::int64_t place) const override {
-    return order_.changes_within(place_of(epoch, 0), place_of(epoch, place));
+    return own_order_->changes_within(place_of(epoch, 0), place_of(epoch, place));
   }
   void visit_blocks(std::int64_t epoch, PlaceRange places, BlockVisitor visit) const override {
-    order_.visit_blocks({place_of(epoch, places.begin), place_of(epoch, places.end), places.stride},
-                        visit);
+    order().visit_blocks(
+        {place_of(epoch, places.begin), place_of(epoch, places.end), places.stride}, visit);
   }
   [[nodiscard]] std::string fingerprint_of(std::int64_t places) const {
     return concat("mix(", sources_.fingerprint(), ") in epochs of ", size_, ", ",
-                  order_.describe(places));
+                  own_order_->describe(places));
   }
 
   [[nodiscard]] std::int64_t place_of(std::int64_t epoch, std::int64_t index) const {
@@ -106,14 +136,18 @@ class Mix final : public BuiltInDataset, EndlessOrder {
     return start + index;
   }
   [[nodiscard]] Draw locate(std::int64_t epoch, std::int64_t index) const {
-    Draw draw = order_.at(place_of(epoch, index));
-    order_.shuffle(draw, {&draw.index, 1});
+    const MixOrder& current = order();
+    Draw draw = current.at(place_of(epoch, index));
+    current.shuffle(draw, {&draw.index, 1});
     return draw;
   }
 
   Sources sources_;
   std::vector<std::int64_t> sizes_;
-  MixOrder order_;
+  std::vector<std::shared_ptr<const Blocks>> blocks_;
+  std::vector<double> weights_;
+  MixOptions options_;
+  std::shared_ptr<const MixOrder> own_order_;  // It is used where no loader is.
   std::vector<Field> fields_;
   bool tells_source_;
   std::int64_t size_ = 0;

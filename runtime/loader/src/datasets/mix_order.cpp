@@ -9,8 +9,12 @@
 namespace hodcart::detail {
 namespace {
 
-enum MixStream : std::uint64_t { round_stream = 16, pass_stream };
-constexpr std::int64_t mix_lanes = 16;
+enum MixStream : std::uint64_t { round_stream = 16, pass_stream, loader_seed_stream };
+
+StreamKey key_of_seeds(std::uint64_t own, std::uint64_t loader) {
+  const StreamKey key = StreamKey().child(own);
+  return loader == 0 ? key : key.child(loader_seed_stream).child(loader);
+}
 
 double weigh(const std::vector<double>& weights, std::size_t first, std::size_t last,
              std::vector<std::uint64_t>& left_shares) {
@@ -40,15 +44,23 @@ void MixOrder::apportion(const Phase& phase, std::size_t first, std::size_t last
 
 MixOrder::MixOrder(std::vector<std::int64_t> sizes,
                    std::vector<std::shared_ptr<const Blocks>> blocks,
-                   const std::vector<double>& weights, const MixOptions& options)
+                   std::vector<std::int64_t> lanes, const std::vector<double>& weights,
+                   const MixOptions& options, std::uint64_t loader_seed)
     : sizes_(std::move(sizes)),
       seed_(options.seed),
+      key_(key_of_seeds(options.seed, loader_seed)),
       blocks_(std::move(blocks)),
+      lanes_(std::move(lanes)),
       passes_(2 * sizes_.size()) {
   for (std::size_t i = 0; i < blocks_.size(); ++i) {
-    if (!blocks_[i]) continue;
-    reserve_lanes(*blocks_[i], mix_lanes);
-    blocks_text_ += concat(", source ", i, " in ", streamed({i})->describe_blocks());
+    if (!blocks_[i]) {
+      lanes_[i] = shuffled_whole;
+      continue;
+    }
+    blocks_text_ += concat(", source ", i, " in ", StreamedOrder::describe(*blocks_[i]));
+    if (lanes_[i] == shuffled_whole) continue;
+    reserve_lanes(*blocks_[i], lanes_[i]);
+    has_lanes_ = true;
   }
   add_phase(0, weights);
   std::int64_t last = -1;
@@ -108,8 +120,7 @@ void MixOrder::make_round(std::size_t phase_number, std::int64_t place, Round& r
   round.end = round.start + round_size;
   if (phase_number + 1 < phases_.size())
     round.end = std::min(round.end, phases_[phase_number + 1].from);
-  shuffle_in_place(std::span<std::uint8_t>(order),
-                   StreamKey().child(seed_).child(round_stream).child(round.start));
+  shuffle_in_place(std::span<std::uint8_t>(order), key_.child(round_stream).child(round.start));
   for (std::int64_t i = 0; i < round_size; ++i) {
     Draw& draw = next[order[i]];
     round.draws[i] = draw;
@@ -128,30 +139,30 @@ Draw MixOrder::at(std::int64_t place) const {
 }
 
 StreamKey MixOrder::key_of(const Draw& pass) const {
-  return StreamKey().child(seed_).child(pass_stream).child(pass.source).child(pass.epoch);
+  return key_.child(pass_stream).child(pass.source).child(pass.epoch);
 }
 
 std::shared_ptr<const StreamedOrder> MixOrder::streamed(const Draw& pass) const {
   auto& [epoch, known] = passes_[2 * pass.source + pass.epoch % 2];
   if (const std::lock_guard lock(mutex_); known && epoch == pass.epoch) return known;
   const auto order = std::make_shared<const StreamedOrder>(
-      sizes_[pass.source], blocks_[pass.source], 1, mix_lanes, key_of(pass));
+      sizes_[pass.source], blocks_[pass.source], 1, lanes_[pass.source], key_of(pass));
   const std::lock_guard lock(mutex_);
   epoch = pass.epoch;
   return known = order;
 }
 
 void MixOrder::shuffle(const Draw& pass, std::span<std::int64_t> places) const {
-  if (blocks_[pass.source]) return streamed(pass)->resolve(places);
+  if (lanes_[pass.source] != shuffled_whole) return streamed(pass)->resolve(places);
   permute(places, sizes_[pass.source], key_of(pass));
 }
 
 void MixOrder::visit_blocks(PlaceRange places, BlockVisitor visit) const {
-  if (blocks_text_.empty()) return;
+  if (!has_lanes_) return;
   std::map<std::pair<std::size_t, std::int64_t>, PlaceRange> passes;
   for (std::int64_t place = places.begin; place < places.end; place += places.stride) {
     const Draw draw = at(place);
-    if (!blocks_[draw.source]) continue;
+    if (lanes_[draw.source] == shuffled_whole) continue;
     passes.try_emplace({draw.source, draw.epoch}, PlaceRange{draw.index}).first->second.end =
         draw.index + 1;
   }

@@ -7,6 +7,7 @@
 #include <hodcart/datasets.hpp>
 #include <hodcart/detail/fork_safe_mutex.hpp>
 
+#include "../blocks/lanes.hpp"
 #include "../blocks/streamed_order.hpp"
 #include "sources.hpp"
 
@@ -14,14 +15,18 @@ namespace hodcart::detail {
 
 class MixOrder {
  public:
-  /// Each source has a size, blocks or null, and a weight. Throws Error for bad weights or changes.
+  /// Each source has a size, blocks or null, lanes and a weight. Throws Error for bad weights or
+  /// changes.
   MixOrder(std::vector<std::int64_t> sizes, std::vector<std::shared_ptr<const Blocks>> blocks,
-           const std::vector<double>& weights, const MixOptions& options);
+           std::vector<std::int64_t> lanes, const std::vector<double>& weights,
+           const MixOptions& options, std::uint64_t loader_seed);
+
+  [[nodiscard]] const std::vector<std::int64_t>& lanes() const { return lanes_; }
 
   /// The source and its pass. The index is a place in that pass, until `shuffle` has seen it.
   [[nodiscard]] Draw at(std::int64_t place) const;
   void shuffle(const Draw& pass, std::span<std::int64_t> places) const;
-  /// As `StreamedOrder::visit_blocks`, for each source that has blocks.
+  /// As `StreamedOrder::visit_blocks`, for each source that is read in lanes.
   void visit_blocks(PlaceRange places, BlockVisitor visit) const;
 
   /// The seed, and the weights that the first `places` have come under.
@@ -62,8 +67,11 @@ class MixOrder {
   DatasetId id_;
   std::vector<std::int64_t> sizes_;
   std::uint64_t seed_;
+  StreamKey key_;
   std::vector<Phase> phases_;
   std::vector<std::shared_ptr<const Blocks>> blocks_;
+  std::vector<std::int64_t> lanes_;
+  bool has_lanes_ = false;
   std::string blocks_text_;  // For `describe`.
   mutable ForkSafeMutex mutex_;
   /// The last even and odd pass of each source with blocks. Guarded by mutex_.

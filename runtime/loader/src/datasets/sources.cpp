@@ -14,6 +14,36 @@ bool is_same_field(Field a, Field b) {
   return a == b;
 }
 
+/// The first label that both lists have, but under different names.
+std::optional<std::size_t> first_conflict(const Classes& a, const Classes& b) {
+  const auto [in_a, in_b] = std::ranges::mismatch(a.names(), b.names());
+  if (in_a == a.names().end() || in_b == b.names().end()) return std::nullopt;
+  return in_a - a.names().begin();
+}
+
+/// The longest of the sources' lists of classes for one field. Throws Error if they disagree.
+Classes joined_classes(std::vector<Classes> lists, const std::string& field,
+                       std::string_view function) {
+  const auto size_of = [](const Classes& classes) { return classes.names().size(); };
+  while (true) {
+    const auto longest = std::ranges::max_element(lists, {}, size_of);
+    const auto other = std::ranges::find_if(
+        lists, [&](const Classes& list) { return first_conflict(list, *longest).has_value(); });
+    if (other == lists.end()) return *longest;
+    if (!other->still_hold()) {
+      *other = {};
+    } else if (!longest->still_hold()) {
+      *longest = {};
+    } else {
+      const std::size_t label = *first_conflict(*other, *longest);
+      fail("the sources of ", function, " must have the same classes, but label ", label, " of ",
+           quote(field), " is ", quote(longest->names()[label]), " in source ",
+           longest - lists.begin(), " and ", quote(other->names()[label]), " in source ",
+           other - lists.begin(), "; give each source the same list in its option `classes`");
+    }
+  }
+}
+
 }  // namespace
 
 Sources::Sources(std::vector<std::shared_ptr<const Dataset>> datasets, std::string_view function)
@@ -21,6 +51,7 @@ Sources::Sources(std::vector<std::shared_ptr<const Dataset>> datasets, std::stri
   if (datasets_.empty()) fail(function, " needs at least one dataset");
   fields_ = present(datasets_.front()).fields();
   const Schema first(fields_);
+  std::vector<std::vector<Classes>> classes(fields_.size());
   for (std::size_t source = 0; source < count(); ++source) {
     const Schema own(present(datasets_[source]).fields());
     const auto refuse = [&](const auto&... parts) {
@@ -37,9 +68,13 @@ Sources::Sources(std::vector<std::shared_ptr<const Dataset>> datasets, std::stri
       if (!is_same_field(own[*place], first[i])) {
         refuse(" has ", describe(own[*place]), " where source 0 has ", describe(first[i]));
       }
+      classes[i].push_back(own[*place].classes);
       is_in_order = is_in_order && *place == i;
     }
     is_in_order_.push_back(is_in_order);
+  }
+  for (std::size_t i = 0; i < fields_.size(); ++i) {
+    fields_[i].classes = joined_classes(std::move(classes[i]), fields_[i].name, function);
   }
 }
 

@@ -19,6 +19,7 @@ class WithLengths final : public DatasetWrapper {
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override { return inner().blocks(); }
   [[nodiscard]] bool is_constant() const override { return false; }
   [[nodiscard]] bool has_lengths() const override { return true; }
+  [[nodiscard]] bool may_outgrow_lengths() const override { return false; }
   [[nodiscard]] std::int64_t length(std::int64_t index, std::int64_t /*epoch*/) const override {
     check_index(index, size());
     return length_(index);

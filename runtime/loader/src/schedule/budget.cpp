@@ -1,6 +1,6 @@
 // Batches of examples of like length, dealt out to the ranks in turn. Each window of the order is
 // sorted by length and cut into batches. Stored positions depend on every bit of this, so it can
-// never change; tests/loader/budget_test.cpp pins it.
+// never change; tests/loader/dealt_test.cpp pins it.
 
 #include <deque>
 #include <hodcart/detail/describe.hpp>
@@ -22,12 +22,19 @@ struct Window {
   std::int64_t start = 0;
   std::vector<Measured> examples;
   std::vector<std::span<const Measured>> batches;
+  std::vector<std::int64_t> rows_before{0};            // Of each batch, and then all rows.
   std::map<std::int64_t, std::exception_ptr> refused;  // By place.
 };
 
 struct DealtBatch {
   std::shared_ptr<const Window> window;
   std::span<const Measured> rows;
+};
+
+/// What an epoch has after some point.
+struct Remainder {
+  std::int64_t steps = 0;
+  std::int64_t rows = 0;
 };
 
 class BudgetSchedule final : public Schedule {
@@ -59,13 +66,22 @@ class BudgetSchedule final : public Schedule {
     return step;
   }
   [[nodiscard]] std::int64_t places_read(Cursor cursor) const override {
-    return cursor.batch == 0 ? cursor.next : std::min(cursor.next + window_size_, size);
+    if (cursor.batch == 0 && cursor.row == 0) return cursor.next;
+    return std::min(cursor.next + window_size_, size);
+  }
+  void check_equal_steps(Cursor cursor) const override {
+    const std::optional<Remainder> left = remainder_to_share(cursor);
+    if (!left || left->rows >= left->steps * spec_.shard.world_size) return;
+    fail("epoch ", epoch, " has ", left->rows, " examples left, which cannot give each of ",
+         spec_.shard.world_size, " ranks a batch in ", left->steps,
+         " steps within max_tokens; set drop_last, or allow_empty_batches");
   }
 
   // Where there are fewer batches than ranks, the largest are cut, which keeps them in the budget.
   [[nodiscard]] StepRows rows_of(const Step& step) const override {
     Cursor cursor = step.start;
     const std::vector<DealtBatch> batches = take(cursor);
+    if (std::ssize(batches) < spec_.shard.world_size) check_equal_steps(step.start);
     std::vector<std::int64_t> parts(batches.size(), 1);
     for (auto spare = spec_.shard.world_size - std::ssize(batches); spare > 0; --spare) {
       std::size_t largest = 0;
@@ -90,26 +106,65 @@ class BudgetSchedule final : public Schedule {
       }
       rows.indices.push_back(examples[i].index);
       rows.places.push_back(examples[i].place);
+      rows.lengths.push_back(examples[i].length);
     }
     return rows;
   }
 
  private:
-  /// Moves the cursor over a batch for each rank, or over all that are left.
+  /// Nothing, unless every rank needs a row in every step and the epoch is in its last two windows.
+  /// Looking further ahead would read every length before the first batch.
+  [[nodiscard]] std::optional<Remainder> remainder_to_share(Cursor cursor) const {
+    const std::int64_t world = spec_.shard.world_size;
+    if (world == 1 || spec_.drop_last || spec_.allow_empty_batches) return std::nullopt;
+    if (size - cursor.next > 2 * window_size_) return std::nullopt;
+    std::int64_t batches = 0;
+    std::int64_t rows = 0;
+    for (; cursor.next < size; cursor = {cursor.next + window_size_}) {
+      const std::shared_ptr<const Window> window = checked_window(cursor);
+      batches += std::ssize(window->batches) - cursor.batch;
+      rows += window->rows_before.back() - window->rows_before[cursor.batch] - cursor.row;
+    }
+    return Remainder{(batches + world - 1) / world, rows};
+  }
+
+  /// The most rows that a step may take and still leave one for each rank in each later step.
+  [[nodiscard]] std::int64_t rows_to_spare(Cursor cursor) const {
+    const std::int64_t world = spec_.shard.world_size;
+    const std::optional<Remainder> left = remainder_to_share(cursor);
+    if (!left || left->rows < left->steps * world) return size;
+    return left->rows - (left->steps - 1) * world;
+  }
+
+  /// Moves the cursor over a batch for each rank, or over as many rows as can be spared.
   std::vector<DealtBatch> take(Cursor& cursor) const {
     std::vector<DealtBatch> batches;
-    while (std::ssize(batches) < spec_.shard.world_size && cursor.next < size) {
-      const std::shared_ptr<const Window> window = window_at(cursor.next);
-      if (cursor.next % window_size_ != 0 || cursor.batch >= std::ssize(window->batches)) {
-        fail("the position is damaged, or the lengths have changed: epoch ", epoch,
-             " has no batch ", cursor.batch, " at place ", cursor.next);
-      }
-      batches.push_back({window, window->batches[cursor.batch]});
-      if (++cursor.batch == std::ssize(window->batches)) {
+    std::int64_t spare = rows_to_spare(cursor);
+    while (std::ssize(batches) < spec_.shard.world_size && cursor.next < size && spare > 0) {
+      const std::shared_ptr<const Window> window = checked_window(cursor);
+      const std::span<const Measured> rest = window->batches[cursor.batch].subspan(cursor.row);
+      const std::int64_t rows = std::min(std::ssize(rest), spare);
+      batches.push_back({window, rest.first(rows)});
+      spare -= rows;
+      if (rows < std::ssize(rest)) {
+        cursor.row += rows;
+      } else if (cursor.batch + 1 < std::ssize(window->batches)) {
+        cursor = {cursor.next, cursor.batch + 1};
+      } else {
         cursor = {std::min(cursor.next + window_size_, size)};
       }
     }
     return batches;
+  }
+
+  [[nodiscard]] std::shared_ptr<const Window> checked_window(Cursor cursor) const {
+    std::shared_ptr<const Window> window = window_at(cursor.next);
+    if (cursor.next % window_size_ != 0 || cursor.batch >= std::ssize(window->batches) ||
+        cursor.row >= std::ssize(window->batches[cursor.batch])) {
+      fail("the position is damaged, or the lengths have changed: epoch ", epoch, " has no batch ",
+           cursor.batch, " at place ", cursor.next);
+    }
+    return window;
   }
 
   std::shared_ptr<const Window> window_at(std::int64_t start) const {
@@ -133,6 +188,7 @@ class BudgetSchedule final : public Schedule {
   [[nodiscard]] std::shared_ptr<const Window> make_window(std::int64_t start) const {
     const auto window = std::make_shared<Window>();
     window->start = start;
+    const Mixing::Scope mixing(spec_.mixing.get());
     std::vector<std::int64_t> indices(std::min(window_size_, size - start));
     std::iota(indices.begin(), indices.end(), start);
     order_.resolve(indices);
@@ -163,6 +219,9 @@ class BudgetSchedule final : public Schedule {
     if (spec_.shuffles_batches) {
       shuffle_in_place(std::span(window->batches),
                        stream_of(budget_stream, spec_.order.seed, epoch).child(start));
+    }
+    for (const std::span<const Measured> batch : window->batches) {
+      window->rows_before.push_back(window->rows_before.back() + std::ssize(batch));
     }
     return window;
   }

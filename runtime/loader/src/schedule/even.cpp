@@ -19,12 +19,12 @@ class EvenSchedule final : public Schedule {
         blocks_(spec.order.order == Order::streamed || spec.order.order == Order::sequential
                     ? checked_blocks(dataset)
                     : nullptr),
-        order_(spec.order, epoch, size, blocks_),
+        lanes_(choose_lanes(dataset)),
+        order_(spec.order, epoch, size, blocks_, lanes_),
         key_(example_key(spec.order.seed, epoch, size)),
         step_size_(spec.step_size()) {
     if (blocks_ && order_.streamed()) {
-      const std::int64_t lanes = spec.order.lanes;
-      reserve_lanes(*blocks_, lanes / std::gcd(lanes, spec.shard.world_size));
+      reserve_lanes(*blocks_, lanes_ / std::gcd(lanes_, spec.shard.world_size));
     }
   }
 
@@ -68,9 +68,12 @@ class EvenSchedule final : public Schedule {
     const PlaceRange places{step.start.next + spec_.shard.rank, step.end.next,
                             spec_.shard.world_size};
     if (places.begin >= places.end) return;
-    if (sequence_ != nullptr) return sequence_->visit_blocks(epoch, places, visit);
+    if (sequence_ != nullptr) {
+      const Mixing::Scope mixing(spec_.mixing.get());
+      return sequence_->visit_blocks(epoch, places, visit);
+    }
     if (order_.streamed()) return order_.streamed()->visit_blocks(places, visit);
-    if (!blocks_ || !blocks_->examples.empty()) return;
+    if (spec_.order.order != Order::sequential || !blocks_ || !blocks_->examples.empty()) return;
     const std::vector<Block>& list = blocks_->list;
     auto block = std::ranges::upper_bound(list, places.begin, {}, &Block::end);
     for (std::int64_t visited = 0, past = 0; block != list.end() && past <= workers; ++block) {
@@ -83,11 +86,19 @@ class EvenSchedule final : public Schedule {
   [[nodiscard]] std::string describe_blocks() const override {
     return order_.streamed() ? order_.streamed()->describe_blocks() : std::string();
   }
+  [[nodiscard]] std::int64_t lanes() const override { return lanes_; }
 
  private:
+  [[nodiscard]] std::int64_t choose_lanes(const Dataset& dataset) const {
+    if (spec_.order.order != Order::streamed) return shuffled_whole;
+    if (spec_.order.lanes) return *spec_.order.lanes;
+    return default_lanes(blocks_, dataset.fields(), size, spec_.order.block_size);
+  }
+
   const ScheduleSpec& spec_;
   const EndlessOrder* sequence_;
   std::shared_ptr<const Blocks> blocks_;
+  std::int64_t lanes_;
   EpochOrder order_;
   StreamKey key_;
   std::int64_t step_size_;

@@ -9,6 +9,13 @@ namespace {
 
 constexpr std::int64_t most_examples = std::int64_t{1} << 62;
 
+// A position says nothing of a mix that the dataset does not declare, so its order can never
+// change.
+MixChoices mix_choices(const Dataset& dataset, const LoaderOptions& options) {
+  if (!dataset.changes_with_epoch()) return MixChoices::unrecorded();
+  return {.seed = options.seed, .lanes = options.lanes, .outermost = dataset.mix_order()};
+}
+
 }  // namespace
 
 ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
@@ -20,7 +27,7 @@ ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
       allow_empty_batches(options.allow_empty_batches),
       max_tokens(options.max_tokens),
       shuffles_batches(options.order != Order::sequential || dataset.mix_order() != nullptr),
-      name(order.name) {
+      mixing(std::make_shared<const Mixing>(mix_choices(dataset, options))) {
   if (batch_size < 1) fail("batch_size must be at least 1, but it is ", batch_size);
   check_shard(shard);
   if (has_sampler()) {
@@ -30,7 +37,6 @@ ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
     if (options.order != Order::sequential || max_tokens || dataset.mix_order() != nullptr) {
       fail("a sampler chooses the batches itself, so it takes no order, max_tokens or mix");
     }
-    name = "sampler";
   } else if (sampler.batches != 0) {
     fail("the sampler has batches, but no function that draws them");
   }
@@ -44,9 +50,21 @@ ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
     if (!dataset.has_lengths()) {
       fail("max_tokens needs a dataset with lengths; give it some with hodcart::with_lengths");
     }
-    name += concat(", in batches of at most ", batch_size, " rows and ", *max_tokens, " tokens");
+    // The default of one row would leave the budget nothing to do.
+    limits_rows = batch_size > 1;
+    if (!limits_rows) batch_size = *max_tokens;
   }
   if (shuffles_batches || has_sampler() || dataset.changes_with_epoch()) refuse_forgotten(shard);
+}
+
+std::string ScheduleSpec::name(std::int64_t lanes) const {
+  if (has_sampler()) return "sampler";
+  if (max_tokens) {
+    return concat(order.name, ", in batches of at most ", batch_size, " rows and ", *max_tokens,
+                  " tokens");
+  }
+  if (order.order != Order::streamed) return order.name;
+  return order.name + (lanes == shuffled_whole ? " whole" : concat(" in ", lanes, " lanes"));
 }
 
 std::int64_t ScheduleSpec::step_size() const {

@@ -3,6 +3,7 @@
 #include <hodcart/dataset.hpp>
 #include <map>
 
+#include "../mixing.hpp"
 #include "../order.hpp"
 
 namespace hodcart::detail {
@@ -12,6 +13,7 @@ struct Cursor {
   bool operator==(const Cursor&) const = default;
   std::int64_t next = 0;   // A place in the order, or a sampler's batch.
   std::int64_t batch = 0;  // For a budget: the batches given out of the window that starts there.
+  std::int64_t row = 0;    // For a budget: the rows given out of the batch after those.
 };
 
 /// One batch for each rank.
@@ -31,6 +33,7 @@ struct StepRows {
   std::int64_t first_place = 0;
   std::int64_t stride = 1;
   std::vector<std::int64_t> places{};
+  std::vector<std::int64_t> lengths{};  // For a budget: what the dataset said of each row.
   std::map<std::int64_t, std::exception_ptr> refused{};  // Rows that fail without being filled.
 };
 
@@ -57,6 +60,8 @@ class Schedule {
   virtual void visit_blocks(const Step& /*step*/, int /*workers*/, BlockVisitor /*visit*/) const {}
   /// For positions: the blocks, if the order depends on them.
   [[nodiscard]] virtual std::string describe_blocks() const { return {}; }
+  /// For positions: the lanes of `Order::streamed`.
+  [[nodiscard]] virtual std::int64_t lanes() const { return shuffled_whole; }
 
   /// The place before which the steps up to there have read the order.
   [[nodiscard]] virtual std::int64_t places_read(Cursor cursor) const { return cursor.next; }
@@ -73,6 +78,8 @@ struct ScheduleSpec {
   [[nodiscard]] bool has_sampler() const { return sampler.draw != nullptr; }
   /// Places in a whole step of an order. A step larger than any dataset counts as one just larger.
   [[nodiscard]] std::int64_t step_size() const;
+  /// For positions: equal exactly when two specs of one seed agree. Only `streamed` has lanes.
+  [[nodiscard]] std::string name(std::int64_t lanes) const;
 
   OrderSpec order;
   Shard shard;
@@ -82,7 +89,8 @@ struct ScheduleSpec {
   bool allow_empty_batches;
   std::optional<std::int64_t> max_tokens;
   bool shuffles_batches;
-  std::string name;  // For positions: equal exactly when two specs of one seed agree.
+  bool limits_rows = true;  // Whether `batch_size` is the user's, and not made from the budget.
+  std::shared_ptr<const Mixing> mixing;
 };
 
 /// Reads the dataset's size. The spec and the dataset must outlive the schedule.

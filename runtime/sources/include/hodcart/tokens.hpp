@@ -11,13 +11,18 @@ namespace hodcart {
 struct TokenFileOptions {
   /// The type of a bare file's tokens. Other files say their own.
   std::optional<at::ScalarType> dtype{};
-  /// In a file without an index, the token that ends a document. Without one, the file is one.
+  /// In a file without an index, the token between documents. Without one, the file is one.
   std::optional<std::int64_t> separator{};
+  /// Whether the separator is a document's first token, and not its last. By default it is only in
+  /// llm.c's files.
+  std::optional<bool> separator_begins{};
+  /// Says that each file is bare tokens of `dtype` after this many bytes, whatever it looks like.
+  std::optional<std::int64_t> header_bytes{};
 };
 
-/// The documents of Megatron's, llm.c's, `.npy` and bare files, which are mapped. It has one padded
-/// int64 field, "tokens", and lengths. Name a Megatron pair by its `.idx`, its `.bin` or its
-/// prefix.
+/// The documents of Megatron's, llm.c's, Lit-GPT's, `.npy` and bare files, which are mapped. It has
+/// one padded int64 field, "tokens", and lengths. Name a Megatron pair by its `.idx`, its `.bin` or
+/// its prefix.
 [[nodiscard]] std::shared_ptr<Dataset> token_files(const std::vector<std::filesystem::path>& files,
                                                    const TokenFileOptions& options = {});
 /// So that two names in braces are never taken for the ends of one.
@@ -39,7 +44,8 @@ struct PackOptions {
   std::int64_t padding = 0;
   /// The documents' field of whole numbers that holds the tokens.
   std::string tokens = "tokens";
-  /// A field that holds, at each token's own place, the token or -100. The targets come from it.
+  /// A field that holds, at each token's own place, the token or -100. The targets come from it. By
+  /// default it is the documents' padded field "labels" or, if they have none, the tokens.
   std::string labels{};
   /// More fields with an element for each token. By default, all the padded ones.
   std::optional<std::vector<std::string>> others{};

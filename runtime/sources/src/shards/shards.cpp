@@ -1,4 +1,5 @@
 #include <hodcart/detail/block_memory.hpp>
+#include <hodcart/detail/content_digest.hpp>
 #include <hodcart/detail/each_file.hpp>
 #include <hodcart/detail/row_access.hpp>
 
@@ -23,6 +24,26 @@ struct DecodedShard final : DecodedBlock {
   std::vector<Place> places;
 };
 
+// A tar's headers say when it was written, so those of a plain one are left out.
+std::string digest_of_members(const SourceFile& file, const ShardIndex& index) {
+  if (index.is_compressed) return content_digest(file);
+  std::vector<std::int64_t> sizes;
+  std::vector<const ShardIndex::Entry*> with_bytes;
+  for (const ShardIndex::Entry& entry : index.entries) {
+    sizes.push_back(entry.size);
+    if (entry.size > 0) with_bytes.push_back(&entry);
+  }
+  // Neighbours are taken together, or every sample might be a label.
+  const std::int64_t count = std::ssize(with_bytes);
+  const auto digest_of_pair = [&](std::int64_t member) {
+    const ShardIndex::Entry& first = *with_bytes[member];
+    const ShardIndex::Entry& second = *with_bytes[(member + 1) % count];
+    return content_digest(file, first.offset, first.size) +
+           content_digest(file, second.offset, second.size);
+  };
+  return digest_of(sizes) + digest_of_samples(count, digest_of_pair);
+}
+
 }  // namespace
 
 Shards::Shards(const std::vector<std::filesystem::path>& paths, ExampleRules rules,
@@ -33,6 +54,7 @@ Shards::Shards(const std::vector<std::filesystem::path>& paths, ExampleRules rul
 
   std::vector<std::vector<std::int32_t>> members(files_.size());
   std::vector<std::string> digests(files_.size());
+  std::vector<std::string> contents(files_.size());
   const std::size_t width = rules_.members.size() + 1;
   for_each_file(files_.size(), [&](std::size_t shard) {
     try {
@@ -43,13 +65,18 @@ Shards::Shards(const std::vector<std::filesystem::path>& paths, ExampleRules rul
     for (std::size_t i = width - 1; i < members[shard].size(); i += width) {
       digests[shard] = digest_of(digests[shard].append(indices_[shard][members[shard][i]].name));
     }
+    contents[shard] = digest_of_members(files_[shard], indices_[shard]);
   });
+  std::string by_name;
+  std::string by_content;
   for (std::size_t shard = 0; shard < files_.size(); ++shard) {
     std::ranges::copy(std::exchange(members[shard], {}), std::back_inserter(members_));
     ends_.push_back(static_cast<std::int64_t>(members_.size() / width));
-    fingerprint_ = digest_of(concat(fingerprint_, files_[shard].name(), '/', digests[shard]));
+    by_name = digest_of(concat(by_name, files_[shard].name(), '/', digests[shard]));
+    by_content = digest_of(concat(by_content, contents[shard], '/', digests[shard]));
   }
-  fingerprint_ = concat(size(), " examples in ", files_.size(), " shards ", fingerprint_);
+  const std::string counts = concat(size(), " examples in ", files_.size(), " shards ");
+  fingerprint_ = {counts + by_name, counts + "that hold " + by_content};
   make_blocks(options.cache_bytes);
 }
 

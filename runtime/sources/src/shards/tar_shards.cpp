@@ -70,7 +70,7 @@ class TarShards final : public BuiltInDataset {
   [[nodiscard]] bool is_constant() const override { return true; }
   [[nodiscard]] std::string fingerprint() const override {
     SourceFile::recheck_all();  // A loop is starting.
-    return shards_.fingerprint();
+    return shards_.fingerprint().text();
   }
   [[nodiscard]] std::string name_of(std::int64_t index) const override {
     return shards_.path_of(index, 0);

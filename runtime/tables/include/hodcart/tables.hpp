@@ -16,23 +16,37 @@ struct TableOptions {
   std::vector<std::pair<std::string, std::vector<std::string>>> stack{};
   /// The dtypes of fields of numbers. A number that does not fit is a bad example.
   std::map<std::string, at::ScalarType> dtypes{};
-  /// What a null stands for, by column or stack: a number or a string. Any other is a bad example.
+  /// What a null or NaN stands for, by column or stack: a number or a string. Any other null is a
+  /// bad example.
   std::map<std::string, Value> nulls{};
-  /// Columns of text that become int64 labels, with their classes in order. For an empty list they
-  /// are all that occur, sorted.
+  /// Columns of text, or of Hugging Face's labels, that become int64 labels, with their classes in
+  /// order. For an empty list they are all that occur, sorted.
   std::map<std::string, std::vector<std::string>> classes{};
   /// For decoded blocks. By default 1 GiB, or what the lanes need.
   std::optional<std::int64_t> cache_bytes{};
 
-  /// The rest are for CSV. These columns are text, even where they look like numbers.
+  /// In CSV and JSON Lines: these columns are text, even where they look like numbers.
   std::vector<std::string> text{};
-  /// By default the one of comma, semicolon, tab and bar that makes a table.
+  /// This and the next five are for CSV. By default the one of comma, semicolon, tab and bar that
+  /// makes a table.
   std::optional<char> delimiter{};
   char decimal_point = '.';
   /// The line with the columns' names, counted from 1. By default the first that is no title.
   std::optional<std::int64_t> header_line{};
   /// The columns' names, for a file without a header.
   std::vector<std::string> names{};
+  /// The character around a cell that holds delimiters, or '\0' for a file without quoting. By
+  /// default it is '"', and a file whose quotes may be plain text is an error.
+  std::optional<char> quote{};
+  /// The character that makes a quote, a delimiter, a line end or itself plain text; '\0' for none.
+  std::optional<char> escape{};
+
+  /// What follows the end of a list in a batch. By default it is -100 for "labels" and for a list
+  /// of classes, and else 0.
+  std::map<std::string, double> padding{};
+  /// Whether a CSV's row with nothing in any cell is an example. By default it is passed over, or
+  /// is an error where it may be one.
+  std::optional<bool> keep_empty_rows{};
 };
 
 /// Any thread may call any method.

@@ -112,14 +112,23 @@ struct MaskPairOptions {
 /// that has less than a pixel in height or width once it has moved.
 class CocoBoxes : public Dataset {
  public:
-  /// A label is an index into both. The categories are in the order of their ids.
+  /// A label is an index into both. By default the categories are in the order of their ids.
   [[nodiscard]] virtual const std::vector<std::string>& classes() const = 0;
   [[nodiscard]] virtual const std::vector<std::int64_t>& category_ids() const = 0;
+};
+
+struct CocoOptions {
+  /// The categories' names, in the order of their labels. One that the file lacks has the id -1.
+  std::vector<std::string> classes{};
+  /// Whether the boxes are fractions of their picture's width and height. By default they are
+  /// pixels, and a file in which most look like fractions is an error.
+  std::optional<bool> fractions{};
 };
 
 /// From COCO's JSON, in the order of the pictures' ids. Throws Error for a bad file.
 [[nodiscard]] std::shared_ptr<CocoBoxes> coco_boxes(const std::filesystem::path& pictures,
                                                     const std::filesystem::path& annotations,
-                                                    const ImageOptions& options = {});
+                                                    const ImageOptions& options = {},
+                                                    const CocoOptions& coco = {});
 
 }  // namespace hodcart

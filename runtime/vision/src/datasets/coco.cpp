@@ -100,21 +100,23 @@ class CocoParser {
 class CocoFile final : public CocoBoxes {
  public:
   CocoFile(const std::filesystem::path& pictures, const std::filesystem::path& annotations,
-           const ImageOptions& options)
+           const ImageOptions& options, const CocoOptions& coco)
       : root_(std::filesystem::current_path() / pictures), file_(annotations) {
     if (std::error_code ignored; !std::filesystem::is_directory(root_, ignored))
       fail(printable(pictures.native()), ": there is no such folder");
     CocoParser parser(file_);
-    for (auto& [id, name] : parser.categories) {
-      category_ids_.push_back(id);
-      classes_.push_back(std::move(name));
-    }
+    number_categories(parser.categories, coco.classes);
+    std::string names;
     for (auto& [id, image] : parser.images) {
       image.id = id;
-      fingerprint_ = digest_of(concat(fingerprint_, id, '/', image.file));
+      names = digest_of(concat(names, id, '/', image.file));
       images_.push_back(std::move(image));
     }
-    fingerprint_ = concat(size(), " pictures with boxes ", fingerprint_);
+    fingerprint_ = fingerprint_of_pictures(
+        concat(size(), " pictures with boxes ", names), size(),
+        [this](std::int64_t index) -> std::string { return root_ / images_[index].file; });
+    are_fractions_ = coco.fractions.value_or(false);
+    if (!coco.fractions) refuse_fractions();
     reader_.emplace(options, size());
   }
 
@@ -122,12 +124,18 @@ class CocoFile final : public CocoBoxes {
   [[nodiscard]] std::vector<Field> fields() const override {
     return {image_field(reader_->options),
             {"boxes", at::kFloat, {-1, 4}, Extent::ragged},
-            {"labels", at::kLong, {-1}, Extent::ragged},
+            {.name = "labels",
+             .dtype = at::kLong,
+             .shape = {-1},
+             .extent = Extent::ragged,
+             .classes = classes_},
             {"image_id", at::kLong, {}}};
   }
   [[nodiscard]] bool is_constant() const override { return reader_->is_constant(); }
-  [[nodiscard]] std::string fingerprint() const override { return fingerprint_; }
-  [[nodiscard]] const std::vector<std::string>& classes() const override { return classes_; }
+  [[nodiscard]] std::string fingerprint() const override { return fingerprint_.text(); }
+  [[nodiscard]] const std::vector<std::string>& classes() const override {
+    return classes_.names();
+  }
   [[nodiscard]] const std::vector<std::int64_t>& category_ids() const override {
     return category_ids_;
   }
@@ -152,22 +160,70 @@ class CocoFile final : public CocoBoxes {
   }
 
  private:
+  void number_categories(const std::map<std::int64_t, std::string>& categories,
+                         std::vector<std::string> names) {
+    const bool are_given = !names.empty();
+    std::map<std::string, std::int64_t> given_labels;
+    for (const std::string& name : names) {
+      const bool is_new = given_labels.try_emplace(name, std::ssize(given_labels)).second;
+      if (!is_new) fail("`classes` has ", quote(name), " twice");
+    }
+    category_ids_.assign(names.size(), -1);
+    for (const auto& [id, name] : categories) {
+      if (!are_given) {
+        labels_[id] = std::ssize(names);
+        names.push_back(name);
+        category_ids_.push_back(id);
+      } else if (given_labels.contains(name)) {
+        labels_[id] = given_labels[name];
+        category_ids_[labels_[id]] = id;
+      }
+    }
+    classes_ = std::move(names);
+  }
+
+  // Nearly all such boxes are under a pixel, and would be left out without a word.
+  void refuse_fractions() const {
+    constexpr double largest_fraction = 2;  // A centre and a size can add up to more than 1.
+    std::int64_t boxes = 0;
+    std::int64_t like_fractions = 0;
+    for (const CocoImage& image : images_) {
+      for (auto box = image.corners.begin(); box != image.corners.end(); box += 4) {
+        const double longer_side = std::max(box[2] - box[0], box[3] - box[1]);
+        if (longer_side <= 0) continue;
+        ++boxes;
+        if (longer_side <= 1 && std::max(box[2], box[3]) <= largest_fraction) ++like_fractions;
+      }
+    }
+    if (2 * like_fractions <= boxes) return;
+    file_.refuse(like_fractions, " of its ", boxes,
+                 " boxes seem to be in fractions of their picture, but COCO's are in pixels; set "
+                 "`fractions` to say which they are");
+  }
+
   void write_boxes(const CocoImage& image, const Geometry& geometry, Row& row) const {
     const auto count = std::ssize(image.categories);
-    const at::Tensor moved = geometry.boxes(
-        at::from_blob(const_cast<double*>(image.corners.data()), {count, 4}, at::kDouble));
+    std::vector<double> corners = image.corners;
+    if (are_fractions_) {
+      const Moves& moves = geometry.moves();
+      const bool is_turned = moves.target_orientation >= 5;
+      const std::array sizes{is_turned ? moves.height : moves.width,
+                             is_turned ? moves.width : moves.height};
+      for (std::size_t i = 0; i < corners.size(); ++i) corners[i] *= sizes[i % 2];
+    }
+    const at::Tensor moved = geometry.boxes(at::from_blob(corners.data(), {count, 4}, at::kDouble));
     std::vector<float> boxes;
     std::vector<std::int64_t> labels;
     for (std::int64_t i = 0; i < count; ++i) {
-      const auto category = std::ranges::lower_bound(category_ids_, image.categories[i]);
-      if (category == category_ids_.end() || *category != image.categories[i]) {
+      const auto label = labels_.find(image.categories[i]);
+      if (label == labels_.end()) {
         fail("a box has the category ", image.categories[i], ", which ", printable(file_.name()),
-             " does not list");
+             " does not list, or `classes` lacks");
       }
       const double* box = moved.const_data_ptr<double>() + 4 * i;
       if (box[2] - box[0] < 1 || box[3] - box[1] < 1) continue;
       boxes.insert(boxes.end(), box, box + 4);
-      labels.push_back(category - category_ids_.begin());
+      labels.push_back(label->second);
     }
     row.resize(1, std::ssize(labels));
     row.resize(2, std::ssize(labels));
@@ -178,9 +234,11 @@ class CocoFile final : public CocoBoxes {
   std::filesystem::path root_;
   SourceFile file_;
   std::vector<CocoImage> images_;
-  std::vector<std::string> classes_;
+  Classes classes_;
+  std::map<std::int64_t, std::int64_t> labels_;  // By the id of a category.
   std::vector<std::int64_t> category_ids_;
-  std::string fingerprint_;
+  bool are_fractions_ = false;
+  FileFingerprint fingerprint_;
   std::optional<PictureReader> reader_;
 };
 
@@ -189,8 +247,8 @@ class CocoFile final : public CocoBoxes {
 
 std::shared_ptr<CocoBoxes> coco_boxes(const std::filesystem::path& pictures,
                                       const std::filesystem::path& annotations,
-                                      const ImageOptions& options) {
-  return std::make_shared<detail::CocoFile>(pictures, annotations, options);
+                                      const ImageOptions& options, const CocoOptions& coco) {
+  return std::make_shared<detail::CocoFile>(pictures, annotations, options, coco);
 }
 
 }  // namespace hodcart

@@ -40,6 +40,7 @@ class DecodedImages final : public DatasetWrapper {
   [[nodiscard]] bool is_constant() const override {
     return inner().is_constant() && reader_.is_constant();
   }
+  [[nodiscard]] bool may_outgrow_lengths() const override { return inner().may_outgrow_lengths(); }
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override { return inner().blocks(); }
 
   void fill(Row& row) const override {

@@ -19,7 +19,7 @@ std::shared_ptr<const ImageIndex> index_folder(const std::filesystem::path& root
   files->classes = options.classes.empty() ? folders : options.classes;
 
   std::set<std::string> listed;
-  for (const std::string& name : files->classes) {
+  for (const std::string& name : files->classes.names()) {
     const auto label = std::ssize(listed);
     if (!listed.insert(name).second) fail("`classes` has ", quote(name), " twice");
     if (!std::ranges::binary_search(folders, name)) continue;

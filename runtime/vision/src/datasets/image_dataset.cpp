@@ -29,12 +29,13 @@ bool ImageDataset::is_plain() const {
 
 std::int64_t ImageDataset::size() const { return index_->size(); }
 std::vector<Field> ImageDataset::fields() const {
-  return {image_field(reader_->options), {"label", at::kLong, {}}};
+  return {image_field(reader_->options),
+          {.name = "label", .dtype = at::kLong, .classes = index_->classes}};
 }
 std::shared_ptr<const Blocks> ImageDataset::blocks() const {
   return size() == index_->size() ? index_->blocks : nullptr;
 }
-const std::vector<std::string>& ImageDataset::classes() const { return index_->classes; }
+const std::vector<std::string>& ImageDataset::classes() const { return index_->classes.names(); }
 std::int64_t ImageDataset::label(std::int64_t index) const {
   return index_->label(in_range(*index_, index));
 }
@@ -44,7 +45,7 @@ std::filesystem::path ImageDataset::path(std::int64_t index) const {
 
 std::string ImageDataset::fingerprint() const {
   detail::SourceFile::recheck_all();  // A loop is starting.
-  return index_->fingerprint;
+  return index_->fingerprint.text();
 }
 
 void ImageDataset::fill(Row& row) const {

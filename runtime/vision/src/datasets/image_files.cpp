@@ -22,7 +22,8 @@ void ImageFiles::finish(const std::filesystem::path& root) {
     listing.append(std::to_string(entry.label)).append(1, '\0');
     if (listing.size() > 4096) listing = digest_of(listing);
   }
-  fingerprint = concat(entries_.size(), " pictures ", digest_of(listing));
+  fingerprint = fingerprint_of_pictures(concat(size(), " pictures ", digest_of(listing)), size(),
+                                        [this](std::int64_t index) { return path(index); });
 }
 
 std::string ImageFiles::bytes(std::int64_t index) const { return read_bytes(path(index)); }

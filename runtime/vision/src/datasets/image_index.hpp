@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hodcart/detail/row_access.hpp>
 #include <hodcart/vision.hpp>
 
 namespace hodcart::detail {
@@ -15,8 +16,8 @@ class ImageIndex {
   [[nodiscard]] virtual std::int64_t label(std::int64_t index) const = 0;
   [[nodiscard]] virtual std::string bytes(std::int64_t index) const = 0;
 
-  std::string fingerprint;
-  std::vector<std::string> classes;
+  FileFingerprint fingerprint;
+  Classes classes;
   std::shared_ptr<const Blocks> blocks;
 };
 

@@ -73,8 +73,11 @@ class ImagesWithMasks final : public BuiltInDataset {
         masks_(masks, pairs.mask_suffix, pairs.picture_suffix, "mask"),
         names_(example_names(pictures_, masks_, pairs.names)),
         reader_(options, size()) {
-    for (const std::string& name : names_) fingerprint_ = digest_of(fingerprint_ + name);
-    fingerprint_ = concat(size(), " pictures with masks ", fingerprint_);
+    std::string names;
+    for (const std::string& name : names_) names = digest_of(names.append(name));
+    fingerprint_ = fingerprint_of_pictures(
+        concat(size(), " pictures with masks ", names), size(),
+        [this](std::int64_t index) { return pictures_.path(names_[index], masks_); });
   }
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(names_); }
@@ -82,7 +85,7 @@ class ImagesWithMasks final : public BuiltInDataset {
     return {image_field(reader_.options), mask_field(reader_.options)};
   }
   [[nodiscard]] bool is_constant() const override { return reader_.is_constant(); }
-  [[nodiscard]] std::string fingerprint() const override { return fingerprint_; }
+  [[nodiscard]] std::string fingerprint() const override { return fingerprint_.text(); }
 
  private:
   void write(Row& row) const override {
@@ -99,7 +102,7 @@ class ImagesWithMasks final : public BuiltInDataset {
   NamedFiles masks_;
   std::vector<std::string> names_;
   PictureReader reader_;
-  std::string fingerprint_;
+  FileFingerprint fingerprint_;
 };
 
 }  // namespace

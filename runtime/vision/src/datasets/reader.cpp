@@ -1,6 +1,7 @@
 #include "reader.hpp"
 
 #include <boost/container_hash/hash.hpp>
+#include <hodcart/detail/content_digest.hpp>
 #include <hodcart/detail/descriptor.hpp>
 
 #include "../augment/canvas.hpp"
@@ -24,6 +25,11 @@ std::string read_bytes(const std::filesystem::path& path) {
   std::string bytes(size, '\0');
   read_exactly(file, 0, bytes.data(), bytes.size());
   return bytes;
+}
+
+FileFingerprint fingerprint_of_pictures(const std::string& names, std::int64_t count,
+                                        c10::function_ref<std::string(std::int64_t)> path_at) {
+  return {names, concat(names, " that hold ", digest_of_sampled_files(count, path_at))};
 }
 
 PictureReader::PictureReader(ImageOptions chosen, std::int64_t examples)

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <hodcart/detail/row_access.hpp>
 #include <hodcart/image.hpp>
 
 #include "cache.hpp"
@@ -58,5 +59,9 @@ auto naming(Name name, Action action) {
 inline constexpr std::int64_t largest_picture_file = std::int64_t{2} << 30;
 /// Throws Error, without the path.
 std::string read_bytes(const std::filesystem::path& path);
+
+/// Numbered pictures have the same `names` in any order, so a few of the files count too.
+FileFingerprint fingerprint_of_pictures(const std::string& names, std::int64_t count,
+                                        c10::function_ref<std::string(std::int64_t)> path_at);
 
 }  // namespace hodcart::detail

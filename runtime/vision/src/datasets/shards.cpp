@@ -161,11 +161,12 @@ class ShardedImages final : public ImageIndex {
     if (examples.empty()) return;
     examples.erase("");
     classes = options.classes.empty() ? names_among(examples) : options.classes;
+    const std::vector<std::string>& names = classes.names();
     labels_.resize(size());
     for (const auto& [text, indices] : examples) {
-      const auto named = std::ranges::find(classes, text);
+      const auto named = std::ranges::find(names, text);
       const std::optional<std::int64_t> label =
-          named != classes.end() ? named - classes.begin() : whole_number_in(text);
+          named != names.end() ? named - names.begin() : whole_number_in(text);
       for (const std::int64_t i : indices) labels_[i] = label;
     }
   }

@@ -47,6 +47,10 @@ class BlockCache {
   /// Makes room for two blocks in each lane, or throws Error.
   void reserve_lanes(std::int64_t lanes);
 
+  /// These two never change, so an order may depend on them.
+  [[nodiscard]] std::int64_t estimated_bytes(std::size_t block) const { return estimates_[block]; }
+  [[nodiscard]] std::optional<std::int64_t> given_limit() const { return given_limit_; }
+
  private:
   struct Slot {
     Size size;
@@ -70,8 +74,9 @@ class BlockCache {
   void report_thrashing(std::int64_t limit) const;
 
   const std::string source_;
-  const bool is_limit_given_;
+  const std::optional<std::int64_t> given_limit_;
   const std::function<Decoded(std::size_t)> decode_;
+  std::vector<std::int64_t> estimates_;
   std::vector<std::int64_t> largest_;  // The bytes of the largest 1, 2, 3 and more blocks.
 
   mutable ForkSafeMutex mutex_;  // Guards all below.

@@ -93,6 +93,25 @@ void expect_size(const Dataset& dataset, std::int64_t size, std::string_view fun
 /// A short text for a fingerprint. Stored positions hold these, so they can never change.
 std::string digest_of(std::string_view bytes);
 std::string digest_of(std::span<const std::int64_t> numbers);
+/// While one lives, fingerprints on this thread know files by their names, as the positions that
+/// release 0.2 stored do. Otherwise they know them by their content.
+class FingerprintsByName {
+ public:
+  FingerprintsByName() noexcept;
+  FingerprintsByName(const FingerprintsByName&) = delete;
+  FingerprintsByName& operator=(const FingerprintsByName&) = delete;
+  ~FingerprintsByName();
+};
+
+/// The fingerprint of a dataset of files, in both forms.
+struct FileFingerprint {
+  /// The form that this thread wants.
+  [[nodiscard]] const std::string& text() const;
+
+  std::string by_name;
+  std::string by_content;
+};
+
 /// The dataset's fingerprint or, if it has none, its size. A long one is cut to its digest.
 std::string fingerprint_or_size(const Dataset& dataset);
 

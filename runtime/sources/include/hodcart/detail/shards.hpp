@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <hodcart/detail/block_cache.hpp>
+#include <hodcart/detail/row_access.hpp>
 #include <hodcart/detail/source_file.hpp>
 #include <hodcart/tar_shards.hpp>
 
@@ -80,7 +81,7 @@ class Shards {
   Shards& operator=(const Shards&) = delete;
 
   [[nodiscard]] std::int64_t size() const { return ends_.back(); }
-  [[nodiscard]] const std::string& fingerprint() const { return fingerprint_; }
+  [[nodiscard]] const FileFingerprint& fingerprint() const { return fingerprint_; }
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const { return blocks_; }
 
   [[nodiscard]] std::optional<ShardMember> find(std::int64_t example, std::size_t rule) const;
@@ -107,7 +108,7 @@ class Shards {
   std::vector<std::int64_t> ends_;
   /// For each example, the member of each rule or -1, and then its first member.
   std::vector<std::int32_t> members_;
-  std::string fingerprint_;
+  FileFingerprint fingerprint_;
   std::shared_ptr<BlockCache> cache_;
   std::shared_ptr<const Blocks> blocks_;
 };
