@@ -26,7 +26,6 @@ dependencies:
   - cmake=4.4
   - ninja=1.13
   - mold=2.40
-  - pkg-config=0.29
   - clang=22.1
   - clang-tools=22.1
   - ruff=0.16

@@ -18,6 +18,7 @@ BUILD = ROOT / "build"
 SCRATCH = BUILD / "bench/scratch.pt"
 OURS = (str(BUILD / "release/bench/hodcart_bench"),)
 PYTORCH = (sys.executable, "-B", str(ROOT / "bench/peer_pytorch.py"))
+WEIGHTS = (sys.executable, "-B", str(ROOT / "bench/peer_weights.py"))
 NUMPY = (sys.executable, "-B", str(ROOT / "bench/peer_numpy.py"))
 
 Command = tuple[str, ...]

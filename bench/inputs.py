@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from harness import BUILD, ROOT, Command
+from harness import BUILD, ROOT, WEIGHTS, Command
 from PIL import Image
 
 CLASSES = 10
@@ -63,6 +63,14 @@ def made(name: str, write: Callable[[Path], object]) -> Path:
         write(partial := path.with_name(name + ".partial"))
         partial.rename(path)
     return path
+
+
+def weights(kind: str, tensors: int, first: float = 0) -> Path:
+    """Tensors of 4 MiB, as "sharded", "safetensors" or "pt"."""
+    return made(
+        f"weights-{tensors}-from-{first}.{kind}",
+        lambda path: subprocess.run([*WEIGHTS, kind, path, str(tensors), str(first)], check=True),
+    )
 
 
 def labelled(folder: Path) -> list[tuple[bytes, int]]:

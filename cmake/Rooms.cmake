@@ -45,8 +45,7 @@ function(hodcart_room name)
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(hodcart_${name} PUBLIC ${room_USES} PRIVATE ${room_PRIVATE}
-    # As headers alone, it cannot clash with the release of it that libtorch was built with.
-    $<BUILD_INTERFACE:fmt::fmt-header-only>)
+    $<BUILD_INTERFACE:hodcart_fmt>)
   hodcart_compile_options(hodcart_${name})
   if(HODCART_SANITIZE AND HODCART_PRECOMPILE)
     hodcart_build_quickly(hodcart_${name})

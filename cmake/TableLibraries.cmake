@@ -1,7 +1,27 @@
 # Finds what hodcart::tables links, for this build and for users of the installed package.
+
+# Debian and Ubuntu have no Arrow, but pyarrow's wheel has its headers and libraries.
+function(hodcart_import_pyarrow)
+  hodcart_python_package(folder pyarrow)
+  file(GLOB Arrow ${folder}/libarrow.so.[0-9][0-9][0-9][0-9])
+  file(GLOB Parquet ${folder}/libparquet.so.[0-9][0-9][0-9][0-9])
+  if(NOT Arrow MATCHES "([0-9][0-9])[0-9][0-9]$" OR CMAKE_MATCH_1 LESS 21 OR NOT Parquet)
+    return()
+  endif()
+  foreach(package IN ITEMS Arrow Parquet)
+    string(TOLOWER ${package} name)
+    add_library(${package}::${name}_shared SHARED IMPORTED GLOBAL)
+    set_target_properties(${package}::${name}_shared PROPERTIES
+      IMPORTED_LOCATION ${${package}} INTERFACE_INCLUDE_DIRECTORIES ${folder}/include)
+  endforeach()
+  set(hodcart_table_libraries_FOUND TRUE PARENT_SCOPE)
+endfunction()
+
+set(hodcart_table_libraries_FOUND FALSE)
 find_package(Arrow CONFIG QUIET GLOBAL)
 find_package(Parquet CONFIG QUIET GLOBAL)
-set(hodcart_table_libraries_FOUND FALSE)
 if(TARGET Parquet::parquet_shared AND ARROW_CSV AND ARROW_JSON AND Arrow_VERSION VERSION_GREATER_EQUAL 21)
   set(hodcart_table_libraries_FOUND TRUE)
+elseif(NOT TARGET Arrow::arrow_shared)
+  hodcart_import_pyarrow()
 endif()

@@ -19,9 +19,10 @@ struct Network : torch::nn::Module {
   }
   at::Tensor forward(const at::Tensor& images) {
     const at::Tensor features = hidden(images.flatten(1));
-    return output((norm ? norm(features) : features).relu());
+    return output(at::dropout((norm ? norm(features) : features).relu(), dropout, is_training()));
   }
 
+  double dropout = 0;
   torch::nn::Linear hidden = register_module("hidden", torch::nn::Linear(Fashion::pixels, 256));
   torch::nn::Linear output = register_module("output", torch::nn::Linear(256, Fashion::classes));
   torch::nn::BatchNorm1d norm = nullptr;
@@ -32,9 +33,10 @@ struct Settings {
   int epochs = 2;
   std::int64_t batch_size = 64;
   std::int64_t stop_after = -1;
+  double dropout = 0.1;
   bool has_batch_norm = true;
   std::string report;
-  samples::CheckpointOptions checkpoints{.path = "data_parallel.pt"};
+  samples::RunOptions checkpoints{.folder = "data_parallel.run"};
 };
 
 void sum_over_ranks(const at::Tensor& floats) {
@@ -80,13 +82,9 @@ int train(const Settings& settings) {
   at::manual_seed(0);  // Every rank starts from the same weights.
   Network model(settings.has_batch_norm);
   torch::optim::SGD optimizer(model.parameters(), torch::optim::SGDOptions(0.02).momentum(0.9));
-  hodcart::Value position;
-  if (settings.checkpoints.resume)
-    position = samples::restore(settings.checkpoints.path, model, optimizer);
-  const auto save = [&] {
-    if (shard.rank == 0)
-      hodcart::save(samples::checkpoint_of(model, optimizer, position), settings.checkpoints.path);
-  };
+  model.dropout = settings.dropout;
+  at::manual_seed(1 + shard.rank);  // Each drops other units.
+  samples::Run run(settings.checkpoints, model, optimizer, /*schedule=*/nullptr, shard);
 
   const hodcart::Loader loader(std::make_shared<Fashion>(settings.data, Fashion::Part::training),
                                {.batch_size = settings.batch_size,
@@ -96,18 +94,17 @@ int train(const Settings& settings) {
   hodcart::List seen;
   std::int64_t steps = 0;
   for (int epoch = 0; epoch < settings.epochs && steps != settings.stop_after; ++epoch) {
-    const hodcart::Epoch batches = loader.epoch(epoch, position);
+    const hodcart::Epoch batches = loader.epoch(epoch, run.position());
     samples::EpochProgress progress(epoch, batches.size());
     for (const hodcart::Batch& batch : batches) {
       const double loss = step(model, optimizer, batch);
-      position = batch.position();
+      run.end_step(batch);
       if (!settings.report.empty()) seen.push_back(batch.indices());
       if (shard.rank == 0) progress.step(batch.size() * shard.world_size, loss);
       if (++steps == settings.stop_after) break;
-      if (steps % settings.checkpoints.every == 0) save();
     }
   }
-  save();
+  run.finish();
 
   if (!settings.report.empty()) {
     hodcart::save(hodcart::Dict{{"model", hodcart::state_dict(model)}, {"seen", seen}},
@@ -130,8 +127,9 @@ int main(int argc, char** argv) {
   app.add_option("--data", settings.data, "The folder with the four files")->required();
   app.add_option("--epochs", settings.epochs);
   app.add_option("--batch-size", settings.batch_size, "For each rank");
+  app.add_option("--dropout", settings.dropout)->check(CLI::Range(0.0, 1.0));
   app.add_flag("!--no-batch-norm", settings.has_batch_norm,
-               "Then any number of ranks learns alike");
+               "Without it and dropout, any number of ranks learns alike");
   app.add_option("--stop-after", settings.stop_after, "Save and stop after this many steps");
   app.add_option("--report", settings.report,
                  "Each rank saves its weights and examples to this plus RANK.pt");

@@ -15,7 +15,7 @@ int main(int argc, char** argv) {
   unsigned halve_every = 700;
   hodcart::LoaderOptions options{
       .batch_size = 128, .order = hodcart::Order::shuffled, .workers = 1};
-  samples::CheckpointOptions checkpoints{.path = "fashion_mnist.pt"};
+  samples::RunOptions checkpoints{.folder = "fashion_mnist.run"};
 
   CLI::App app("Trains a 784-256-10 network on Fashion-MNIST.");
   app.option_defaults()->always_capture_default();

@@ -51,7 +51,7 @@ int main(int argc, char** argv) {
                                .std = {0.229, 0.224, 0.225}};
   hodcart::LoaderOptions options{
       .batch_size = 32, .order = hodcart::Order::shuffled, .on_error = hodcart::OnError::skip};
-  samples::CheckpointOptions checkpoints{.path = "image_classifier.pt"};
+  samples::RunOptions checkpoints{.folder = "image_classifier.run"};
 
   CLI::App app(
       "Trains a small convolutional network on a folder with a sub-folder for each class.");

@@ -19,7 +19,7 @@ struct Settings {
   std::string code;
   std::int64_t steps = 600;
   std::int64_t batch_size = 32;
-  samples::CheckpointOptions checkpoints{.path = "language_model.pt"};
+  samples::RunOptions checkpoints{.folder = "language_model.run"};
 };
 
 /// Writes a folder's text files as bytes, with a zero after each, and after each saying in a file
@@ -41,9 +41,9 @@ void write_tokens(const fs::path& folder, const fs::path& to) {
 }
 
 struct Corpus {
-  Corpus(std::string called, const fs::path& folder, const std::string& checkpoint)
+  Corpus(std::string called, const fs::path& folder, const fs::path& run)
       : name(std::move(called)) {
-    const fs::path file = checkpoint + '.' + name + ".bin";
+    const fs::path file = run / (name + ".bin");
     write_tokens(folder, file);
     const auto documents = hodcart::token_files({file}, {.dtype = at::kByte, .separator = 0});
     const auto parts = hodcart::split(documents, {0.95, 0.05});
@@ -99,7 +99,8 @@ std::string generate(Transformer& model, const std::string& prompt) {
 }
 
 int train(const Settings& settings) {
-  const std::string& path = settings.checkpoints.path;
+  const fs::path path = settings.checkpoints.folder;
+  fs::create_directories(path);
   const std::array corpora{Corpus("prose", settings.prose, path),
                            Corpus("code", settings.code, path)};
   const hodcart::Loader loader(
@@ -109,26 +110,20 @@ int train(const Settings& settings) {
   at::manual_seed(0);
   Transformer model;
   torch::optim::Adam optimizer(model.parameters(), 5e-3);
-  hodcart::Value position;
-  if (settings.checkpoints.resume) position = samples::restore(path, model, optimizer);
-  const auto save = [&] {
-    hodcart::save(samples::checkpoint_of(model, optimizer, position), path);
-  };
+  samples::Run run(settings.checkpoints, model, optimizer);
 
-  const hodcart::Epoch batches = loader.epoch(0, position);
+  const hodcart::Epoch batches = loader.epoch(0, run.position());
   std::optional<samples::EpochProgress> progress(std::in_place, 0, batches.size());
-  std::int64_t steps = 0;
   for (const hodcart::Batch& batch : batches) {
     optimizer.zero_grad();
     const at::Tensor loss = model.summed_loss(batch) / batch["targets"].ge(0).sum().clamp_min(1);
     loss.backward();
     optimizer.step();
-    position = batch.position();
+    run.end_step(batch);
     progress->step(batch.size(), loss.item<double>());
-    if (++steps % settings.checkpoints.every == 0) save();
   }
   progress.reset();
-  save();
+  run.finish();
 
   for (const char* prompt : {"The ", "def "})
     std::cout << '\n' << generate(model, prompt) << "\n\n";
@@ -145,7 +140,7 @@ int main(int argc, char** argv) {
   Settings settings;
   CLI::App app(
       "Trains a transformer on a mix of two folders of text. Their tokens go beside the "
-      "checkpoint.");
+      "checkpoints.");
   app.option_defaults()->always_capture_default();
   app.add_option("--prose", settings.prose)->required()->check(CLI::ExistingDirectory);
   app.add_option("--code", settings.code)->required()->check(CLI::ExistingDirectory);

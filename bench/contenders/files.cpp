@@ -91,12 +91,6 @@ Tensors load_with(const std::string& contender, const std::string& path, std::in
   return tensors;
 }
 
-// A virtual machine gives idle pages back to its host, and the first to touch them again pays
-// several times the cost of a read. This keeps that out of every contender's time.
-void warm_free_memory(std::size_t bytes) {
-  std::memset(hodcart::detail::allocate_storage(bytes).mutable_data(), 1, bytes);
-}
-
 Measurements save_and_load(const Request& request) {
   const std::int64_t count = request.number("tensors");
   const std::int64_t bytes = request.number("bytes");
@@ -186,6 +180,10 @@ Measurements load_weights(const Request& request) {
 }
 
 }  // namespace
+
+void warm_free_memory(std::size_t bytes) {
+  std::memset(hodcart::detail::allocate_storage(bytes).mutable_data(), 1, bytes);
+}
 
 Trials file_trials() { return {{"save_and_load", save_and_load}, {"load_weights", load_weights}}; }
 

@@ -33,6 +33,7 @@ Trials token_trials();
 Trials table_trials();
 Trials image_trials();
 Trials file_trials();
+Trials weight_trials();
 
 /// Fails the trial, so that no contender wins by skipping work.
 void require(bool condition, const char* what);
@@ -43,6 +44,9 @@ double resident_mib();
 double anonymous_mib();
 /// How far resident memory rose above its level before `action`.
 double peak_mib_of(const std::function<void()>& action);
+/// A virtual machine gives idle pages back to its host, and the first to touch them again pays
+/// several times the cost of a read. This keeps that out of every contender's time.
+void warm_free_memory(std::size_t bytes);
 /// Calls of `operator new`, on any thread.
 std::int64_t allocations_of(const std::function<void()>& action);
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from harness import BUILD, PYTORCH, SCRATCH, Arena, Contender, named
+import inputs
+from harness import BUILD, PYTORCH, SCRATCH, WEIGHTS, Arena, Contender, named
 from results import Row, Target
 
 from suites.sizes import MIB
@@ -46,6 +47,35 @@ def files(arena: Arena) -> Iterator[Row]:
     yield contest.row("load 20,000 tensors of 64 B", "load", "ms", *targets)
 
     yield from model_folders(arena)
+    arena.restart()
+    yield from weights(arena)
+
+
+def weights(arena: Arena) -> Iterator[Row]:
+    pair = [Contender("hodcart"), Contender("PyTorch", WEIGHTS)]
+
+    def row(work: str, lead: float, trial: str, **arguments: object) -> Row:
+        contest = arena.contest(trial, pair, 11, path=SCRATCH, **arguments)
+        return contest.row(work, "milliseconds", "ms", Target(lead, ["PyTorch"]))
+
+    sharded = {"data": inputs.weights("sharded", 128), "tensors": 128}
+    yield row("merge a sharded checkpoint of 512 MiB", 2.5, "merge_sharded", **sharded)
+    yield row("load it", 1.5, "load_sharded", **sharded)
+    for kind in ["safetensors", "pt"]:
+        file = {"data": inputs.weights(kind, 64), "tensors": 64}
+        for dtype in ["float32", "bfloat16"]:
+            work = f"`load_params` of 256 MiB, .{kind} into {dtype}"
+            yield row(work, 0.95, "load_into_module", dtype=dtype, **file)
+        other = inputs.weights(kind, 64, first=0.5)
+        work = f"`diff` of 256 MiB that all differ, .{kind}"
+        yield row(work, 0.95, "compare_weights", other=other, **file)
+
+    contest = arena.contest(
+        "stall_of_save", named("hodcart", "a plain copy"), 9, tensors=128, path=BUILD / "bench/run"
+    )
+    near_copy = Target(1 / 1.3, ["a plain copy"])
+    yield contest.row("stall of a first `Checkpoints::save` of 512 MiB", "first", "ms", near_copy)
+    yield contest.row("stall of a later one", "later", "ms", near_copy)
 
 
 def model_folders(arena: Arena) -> Iterator[Row]:

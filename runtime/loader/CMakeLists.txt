@@ -1,6 +1,6 @@
 set(batches
   src/batch.cpp src/batch_context.cpp src/batch_filling.cpp src/batch_memory.cpp src/batch_work.cpp
-  src/buffers.cpp src/device_copy.cpp src/launcher.cpp src/live_batches.cpp src/loader.cpp
+  src/buffers.cpp src/device_copy.cpp src/live_batches.cpp src/loader.cpp
   src/parallel_batch_loader.cpp src/pass.cpp src/position.cpp src/stats.cpp
   src/blocks/decoding_ahead.cpp
   src/schedule/budget.cpp src/schedule/even.cpp src/schedule/sampler.cpp src/schedule/schedule.cpp)

@@ -14,7 +14,7 @@ hodcart_room(vision
   SOURCES ${pictures} ${kernels}
   USES hodcart::sources
   PRIVATE
-    PkgConfig::hodcart_image_libraries GIF::GIF ZLIB::ZLIB
+    hodcart::image_libraries ZLIB::ZLIB
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 # Without fused multiply-adds, every processor gives the same bytes.
 target_compile_options(hodcart_vision PRIVATE -ffp-contract=off)

@@ -10,8 +10,8 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <hodcart/checkpoints.hpp>
 #include <hodcart/loader.hpp>
-#include <hodcart/params.hpp>
 #include <iostream>
 
 namespace samples {
@@ -27,33 +27,76 @@ struct Perceptron : torch::nn::Module {
   torch::nn::Linear output = register_module("output", torch::nn::Linear(256, 10));
 };
 
-/// All that a run needs to go on. Its tensors are the live ones.
-inline hodcart::Dict checkpoint_of(const torch::nn::Module& model,
-                                   const torch::optim::Optimizer& optimizer,
-                                   const hodcart::Value& position,
-                                   const torch::optim::LRScheduler* schedule = nullptr) {
-  hodcart::Dict run{{"model", hodcart::state_dict(model)},
-                    {"optimizer", hodcart::state_dict(optimizer, model)},
-                    {"random", hodcart::state_dict(at::globalContext().defaultGenerator(at::kCPU))},
-                    {"position", position}};
-  if (schedule != nullptr) run.set("schedule", hodcart::state_dict(*schedule));
-  return run;
-}
-
-/// Returns the loader's position.
-inline hodcart::Value restore(const std::filesystem::path& path, torch::nn::Module& model,
-                              torch::optim::Optimizer& optimizer,
-                              torch::optim::LRScheduler* schedule = nullptr) {
-  const auto run = hodcart::load(path).as<hodcart::Dict>();
-  hodcart::load_state_dict(model, run["model"]);
-  hodcart::load_state_dict(optimizer, run["optimizer"], model);
-  if (const auto random = run.get("random")) {
-    hodcart::load_state_dict(at::globalContext().defaultGenerator(at::kCPU), *random);
+/// Where and how often a trainer saves.
+struct RunOptions {
+  void add_to(CLI::App& app) {
+    app.add_option("--checkpoint", folder, "The folder of the run's checkpoints")->take_last();
+    app.add_option("--every", every, "Steps between checkpoints")->check(CLI::PositiveNumber);
+    app.add_flag("--resume", resume, "Go on from the latest checkpoint, if there is one");
   }
-  if (schedule != nullptr && run.contains("schedule"))
-    hodcart::load_state_dict(*schedule, run["schedule"]);
-  return run["position"];
-}
+
+  std::string folder;
+  int every = 200;
+  bool resume = false;
+};
+
+/// A training run that can be killed. It starts from its latest checkpoint.
+class Run {
+ public:
+  Run(const RunOptions& options, torch::nn::Module& model, torch::optim::Optimizer& optimizer,
+      torch::optim::LRScheduler* schedule = nullptr, hodcart::Shard shard = {})
+      : model_(model),
+        optimizer_(optimizer),
+        schedule_(schedule),
+        every_(options.every),
+        checkpoints_(options.folder, {.keep = 2, .shard = shard}) {
+    const std::optional<hodcart::Checkpoint> last = checkpoints_.latest();
+    if (!last) return;
+    if (!options.resume) {
+      throw hodcart::Error(options.folder + " has a run already; give --resume, or another folder");
+    }
+    hodcart::load_state_dict(model, last->state["model"]);
+    hodcart::load_state_dict(optimizer, last->state["optimizer"], model);
+    if (schedule != nullptr) hodcart::load_state_dict(*schedule, last->state["schedule"]);
+    if (!last->own.is_none()) hodcart::set_random_state(last->own);
+    position_ = last->state["position"];
+    step_ = last->step;
+    saved_step_ = last->step;
+  }
+
+  [[nodiscard]] const hodcart::Value& position() const { return position_; }
+
+  /// Call it once the optimiser has taken its step. Now and then it saves, in the background.
+  void end_step(const hodcart::Batch& batch) {
+    position_ = batch.position();
+    if (++step_ % every_ == 0) save();
+  }
+
+  /// Saves the last step, and waits until it is on disk.
+  void finish() {
+    if (step_ != saved_step_) save();
+    checkpoints_.wait();
+  }
+
+ private:
+  void save() {
+    hodcart::Dict state{{"model", hodcart::state_dict(model_)},
+                        {"optimizer", hodcart::state_dict(optimizer_, model_)},
+                        {"position", position_}};
+    if (schedule_ != nullptr) state.set("schedule", hodcart::state_dict(*schedule_));
+    checkpoints_.save(step_, state, /*own=*/hodcart::random_state());
+    saved_step_ = step_;
+  }
+
+  const torch::nn::Module& model_;
+  const torch::optim::Optimizer& optimizer_;
+  const torch::optim::LRScheduler* schedule_;
+  int every_;
+  hodcart::Checkpoints checkpoints_;
+  hodcart::Value position_;
+  std::int64_t step_ = 0;
+  std::int64_t saved_step_ = -1;
+};
 
 template <class Model>
 double percent_right(Model& model, const hodcart::Loader& loader) {
@@ -106,45 +149,19 @@ class EpochProgress {
   bool is_terminal_ = isatty(STDOUT_FILENO) != 0;
 };
 
-/// Where and how often a trainer saves.
-struct CheckpointOptions {
-  void add_to(CLI::App& app) {
-    app.add_option("--checkpoint", path, "Where to save the run")->take_last();
-    app.add_option("--every", every, "Steps between checkpoints")->check(CLI::PositiveNumber);
-    app.add_flag("--resume", resume, "Go on from the checkpoint");
-  }
-
-  std::string path;
-  int every = 200;
-  bool resume = false;
-};
-
 inline std::atomic<bool> was_interrupted = false;
 
 /// Trains to the end of epoch `epochs`, saving in the background. After Ctrl-C it saves at once and
 /// returns false.
 template <class Model>
 bool train(Model& model, torch::optim::Optimizer& optimizer, const hodcart::Loader& loader,
-           int epochs, const CheckpointOptions& checkpoints,
-           torch::optim::LRScheduler* schedule = nullptr) {
-  hodcart::Value position;
-  if (checkpoints.resume) position = restore(checkpoints.path, model, optimizer, schedule);
-
-  // The job gets a copy, so training goes on while it writes. `get` throws if it has failed.
-  hodcart::Pool saver(1);
-  hodcart::Future<void> saving;
-  const auto save = [&] {
-    if (saving.valid()) saving.get();
-    saving = saver.submit(hodcart::job(
-        [](const hodcart::Dict& state, const std::string& to) { hodcart::save(state, to); },
-        hodcart::copy(checkpoint_of(model, optimizer, position, schedule)), checkpoints.path));
-  };
+           int epochs, const RunOptions& options, torch::optim::LRScheduler* schedule = nullptr) {
+  Run run(options, model, optimizer, schedule);
   for (const int signal : {SIGINT, SIGTERM})
     std::signal(signal, [](int) { was_interrupted = true; });
 
-  std::int64_t steps = 0;
   for (int epoch = 0; epoch < epochs && !was_interrupted; ++epoch) {
-    const hodcart::Epoch batches = loader.epoch(epoch, position);
+    const hodcart::Epoch batches = loader.epoch(epoch, run.position());
     EpochProgress progress(epoch, batches.size());
     for (const hodcart::Batch& batch : batches) {
       double loss = 0;
@@ -157,17 +174,14 @@ bool train(Model& model, torch::optim::Optimizer& optimizer, const hodcart::Load
         if (schedule != nullptr) schedule->step();
         loss = error.item<double>();
       }
-      position = batch.position();
+      run.end_step(batch);
       progress.step(batch.size(), loss);
       if (was_interrupted) break;
-      if (++steps % checkpoints.every == 0) save();
-      if (saving.valid() && saving.ready()) saving.get();
     }
   }
-  save();
-  saving.get();
+  run.finish();
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_DFL);
-  if (was_interrupted) std::cout << "saved " << checkpoints.path << "; go on with --resume\n";
+  if (was_interrupted) std::cout << "saved " << options.folder << "; go on with --resume\n";
   return !was_interrupted;
 }
 

@@ -1,1 +1,3 @@
-hodcart_room(base SOURCES src/descriptor.cpp src/text.cpp PRIVATE $<BUILD_INTERFACE:Boost::headers>)
+hodcart_room(base
+  SOURCES src/descriptor.cpp src/launcher.cpp src/machine.cpp src/text.cpp
+  PRIVATE $<BUILD_INTERFACE:Boost::headers>)

@@ -1,5 +1,5 @@
 set(pytorch_formats
-  src/saving.cpp src/tensor_data.cpp src/zip.cpp
+  src/deferred.cpp src/saving.cpp src/tensor_data.cpp src/zip.cpp
   src/io/access.cpp src/io/bulk_read.cpp src/io/input.cpp src/io/output.cpp src/io/replacement.cpp
   src/pickle/literals.cpp src/pickle/pickler.cpp src/pickle/table.cpp src/pickle/unpickler.cpp
   src/torch/archive.cpp src/torch/arguments.cpp src/torch/dtypes.cpp src/torch/legacy.cpp
@@ -8,7 +8,8 @@ set(pytorch_formats
 set(other_formats
   src/details.cpp src/files.cpp src/json.cpp src/losses.cpp src/names.cpp src/raw.cpp
   src/safetensors.cpp src/sparse_check.cpp src/storage_plan.cpp src/walk.cpp
-  src/folder/index.cpp src/folder/listing.cpp src/folder/model_folder.cpp
+  src/folder/index.cpp src/folder/listing.cpp src/folder/model_folder.cpp src/folder/shard_file.cpp
+  src/sharded/joining.cpp src/sharded/metadata.cpp src/sharded/tiling.cpp
   src/numpy/arrays.cpp src/numpy/header.cpp
   src/t7/read.cpp src/t7/write.cpp
   src/torch/libtorch_optimizer.cpp src/torch/script_read.cpp src/torch/script_write.cpp)

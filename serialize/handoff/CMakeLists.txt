@@ -1,6 +1,7 @@
 hodcart_room(handoff
   SOURCES
-    src/compaction.cpp src/containers.cpp src/describe.cpp src/graph.cpp src/hash.cpp src/keys.cpp
-    src/message.cpp src/numpy.cpp src/stack.cpp src/tensor_parts.cpp src/value.cpp src/vec.cpp
+    src/accelerator.cpp src/compaction.cpp src/containers.cpp src/describe.cpp src/graph.cpp src/hash.cpp
+    src/keys.cpp src/message.cpp src/numpy.cpp src/stack.cpp src/tensor_parts.cpp src/value.cpp src/vec.cpp
     src/write_ivalue.cpp src/write_tensor.cpp src/write_value.cpp
-  USES hodcart::base torch Boost::headers)
+  USES hodcart::base torch Boost::headers
+  PRIVATE ${CMAKE_DL_LIBS})

@@ -2,6 +2,7 @@
 
 // What the manual's examples take for granted.
 
+#include <ATen/DeviceAccelerator.h>
 #include <torch/data/datasets/map.h>
 #include <torch/data/datasets/mnist.h>
 #include <torch/data/transforms/tensor.h>
@@ -14,6 +15,7 @@
 #include <boost/asio/use_awaitable.hpp>
 #include <hodcart/asio.hpp>
 #include <hodcart/channel.hpp>
+#include <hodcart/checkpoints.hpp>
 #include <hodcart/ipc.hpp>
 #include <hodcart/params.hpp>
 #include <hodcart/pickle.hpp>

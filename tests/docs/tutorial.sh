@@ -7,9 +7,9 @@ cd "$work"
 export OMP_NUM_THREADS=1
 
 [[ $("$1" | tail -n 1) == "n: [2], powers: [2, 2]" ]]
-[[ $("$2") =~ ^570\ steps\;\ (19.|200)\ of ]]
+[[ $("$2") =~ ^step\ 570\;\ (19.|200)\ of ]]
 mv model.safetensors unbroken.safetensors
-rm run.pt
+rm -r run
 "$2" 4
-[[ $("$2") == "370 steps; "* ]]
+[[ $("$2") == "from step 200 to step 570; "* ]]
 cmp model.safetensors unbroken.safetensors

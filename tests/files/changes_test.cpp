@@ -1,6 +1,6 @@
 // A tensor that changes during a save.
 
-#include <hodcart/files.hpp>
+#include <hodcart/detail/contents.hpp>
 
 #include "support/folder.hpp"
 #include "support/testing.hpp"
@@ -63,4 +63,21 @@ TEST_CASE("a change to rows that are not saved is none") {
   save(table[0], folder / "m.pt", {.progress = [&](auto, auto) { table[1].add_(1); }});
   CHECK(testing::total(table[1]) > past_first_progress);
   CHECK(load(folder / "m.pt").as<at::Tensor>().equal(table[0]));
+}
+
+TEST_CASE("the sum that a device takes changes with any element, and only with those") {
+  const at::ScalarType dtype = GENERATE(at::kByte, at::kBFloat16, at::kFloat, at::kComplexDouble);
+  const at::Tensor table = at::zeros({7, 9}, dtype);
+  const at::Tensor part =
+      std::array{table, table.t(), table[1], table.slice(1, 1, 8, 2), table[2][3]}.at(
+          GENERATE(range(0, 5)));
+  const auto sum = [&] {
+    const at::Tensor total = at::zeros({}, at::kLong);
+    hodcart::detail::add_words(part, total);
+    return total.item<std::int64_t>();
+  };
+  for (std::int64_t i = 0; i < table.numel(); ++i) {
+    table.zero_().view({-1})[i].fill_(1);
+    CHECK((sum() != 0) == part.ne(0).any().item<bool>());
+  }
 }

@@ -165,3 +165,23 @@ TEST_CASE("an expanded buffer loads what it can hold, and refuses the rest befor
   load_state_dict(bag, Dict{{"w", at::ones({2})}, {"ids", at::arange(3.0).repeat({2, 1})}});
   CHECK(testing::total(bag["ids"]) == 6);
 }
+
+TEST_CASE("a file that is being overwritten in place gives its old weights, or an error") {
+  const testing::Folder folder;
+  const std::filesystem::path path = folder / GENERATE("model.safetensors", "model.pt");
+  torch::nn::Module module;
+  const at::Tensor weights = module.register_buffer("w", at::ones({4 << 20}));
+  save_params(module, path);
+  const std::string bytes = testing::bytes_of(path);
+  for (int round = 0; round < 8; ++round) {
+    (void)folder.write(path.filename(), bytes);
+    weights.zero_();
+    const std::jthread writer([&] {
+      std::this_thread::sleep_for(std::chrono::microseconds(400 * round));
+      std::filesystem::resize_file(path, 1000);
+    });
+    const bool has_failed =
+        testing::message_of([&] { load_params(module, path); }).starts_with(path.native());
+    CHECK(testing::total(weights) == (has_failed ? 0 : weights.numel()));
+  }
+}

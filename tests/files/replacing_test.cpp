@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -128,4 +129,17 @@ TEST_CASE("a file that is mounted on its own says so") {
            testing::message_of([&] { save(1, path); }).ends_with("mount its folder instead");
   }));
   CHECK(testing::bytes_of(real) == "old");
+}
+
+TEST_CASE("a file past `ulimit -f` is an error, and the old one stays") {
+  const testing::Folder folder;
+  save(1, folder / "file");
+  CHECK(testing::holds_in_child([&] {
+    const rlimit file_size{4096, 4096};
+    setrlimit(RLIMIT_FSIZE, &file_size);
+    const std::string error =
+        testing::message_of([&] { save(std::string(9000, 'x'), folder / "file"); });
+    return error.find("ulimit -f") != std::string::npos;
+  }));
+  CHECK(load(folder / "file").as<int>() == 1);
 }

@@ -1,4 +1,6 @@
-#include <hodcart/files.hpp>
+#include <ATen/ops/rand.h>
+
+#include <hodcart/checkpoints.hpp>
 
 #include "support/folder.hpp"
 // Last, for Catch2's sake.
@@ -70,4 +72,26 @@ TEST_CASE("raw elements go from and to the device") {
   std::stringstream bytes;
   write_raw(bytes, turned);
   CHECK(read_raw(bytes, turned).equal(turned));
+}
+
+TEST_CASE("a tensor on the device that changes during its save is noticed") {
+  const at::Tensor weights = at::ones({10 << 20}, require_gpu());
+  const Folder folder;
+  const auto train = [&](std::uint64_t, std::uint64_t) { weights[5].add_(1); };
+  CHECK_ERROR("changed while", save(Dict{{"w", weights}}, folder / "file", {.progress = train}));
+}
+
+TEST_CASE("a run's checkpoint has the values of its moment, and the device's generator") {
+  const c10::Device gpu = require_gpu();
+  const Folder folder;
+  Checkpoints run(folder / "run");
+  const at::Tensor weights = at::zeros({10 << 20}, gpu);
+  hold_up_stream(gpu, 8);
+  run.save(1, weights.add_(1), random_state());
+  weights.add_(1);
+  const at::Tensor drawn = at::rand({8}, gpu);
+  const Checkpoint last = run.latest().value();
+  CHECK(last.state.as<at::Tensor>().equal(at::ones({10 << 20})));
+  set_random_state(last.own);
+  CHECK(at::rand({8}, gpu).equal(drawn));
 }

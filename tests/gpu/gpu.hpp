@@ -7,9 +7,16 @@
 
 namespace testing {
 
-/// Skips the test on a machine without one.
+inline bool has_gpu() { return at::getAccelerator() && at::accelerator::deviceCount() > 0; }
+
+/// On a machine without one it ends the program, with the status that CTest takes for a skip. Under
+/// HODCART_REQUIRE_GPU that is a failure.
 inline c10::Device require_gpu() {
-  if (!at::getAccelerator() || at::accelerator::deviceCount() == 0) SKIP("there is no accelerator");
+  constexpr int skipped = 4;
+  if (!has_gpu()) {
+    std::fputs("there is no accelerator\n", stderr);
+    std::_Exit(std::getenv("HODCART_REQUIRE_GPU") == nullptr ? skipped : EXIT_FAILURE);
+  }
   const c10::Device gpu(*at::getAccelerator(), 0);
   at::zeros({1}, gpu);  // Starts the backend.
   return gpu;

@@ -149,3 +149,15 @@ TEST_CASE("another user's process can neither connect nor pose as the inbox") {
   board.await(1);
   CHECK_ERROR("another user", Outbox(name));
 }
+
+TEST_CASE("under `ulimit -f`, shared memory that fits a file works, and more is an error") {
+  Child limited([] {
+    limit_descriptors(64);
+    const rlimit file_size{8 * mib, 8 * mib};
+    DEMAND(setrlimit(RLIMIT_FSIZE, &file_size) == 0);
+    DEMAND(message_of([] { shared_bytes(16 * mib, 1); }).find("ulimit -f") != std::string::npos);
+    std::vector<at::Tensor> held(20);
+    for (at::Tensor& tensor : held) tensor = shared_bytes(6 * mib, 2);
+  });
+  CHECK(limited.succeeds());
+}

@@ -1,4 +1,3 @@
-#include <catch2/generators/catch_generators_range.hpp>
 #include <numeric>
 
 #include "loader/examples.hpp"

@@ -59,7 +59,8 @@ TEST_CASE("a position keeps its lanes where the default has become another") {
   const bool is_mix = GENERATE(false, true);
   const auto loader = [&](std::int64_t mebibytes) {
     const std::shared_ptr<Dataset> blocked = blocks_of(200, mebibytes);
-    return Loader(is_mix ? mix({{blocked}}) : blocked,
+    const std::shared_ptr<Dataset> blend = mix({{blocked}});
+    return Loader(is_mix ? blend : blocked,
                   {.batch_size = 100, .order = is_mix ? Order::shuffled : Order::streamed});
   };
   const Indices whole = gather(loader(4).epoch(0));

@@ -1,6 +1,8 @@
 #include <hodcart/parallel_batch_loader.hpp>
 #include <map>
 
+#include <hodcart/detail/machine.hpp>
+
 #include "loader/examples.hpp"
 #include "support/testing.hpp"
 
@@ -142,4 +144,54 @@ TEST_CASE("among several ranks, a random order needs a shard") {
   CHECK(sharded.next().indices() == Indices{1});
   sharded.training();
   CHECK(sharded.num_batches() == 2);
+}
+
+TEST_CASE("the local rank comes from the innermost launcher") {
+  const auto local_under = [](const Variables& variables) {
+    const Launched launched(variables);
+    const auto [rank, count] = Shard::local_from_env();
+    return std::pair(rank, count);
+  };
+  const Variables step = slurm("0") + Variables{{"SLURM_LOCALID", "1"},
+                                                {"SLURM_NODEID", "2"},
+                                                {"SLURM_STEP_TASKS_PER_NODE", "4(x2),3"}};
+  CHECK(local_under({}) == std::pair(0, 1));
+  CHECK(local_under(step) == std::pair(1, 3));
+  CHECK(local_under(step + Variables{{"LOCAL_RANK", "5"}, {"LOCAL_WORLD_SIZE", "8"}}) ==
+        std::pair(5, 8));
+  CHECK(local_under(step + Variables{{"LOCAL_RANK", "1"}}) == std::pair(1, 3));
+  CHECK(local_under({{"OMPI_COMM_WORLD_LOCAL_RANK", "2"}, {"OMPI_COMM_WORLD_LOCAL_SIZE", "4"}}) ==
+        std::pair(2, 4));
+  CHECK(local_under({{"MPI_LOCALRANKID", "0"}, {"MPI_LOCALNRANKS", "2"}}) == std::pair(0, 2));
+  CHECK_ERROR("LOCAL_RANK", local_under({{"RANK", "1"}, {"WORLD_SIZE", "2"}}));
+}
+
+TEST_CASE("the ranks of a machine share its CPUs and its memory") {
+  const std::int64_t memory = hodcart::detail::share_of_memory();
+  const int quota = hodcart::detail::control_group_limits().cpus;
+  CHECK(default_workers() == available_cpus());
+  const Launched launched(
+      GENERATE(Variables{{"LOCAL_RANK", "3"}, {"LOCAL_WORLD_SIZE", "8"}},
+               Variables{{"OMPI_COMM_WORLD_LOCAL_RANK", "3"}, {"OMPI_COMM_WORLD_LOCAL_SIZE", "8"}},
+               Variables{{"MPI_LOCALRANKID", "3"}, {"MPI_LOCALNRANKS", "8"}}));
+  CHECK(hodcart::detail::share_of_cpus(1024) == std::clamp(quota / 8, 1, 128));
+  CHECK(hodcart::detail::share_of_memory() == memory / 8);
+  CHECK(Pool().workers() == std::max(available_cpus() / 8, 1));
+  CHECK(Loader(numbered(4)).stats().workers == std::max(available_cpus() / 8, 1));
+}
+
+TEST_CASE("tensor-parallel peers that give one shard get the same rows") {
+  constexpr int tensor_parallel = 2;
+  const auto rows_of = [](int rank) {
+    const Launched launched({{"RANK", std::to_string(rank)}, {"WORLD_SIZE", "4"}});
+    const Shard all = Shard::from_env();
+    const Shard data{all.rank / tensor_parallel, all.world_size / tensor_parallel};
+    return gather(Loader(numbered(20), {.order = Order::shuffled, .shard = data}).epoch(0));
+  };
+  CHECK(rows_of(0) == rows_of(1));
+  CHECK(rows_of(2) == rows_of(3));
+  Indices all = rows_of(1);
+  std::ranges::copy(rows_of(2), std::back_inserter(all));
+  std::ranges::sort(all);
+  CHECK(all == up_to(20));
 }

@@ -1,6 +1,6 @@
 #include <fstream>
+#include <hodcart/detail/machine.hpp>
 
-#include "../runtime/pool/src/cpus.hpp"
 #include "support/folder.hpp"
 #include "support/testing.hpp"
 
@@ -10,10 +10,11 @@ TEST_CASE("the tightest quota counts, at any level of either version of control 
     std::filesystem::create_directories((folder / name).parent_path());
     std::ofstream(folder / name) << text << '\n';
   };
-  const auto cpus = [&](const std::string& memberships) {
+  const auto limits = [&](const std::string& memberships) {
     std::istringstream lines(memberships);
-    return hodcart::detail::within_control_groups(64, lines, folder / "");
+    return hodcart::detail::control_group_limits(lines, folder / "");
   };
+  const auto cpus = [&](const std::string& lines) { return std::min(limits(lines).cpus, 64); };
   for (const auto& [group, quota] :
        {std::pair("", "800"), {"slurm", "250"}, {"slurm/job:7", "-1"}}) {
     write(std::string("cpu/") + group + "/cpu.cfs_quota_us", quota);
@@ -25,4 +26,11 @@ TEST_CASE("the tightest quota counts, at any level of either version of control 
   CHECK(cpus("4:cpuacct,cpu:/docker/of/the/host\n") == 8);
   CHECK(cpus("0::/pod/own\n") == 5);
   CHECK(cpus("5:cpuset:/slurm\n0::/\n") == 64);
+
+  write("memory/slurm/memory.limit_in_bytes", "4096");
+  write("memory/slurm/job:7/memory.limit_in_bytes", "9223372036854771712");
+  write("pod/memory.max", "1000");
+  write("pod/own/memory.max", "max");
+  CHECK(limits("3:memory:/slurm/job:7\n").memory == 4096);
+  CHECK(limits("0::/pod/own\n").memory == 1000);
 }

@@ -9,6 +9,7 @@ import socket
 import struct
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,6 +63,19 @@ def wait_for(condition):
         time.sleep(0.002)
 
 
+def finished_steps(folder):
+    """The folders of the steps that every rank finished, from the oldest."""
+    return [
+        step
+        for step in sorted(folder.glob("step-*"))
+        if all((step / f"rank-{rank}.pt").exists() for rank in range(int(step.name.split("-")[3])))
+    ]
+
+
+def last_state(folder):
+    return torch.load(finished_steps(folder)[-1] / "state.pt")
+
+
 def test_workers_change_the_callers_tensor(sample):
     assert run(sample("in_place")).stdout == "6000 = 6000\n"
 
@@ -74,21 +88,19 @@ def test_a_killed_and_resumed_run_ends_with_the_same_bits(sample, data, tmp_path
     # Checkpoints come every 3 of an epoch's 8 steps. A kill that leaves one at its end is repeated.
     position = {"next": EXAMPLES}
     while position["next"] == EXAMPLES:
-        (tmp_path / "killed.pt").unlink(missing_ok=True)
+        shutil.rmtree(tmp_path / "killed", ignore_errors=True)
         with subprocess.Popen(
-            trainer("killed.pt", "--epochs", 10**6, "--every", 3), stdout=subprocess.DEVNULL
+            trainer("killed", "--epochs", 10**6, "--every", 3), stdout=subprocess.DEVNULL
         ) as process:
-            wait_for((tmp_path / "killed.pt").exists)
+            wait_for(lambda: finished_steps(tmp_path / "killed"))
             time.sleep(0.03)
             process.send_signal(signal.SIGKILL)
-        position = torch.load(tmp_path / "killed.pt")["position"]
+        position = last_state(tmp_path / "killed")["position"]
 
     epochs = position["epoch"] + 3
-    run(trainer("killed.pt", "--epochs", epochs, "--resume", "--workers", 3))
-    whole = run(trainer("whole.pt", "--epochs", epochs, "--workers", 0))
-    resumed, uninterrupted = (
-        torch.load(tmp_path / name)["model"] for name in ["killed.pt", "whole.pt"]
-    )
+    run(trainer("killed", "--epochs", epochs, "--resume", "--workers", 3))
+    whole = run(trainer("whole", "--epochs", epochs, "--workers", 0))
+    resumed, uninterrupted = (last_state(tmp_path / name)["model"] for name in ["killed", "whole"])
     torch.testing.assert_close(resumed, uninterrupted, rtol=0, atol=0)
     assert accuracy(whole) > 90
     assert "examples a second" in whole.stdout and "\r" not in whole.stdout
@@ -100,7 +112,7 @@ def test_ctrl_c_saves_a_checkpoint_and_exits(sample, data, tmp_path):
         "--data",
         data,
         "--checkpoint",
-        tmp_path / "c.pt",
+        tmp_path / "run",
         "--epochs",
         10**6,
         "--every",
@@ -111,7 +123,7 @@ def test_ctrl_c_saves_a_checkpoint_and_exits(sample, data, tmp_path):
         process.send_signal(signal.SIGINT)
         assert "--resume" in process.communicate(timeout=60)[0]
     assert process.returncode == 130
-    assert torch.load(tmp_path / "c.pt")["position"]["next"] > 0
+    assert last_state(tmp_path / "run")["position"]["next"] > 0
 
 
 def test_missing_and_cut_data_files_are_named(sample, data, tmp_path):
@@ -129,13 +141,11 @@ def test_missing_and_cut_data_files_are_named(sample, data, tmp_path):
 def test_ranks_agree_and_resume_on_another_number_of_them(sample, data, tmp_path):
     def train(ranks, name, *args):
         words = sample("data_parallel", "--data", data, "--epochs", 1, "--report", tmp_path / name)
-        run(
-            ["mpirun", "-n", str(ranks), *words, "--checkpoint", tmp_path / "c.pt", *map(str, args)]
-        )
+        run(["mpirun", "-n", ranks, *words, "--checkpoint", tmp_path / name, *args])
         return [torch.load(tmp_path / f"{name}{rank}.pt") for rank in range(ranks)]
 
-    [alone] = train(1, "alone", "--batch-size", 144, "--no-batch-norm")
-    first, second = train(2, "pair", "--batch-size", 72, "--no-batch-norm")
+    [alone] = train(1, "alone", "--batch-size", 144, "--no-batch-norm", "--dropout", 0)
+    first, second = train(2, "pair", "--batch-size", 72, "--no-batch-norm", "--dropout", 0)
     torch.testing.assert_close(first["model"], second["model"], rtol=0, atol=0)
     torch.testing.assert_close(first["model"], alone["model"], rtol=0, atol=1e-4)
 
@@ -145,12 +155,54 @@ def test_ranks_agree_and_resume_on_another_number_of_them(sample, data, tmp_path
     assert first["model"]["norm.running_var"].isfinite().all()
     torch.testing.assert_close(first["model"], second["model"], rtol=0, atol=0)
 
-    reports = train(2, "before", "--stop-after", 3) + train(
-        3, "after", "--resume", "--batch-size", 7
-    )
+    reports = train(2, "moved", "--stop-after", 3)
+    reports += train(3, "moved", "--resume", "--batch-size", 7)
     assert sorted(i for report in reports for batch in report["seen"] for i in batch) == list(
         range(EXAMPLES)
     )
+
+
+def ranks_under(process):
+    """The launcher's descendants that are the trainer."""
+    lists = Path(f"/proc/{process}/task").glob("*/children")
+    children = [int(child) for path in lists for child in path.read_text().split()]
+    if children:
+        return [rank for child in children for rank in ranks_under(child)]
+    return [process]
+
+
+def test_ranks_with_dropout_that_are_killed_30_times_end_as_if_unbroken(sample, data, tmp_path):
+    def trainer(name, *args):
+        options = "--data", data, "--batch-size", 16, "--dropout", 0.3, "--resume", *args
+        return [
+            "mpirun",
+            "-n",
+            "2",
+            *sample("data_parallel", *options, "--checkpoint", tmp_path / name),
+        ]
+
+    folder, random, cut_saves = tmp_path / "killed", np.random.default_rng(0), 0
+    for _ in range(30):
+        before = set(folder.glob("step-*"))
+        words = trainer("killed", "--epochs", 10**6, "--every", random.integers(1, 4))
+        with subprocess.Popen(
+            words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        ) as launcher:
+            # A new folder means that a save has just begun.
+            wait_for(lambda before=before: set(folder.glob("step-*")) - before)
+            ranks = ranks_under(launcher.pid)
+            time.sleep(random.choice([0, 0.05]) * random.random())
+            os.kill(ranks[random.integers(2)], signal.SIGKILL)  # The launcher kills the other.
+        cut_saves += max(folder.glob("step-*")) not in finished_steps(folder)
+    assert cut_saves > 0
+
+    epochs = last_state(folder)["position"]["epoch"] + 2
+    run(trainer("killed", "--epochs", epochs))
+    run(trainer("whole", "--epochs", epochs))
+    resumed, whole = last_state(folder), last_state(tmp_path / "whole")
+    torch.testing.assert_close(resumed["model"], whole["model"], rtol=0, atol=0)
+    assert all(torch.load(file) for file in folder.glob("step-*/*.pt"))
+    assert len(list(folder.glob("step-*"))) == 2
 
 
 def test_workers_that_share_weights_learn(sample, data):
@@ -160,10 +212,10 @@ def test_workers_that_share_weights_learn(sample, data):
 
 
 def test_the_server_serves_a_trained_checkpoint(sample, data, tmp_path):
-    run(sample("fashion_mnist", "--data", data, "--checkpoint", tmp_path / "c.pt", "--epochs", 8))
+    run(sample("fashion_mnist", "--data", data, "--checkpoint", tmp_path / "run", "--epochs", 8))
     images = gzip.decompress((data / "t10k-images-idx3-ubyte.gz").read_bytes())[16:]
     with subprocess.Popen(
-        sample("model_server", tmp_path / "c.pt"), stdout=subprocess.PIPE
+        sample("model_server", tmp_path / "run"), stdout=subprocess.PIPE
     ) as server:
         try:
             port = int(server.stdout.readline().split(b":")[1])
@@ -186,8 +238,8 @@ def test_the_classifier_learns_a_folder_and_previews_it(sample, tmp_path):
             pixels[..., channel] += 150
             Image.fromarray(pixels).save(tmp_path / "photos" / name / f"{i}.jpg")
     words = sample("image_classifier", tmp_path / "photos", "--size", 32, "--batch-size", 9)
-    assert accuracy(run([*words, "--checkpoint", tmp_path / "c.pt"])) == 100
-    assert accuracy(run([*words, "--checkpoint", tmp_path / "c.pt", "--augment"])) == 100
+    assert accuracy(run([*words, "--checkpoint", tmp_path / "run"])) == 100
+    assert accuracy(run([*words, "--checkpoint", tmp_path / "augmented", "--augment"])) == 100
     run([*words, "--preview", tmp_path / "grid.png"])
     grid = Image.open(tmp_path / "grid.png")
     assert grid.size == (104, 104)
@@ -235,14 +287,14 @@ def test_a_killed_language_model_resumes_to_the_same_bits(sample, tmp_path):
         options = "--steps", 120, "--batch-size", 4, "--checkpoint", tmp_path / name
         return sample("language_model", *corpora, *options, *args)
 
-    losses = re.findall(r"loss (\S+), bigram entropy (\S+)", run(trainer("whole.pt")).stdout)
+    losses = re.findall(r"loss (\S+), bigram entropy (\S+)", run(trainer("whole")).stdout)
     assert len(losses) == 2
     assert all(float(loss) < float(entropy) for loss, entropy in losses)
 
-    with subprocess.Popen(trainer("cut.pt", "--every", 3), stdout=subprocess.DEVNULL) as process:
-        wait_for((tmp_path / "cut.pt").exists)
+    with subprocess.Popen(trainer("cut", "--every", 3), stdout=subprocess.DEVNULL) as process:
+        wait_for(lambda: finished_steps(tmp_path / "cut"))
         process.kill()
-    assert torch.load(tmp_path / "cut.pt")["position"]["next"] < 4 * 120
-    run(trainer("cut.pt", "--resume"))
-    whole, resumed = (torch.load(tmp_path / name)["model"] for name in ["whole.pt", "cut.pt"])
+    assert last_state(tmp_path / "cut")["position"]["next"] < 4 * 120
+    run(trainer("cut", "--resume"))
+    whole, resumed = (last_state(tmp_path / name)["model"] for name in ["whole", "cut"])
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)

@@ -83,8 +83,16 @@ Value llama_logits(const Dict& request) {
   return llama.forward(request["tokens"].as<at::Tensor>()).detach();
 }
 
+Value model_of_sharded(const Dict& request) {
+  nn::Sequential model(nn::Linear(5, 6), nn::Tanh(), nn::Linear(6, 7), nn::Linear(7, 1));
+  load_params(*model, request["sharded"].as<std::string>(),
+              {.strict = false, .strip_prefix = "model."});
+  return state_dict(*model);
+}
+
 Value answer(const Dict& request) try {
   if (request.empty()) return made_in_cpp();
+  if (request.contains("sharded")) return model_of_sharded(request);
   if (request.contains("folder")) return llama_logits(request);
   return request.contains("paths") ? look_up(request) : train(request);
 } catch (const Error& error) {

@@ -17,8 +17,18 @@
 #include <thread>
 
 #undef CHECK
+#if __has_include(<catch2/catch_test_macros.hpp>)
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <catch2/generators/catch_generators_range.hpp>
+#else
+#include <catch2/catch.hpp>
+#define SKIP(why)          \
+  do {                     \
+    WARN("SKIPPED: " why); \
+    return;                \
+  } while (false)
+#endif
 
 namespace testing {
 

@@ -163,7 +163,7 @@ std::size_t most_files() {
   return std::clamp<rlim_t>(descriptors.rlim_cur / 8, 1, 256);
 }
 
-std::shared_ptr<File> file_for_segment() {
+std::shared_ptr<File> file_for_segment(std::uint64_t block_size) {
   std::vector<std::weak_ptr<File>>& files = heap().files;
   std::erase_if(files, [](const auto& file) { return file.expired(); });
   std::shared_ptr<File> smallest;
@@ -174,6 +174,9 @@ std::shared_ptr<File> file_for_segment() {
         smallest = std::move(file);
     }
   }
+  // Under `ulimit -f` a file that has grown would refuse what a new one takes.
+  const std::uint64_t bytes = round_up(std::max(block_size, arena_bytes), getpagesize());
+  if (smallest && smallest->bytes + bytes > file_size_limit()) smallest = nullptr;
   if (!smallest) files.push_back(smallest = std::make_shared<File>());
   return smallest;
 }
@@ -205,7 +208,7 @@ Block& allocate(std::uint64_t bytes) {
   if (vacancies.empty()) {
     refuse_impossible(bytes);
     const std::uint64_t id = ++heap().last_id;
-    heap().segments.try_emplace(id, id, size, file_for_segment(), vacancies);
+    heap().segments.try_emplace(id, id, size, file_for_segment(size), vacancies);
   }
   return vacancies.front().take();
 }

@@ -40,6 +40,7 @@ Descriptor new_memory_file(std::uint64_t bytes) {
 }
 
 void grow(const Descriptor& file, std::uint64_t bytes) {
+  check_file_size(bytes, file_size_limit(), "cannot make shared memory");
   if (ftruncate(file.get(), bytes) != 0) fail_with_errno("cannot make shared memory");
 }
 

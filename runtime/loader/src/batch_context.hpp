@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/core/DeviceGuard.h>
+
 #include <hodcart/pool.hpp>
 
 #include "batch_memory.hpp"
@@ -13,6 +15,10 @@ struct BatchContext {
   /// Throws Error for a bad option or Field.
   BatchContext(std::shared_ptr<const Dataset> source, LoaderOptions chosen);
 
+  /// Pinned memory belongs to a context, so it is allocated on the loader's own device.
+  [[nodiscard]] c10::OptionalDeviceGuard on_device() const {
+    return c10::OptionalDeviceGuard(copier ? std::optional(copier->device()) : std::nullopt);
+  }
   /// Whether nothing that a batch depends on can change between loops.
   [[nodiscard]] bool may_fill_between_loops() const {
     return options.prefetch_next_epoch ||
@@ -28,6 +34,8 @@ struct BatchContext {
   int prefetch = 0;
   std::optional<BatchMemory> memory;  // Unless the dataset makes its own batches.
   c10::Allocator* pinned = nullptr;
+  std::atomic<std::size_t> arena_bytes =
+      0;  // For the next batches, from what the last ones needed.
   std::optional<DeviceCopier> copier;
   StatsRecorder stats;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <hodcart/batch.hpp>
+#include <hodcart/detail/tensor_parts.hpp>
 
 #include "position.hpp"
 #include "schema.hpp"
@@ -14,13 +15,22 @@ struct BatchField {
 };
 
 struct BatchData {
-  /// Each tensor that a device would get.
+  /// Each tensor that a device would get. A sparse one counts as the dense ones inside it.
   template <class Visit>
   void for_each_payload(Visit visit) {
     for (BatchField& field : fields) {
-      if (field.stacked.defined()) visit(field.stacked);
-      for (at::Tensor& row : field.rows) visit(row);
+      if (field.stacked.defined()) visit_dense(field.stacked, visit);
+      for (at::Tensor& row : field.rows) visit_dense(row, visit);
     }
+  }
+  template <class Visit>
+  static void visit_dense(at::Tensor& tensor, Visit& visit) {
+    if (!is_sparse_layout(tensor.layout())) return visit(tensor);
+    std::vector<at::Tensor> parts = sparse_parts(tensor.detach());
+    for (at::Tensor& part : parts) visit(part);
+    tensor = sparse_from_parts(tensor.layout(), parts, tensor.sizes(),
+                               tensor.is_sparse() && tensor.is_coalesced())
+                 .set_requires_grad(tensor.requires_grad());
   }
 
   /// As a batch transform sees the fields, and back. The second throws Error for what is no tensor.

@@ -226,6 +226,15 @@ void BatchWork::check_budget() const {
   }
 }
 
+// The pinned allocator rounds up to a power of two anyway, which leaves room for larger batches.
+void BatchWork::pin_in_arena() {
+  arena_.forget_refusals();
+  pin(*batch_, context_.pinned, arena_);
+  if (arena_.bytes_wanted() > context_.arena_bytes.load()) {
+    context_.arena_bytes.store(std::bit_ceil(arena_.bytes_wanted()));
+  }
+}
+
 void BatchWork::finish() {
   if (failures_.empty() || context_.options.on_error == OnError::skip) {
     if (context_.memory) {
@@ -234,7 +243,9 @@ void BatchWork::finish() {
       skipped.reserve(failures_.size());
       for (const auto& [row, example] : failures_) skipped.push_back(row);
       batch_->indices = std::move(rows_.indices);
-      context_.memory->stack(memory_, skipped, *batch_);
+      // A transform may well replace the padded tensors.
+      const bool is_final = context_.pinned != nullptr && !context_.options.transform;
+      context_.memory->stack(memory_, skipped, *batch_, is_final ? &arena_ : nullptr);
     }
     if (context_.options.transform) {
       Random random(stream_of(transform_stream, context_.spec.order.seed, plan_->schedule().epoch)
@@ -245,6 +256,7 @@ void BatchWork::finish() {
       context_.options.transform(tensors, random);
       batch_->set_tensors(tensors);
     }
+    if (context_.pinned != nullptr) pin_in_arena();
     if (context_.options.allocator != nullptr) move_to(context_.options.allocator, *batch_);
   }
   is_finished_ = true;

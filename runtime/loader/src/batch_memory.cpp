@@ -49,7 +49,7 @@ const std::byte* copy_corner(const std::byte* from, at::IntArrayRef sizes, std::
 }
 
 BatchField padded(const CheckedField& spec, const std::vector<VaryingRow>& rows,
-                  const BufferPool& pool) {
+                  const BufferPool& pool, PinnedArena* arena) {
   const std::int64_t count = std::ssize(rows);
   BatchField field{.lengths = contiguous_view_of(allocate_storage(count * sizeof(std::int64_t)),
                                                  at::kLong, {count})};
@@ -66,9 +66,12 @@ BatchField padded(const CheckedField& spec, const std::vector<VaryingRow>& rows,
       fail("a padded batch of field ", quote(spec.name), " would pass 2^63 bytes");
     }
   }
+  if (arena != nullptr) field.stacked = arena->take(spec.dtype, sizes);
   // Rounding up lets one buffer serve batches of many lengths, and wastes less than half of it.
-  field.stacked =
-      contiguous_view_of(pool.take(bytes, std::bit_ceil<std::size_t>(bytes)), spec.dtype, sizes);
+  if (!field.stacked.defined()) {
+    field.stacked =
+        contiguous_view_of(pool.take(bytes, std::bit_ceil<std::size_t>(bytes)), spec.dtype, sizes);
+  }
   if (bytes == 0) return field;
   auto* first = static_cast<std::byte*>(field.stacked.mutable_data_ptr());
   spec.padding == 0 ? void(std::memset(first, 0, bytes)) : void(field.stacked.fill_(spec.padding));
@@ -109,7 +112,7 @@ std::vector<FieldMemory> BatchMemory::take(std::int64_t rows, c10::Allocator* pi
 }
 
 void BatchMemory::stack(std::span<FieldMemory> memory, std::span<const std::int64_t> skipped,
-                        BatchData& batch) const {
+                        BatchData& batch, PinnedArena* arena) const {
   if (!skipped.empty()) close_gaps(*schema_, memory, skipped, batch.indices);
   batch.schema = schema_;
   batch.fields.resize(memory.size());
@@ -119,7 +122,7 @@ void BatchMemory::stack(std::span<FieldMemory> memory, std::span<const std::int6
       batch.fields[i].stacked =
           field_view(std::move(memory[i].buffer), spec, std::ssize(batch.indices));
     } else if (spec.extent == Extent::padded) {
-      batch.fields[i] = padded(spec, memory[i].rows, pools_[i]);
+      batch.fields[i] = padded(spec, memory[i].rows, pools_[i], arena);
     } else {
       for (VaryingRow& row : memory[i].rows) {
         row.storage.set_nbytes(c10::multiply_integers(row.sizes) * c10::elementSize(spec.dtype));

@@ -2,6 +2,7 @@
 
 #include "batch_data.hpp"
 #include "buffers.hpp"
+#include "pinned_arena.hpp"
 #include "row_cursor.hpp"
 
 namespace hodcart::detail {
@@ -19,8 +20,9 @@ class BatchMemory {
   [[nodiscard]] std::vector<FieldMemory> take(std::int64_t rows,
                                               c10::Allocator* pinned = nullptr) const;
   /// Turns filled rows into the batch's tensors, leaving out the `skipped` rows, which are sorted.
-  void stack(std::span<FieldMemory> memory, std::span<const std::int64_t> skipped,
-             BatchData& batch) const;
+  /// Padded fields are made in the `arena`, as far as it has room.
+  void stack(std::span<FieldMemory> memory, std::span<const std::int64_t> skipped, BatchData& batch,
+             PinnedArena* arena = nullptr) const;
 
  private:
   std::shared_ptr<const Schema> schema_;

@@ -37,6 +37,11 @@ BatchWork::BatchWork(BatchContext& context, std::shared_ptr<const EpochPlan> pla
   if (unplanned_) return;
   batch_->heading = plan_->heading_at(step.end);
   batch_->end = step.end;
+  const c10::OptionalDeviceGuard on_device = context.on_device();
+  if (const std::size_t bytes = context.arena_bytes.load(); bytes > 0) {
+    arena_ = PinnedArena(
+        {c10::Storage::use_byte_size_t(), static_cast<std::int64_t>(bytes), context.pinned});
+  }
   if (context.memory) {
     const Clock::duration cost = context.stats.row_cost();
     const std::int64_t worthwhile =
@@ -89,6 +94,7 @@ void BatchWork::wait() {
 }
 
 void BatchWork::send() {
+  const c10::OptionalDeviceGuard on_device = context_.on_device();
   if (context_.pinned != nullptr && !arrival_) pin(*batch_, context_.pinned);
   if (context_.copier && !arrival_) arrival_ = context_.copier->start(*batch_);
 }

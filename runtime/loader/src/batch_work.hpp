@@ -54,6 +54,7 @@ class BatchWork {
   void note_failure(std::int64_t row, const std::exception_ptr& cause, std::string name = {});
   void make_whole();
   void check_budget() const;
+  void pin_in_arena();
   void finish();
 
   BatchContext& context_;
@@ -64,6 +65,7 @@ class BatchWork {
   const std::int64_t row_count_;
   const std::shared_ptr<BatchData> batch_ = std::make_shared<BatchData>();
   std::vector<FieldMemory> memory_;
+  PinnedArena arena_;
   std::int64_t helper_count_ = 1;
 
   // The reader's.

@@ -6,18 +6,12 @@
 #include <c10/core/InferenceMode.h>
 #include <c10/core/StreamGuard.h>
 
+#include <hodcart/detail/accelerator.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/tensor_parts.hpp>
 
 namespace hodcart::detail {
 namespace {
-
-// `getAccelerator` names what libtorch was built for, whether or not the machine has one.
-std::optional<c10::DeviceType> present_accelerator() {
-  const std::optional<c10::DeviceType> type = at::getAccelerator();
-  if (!type || at::accelerator::deviceCount() == 0) return std::nullopt;
-  return type;
-}
 
 c10::Stream side_stream(c10::Device device) {
   const std::optional<c10::DeviceType> type = present_accelerator();
@@ -31,7 +25,28 @@ c10::Stream side_stream(c10::Device device) {
   if (device.index() >= backend.deviceCount()) {
     fail("the device ", device, " is absent: there are only ", int{backend.deviceCount()});
   }
+  const c10::DeviceGuard on_device(
+      device);  // The first stream asks the current device for its limits.
   return backend.getNewStream(device);
+}
+
+/// Replaces each of the batch's tensors that is not pinned yet with a copy in what `take` gives,
+/// unless that is undefined.
+template <class Take>
+void pin_with(BatchData& batch, c10::Allocator* pinned, Take take) {
+  const c10::InferenceMode ordinary_tensors(false);
+  batch.for_each_payload([&](at::Tensor& tensor) {
+    if (!tensor.is_cpu() || tensor.layout() != at::kStrided || tensor.is_nested() ||
+        tensor.is_quantized() || tensor.numel() == 0 || tensor.storage().allocator() == pinned) {
+      return;
+    }
+    const at::Tensor copy = take(tensor);
+    if (!copy.defined()) return;
+    if (tensor.is_non_overlapping_and_dense()) {
+      copy.unsafeGetTensorImpl()->set_sizes_and_strides(tensor.sizes(), tensor.strides());
+    }
+    tensor = copy.copy_(tensor.detach()).set_requires_grad(tensor.requires_grad());
+  });
 }
 
 // A backend's calls for an event go to its device, and then set the one that they found. Setting
@@ -51,17 +66,15 @@ c10::Allocator* pinned_allocator() {
 }
 
 void pin(BatchData& batch, c10::Allocator* pinned) {
-  const c10::InferenceMode ordinary_tensors(false);
-  batch.for_each_payload([&](at::Tensor& tensor) {
-    if (!tensor.is_cpu() || tensor.layout() != at::kStrided || tensor.numel() == 0 ||
-        tensor.storage().allocator() == pinned) {
-      return;
-    }
-    if (!tensor.is_non_overlapping_and_dense()) tensor = tensor.contiguous();
-    tensor = view_of(c10::Storage(c10::Storage::use_byte_size_t(), tensor.nbytes(), pinned),
-                     tensor.scalar_type(), tensor.sizes(), tensor.strides(), 0)
-                 .copy_(tensor);
+  pin_with(batch, pinned, [&](const at::Tensor& like) {
+    return contiguous_view_of(c10::Storage(c10::Storage::use_byte_size_t(), like.nbytes(), pinned),
+                              like.scalar_type(), like.sizes());
   });
+}
+
+void pin(BatchData& batch, c10::Allocator* pinned, PinnedArena& arena) {
+  pin_with(batch, pinned,
+           [&](const at::Tensor& like) { return arena.take(like.scalar_type(), like.sizes()); });
 }
 
 DeviceCopier::DeviceCopier(c10::Device device) : stream_(side_stream(device)) {}

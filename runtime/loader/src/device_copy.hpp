@@ -7,6 +7,7 @@
 #include <list>
 
 #include "batch_data.hpp"
+#include "pinned_arena.hpp"
 
 namespace hodcart::detail {
 
@@ -15,10 +16,12 @@ c10::Allocator* pinned_allocator();
 
 /// Copies those of the batch's tensors that did not come from that allocator.
 void pin(BatchData& batch, c10::Allocator* pinned);
+/// The same for a worker: it copies those that fit into the arena, and calls no device.
+void pin(BatchData& batch, c10::Allocator* pinned, PinnedArena& arena);
 
 /// Copies batches to an accelerator on a stream of its own.
 ///
-/// Only readers call this file, and only from inside the loader. A worker's call could come at any
+/// Only readers call the device, and only from inside the loader. A worker's call could come at any
 /// time, and would break a CUDA graph that the loop's body is capturing.
 class DeviceCopier {
  public:
@@ -31,6 +34,7 @@ class DeviceCopier {
   /// Waits for the copies that are still reading host memory.
   ~DeviceCopier();
 
+  [[nodiscard]] c10::Device device() const { return stream_.device(); }
   /// Replaces the batch's tensors with ones on the device, without waiting for their data.
   Arrival start(BatchData& batch);
   /// Makes the calling thread's stream, but not the thread, wait for that data.

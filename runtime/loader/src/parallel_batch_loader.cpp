@@ -1,7 +1,7 @@
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/launcher.hpp>
 #include <hodcart/parallel_batch_loader.hpp>
 
-#include "launcher.hpp"
 #include "pass.hpp"
 
 namespace hodcart {
@@ -73,7 +73,7 @@ ParallelBatchLoader& ParallelBatchLoader::operator=(ParallelBatchLoader&&) noexc
 ParallelBatchLoader::~ParallelBatchLoader() = default;
 
 void ParallelBatchLoader::training() {
-  detail::refuse_forgotten(state_->shard);
+  detail::refuse_forgotten(state_->shard, detail::same_batches);
   state_->set_mode(true);
 }
 

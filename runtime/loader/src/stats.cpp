@@ -22,7 +22,7 @@ const char* advice(const LoaderStats& stats) {
   if (stats.busy < 0.6) {
     return "The loop waits while workers idle: raise prefetch or batch_size, or free their cores.";
   }
-  if (stats.workers < available_cpus()) return "The loader is your bottleneck: add workers.";
+  if (stats.workers < default_workers()) return "The loader is your bottleneck: add workers.";
   return "The loader is your bottleneck: make fill cheaper or, if it waits for I/O, add workers.";
 }
 

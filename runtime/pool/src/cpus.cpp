@@ -1,6 +1,6 @@
 #include "cpus.hpp"
 
-#include <fstream>
+#include <hodcart/detail/machine.hpp>
 #include <hodcart/pool.hpp>
 #include <thread>
 
@@ -8,17 +8,6 @@
 
 namespace hodcart {
 namespace detail {
-namespace {
-
-// An unlimited quota is "max" in version 2 of control groups, and -1 in version 1.
-int within_quota(int cpus, std::istream& quota_from, std::istream& period_from) {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(quota_from >> quota) || !(period_from >> period) || quota <= 0 || period <= 0) return cpus;
-  return static_cast<int>(std::min<std::int64_t>(cpus, (quota + period - 1) / period));
-}
-
-}  // namespace
 
 ProcessCpus::ProcessCpus() {
   static const auto binds = find_loaded<int()>("omp_get_proc_bind");
@@ -46,39 +35,27 @@ int ProcessCpus::count() const {
   return found > 0 ? found : std::max(static_cast<int>(std::thread::hardware_concurrency()), 1);
 }
 
-void ProcessCpus::release_this_thread() const {
-  if (is_from_openmp_) sched_setaffinity(0, sizeof(masks_), masks_.data());
-}
-
-// A line is "id:controllers:path", and version 2 names no controllers. In a container the path may
-// be the host's, which leaves the top of the mount to be found.
-int within_control_groups(int cpus, std::istream& memberships, const std::filesystem::path& root) {
-  for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
-                                          std::getline(memberships, controllers, ':') &&
-                                          std::getline(memberships, path);) {
-    if (!controllers.empty() && (',' + controllers + ',').find(",cpu,") == std::string::npos)
-      continue;
-    for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
-      if (controllers.empty()) {
-        std::ifstream limit(root / group / "cpu.max");
-        cpus = within_quota(cpus, limit, limit);
-      } else {
-        std::ifstream quota(root / "cpu" / group / "cpu.cfs_quota_us");
-        std::ifstream period(root / "cpu" / group / "cpu.cfs_period_us");
-        cpus = within_quota(cpus, quota, period);
-      }
-      if (group.empty()) break;
-    }
-  }
-  return cpus;
+// GNU's OpenMP binds a thread, and the helpers that it keeps, only at its first parallel region.
+// So that region is run now, and each thread in it frees itself.
+void ProcessCpus::release_this_thread(int team_size) const {
+  if (!is_from_openmp_) return;
+  const auto release = [](void* cpus) {
+    const auto& masks = static_cast<const ProcessCpus*>(cpus)->masks_;
+    sched_setaffinity(0, sizeof(masks), masks.data());
+  };
+  static const auto run_team =
+      find_loaded<void(void (*)(void*), void*, unsigned, unsigned)>("GOMP_parallel");
+  auto* const self = const_cast<ProcessCpus*>(this);
+  if (run_team != nullptr) run_team(release, self, team_size, /*flags=*/0);
+  release(self);
 }
 
 }  // namespace detail
 
 int available_cpus() {
-  std::ifstream memberships("/proc/self/cgroup");
-  return detail::within_control_groups(detail::ProcessCpus().count(), memberships,
-                                       "/sys/fs/cgroup");
+  return std::min(detail::ProcessCpus().count(), detail::control_group_limits().cpus);
 }
+
+int default_workers() { return detail::share_of_cpus(available_cpus()); }
 
 }  // namespace hodcart

@@ -5,7 +5,6 @@
 #include <sched.h>
 
 #include <array>
-#include <filesystem>
 
 namespace hodcart::detail {
 
@@ -16,16 +15,12 @@ class ProcessCpus {
   ProcessCpus();
 
   [[nodiscard]] int count() const;
-  /// Lets the calling thread run on all of them, if OpenMP has bound it.
-  void release_this_thread() const;
+  /// Lets the calling thread, and its team of OpenMP threads, run on all of them.
+  void release_this_thread(int team_size) const;
 
  private:
   std::array<cpu_set_t, 8> masks_{};  // One holds only 1,024 CPUs.
   bool is_from_openmp_ = false;
 };
-
-/// The least of `cpus` and the quotas of the control groups that `memberships` lists, and of those
-/// above them, under the mount point `root`.
-int within_control_groups(int cpus, std::istream& memberships, const std::filesystem::path& root);
 
 }  // namespace hodcart::detail

@@ -7,6 +7,7 @@
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <c10/util/ThreadLocalDebugInfo.h>
 
+#include <hodcart/detail/accelerator.hpp>
 #include <hodcart/detail/task.hpp>
 
 namespace hodcart::detail {
@@ -62,6 +63,7 @@ class TorchState {
   void record_modes(Origin& origin) const {
     origin.grad_mode = autograd_->get_grad_mode();
     origin.inference_mode = autograd_->get_inference_mode();
+    origin.device = current_device();
   }
   [[nodiscard]] bool is_profiled() const { return !callbacks_->sorted_tls_callbacks_.empty(); }
   [[nodiscard]] std::shared_ptr<const Profile> profile() const;
@@ -112,7 +114,9 @@ class TorchState {
 class NestedTorchState {
  public:
   NestedTorchState(const Origin& origin, const TorchState::Settings& settings)
-      : modes_(state_.modes()), settings_(TorchState::exchange(settings)) {
+      : modes_(state_.modes()),
+        settings_(TorchState::exchange(settings)),
+        device_(exchange_device(origin.device)) {
     state_.set(TorchState::modes_for(origin));
   }
   NestedTorchState(const NestedTorchState&) = delete;
@@ -120,12 +124,14 @@ class NestedTorchState {
   ~NestedTorchState() {
     state_.set(modes_);
     TorchState::exchange(settings_);
+    exchange_device(device_);
   }
 
  private:
   const TorchState& state_ = TorchState::here();
   TorchState::Modes modes_;
   TorchState::Settings settings_;
+  c10::DeviceIndex device_;
 };
 
 /// Sets MKL's threads for this thread alone, and then puts them back.

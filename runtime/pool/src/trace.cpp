@@ -71,6 +71,8 @@ bool TraceFile::write(std::string_view events) {
     errno = ENOSPC;  // What a short write means.
     return std::cmp_equal(pwrite(file_.get(), bytes.data(), bytes.size(), place), bytes.size());
   };
+  errno = EFBIG;
+  if (end_ + events.size() + 3 > file_size_limit()) return false;
   // The bracket goes first. If there is no room for it, the old one is still in place.
   if (!put("\n]\n", end_ + events.size()) || !put(events, end_)) return false;
   end_ += events.size();

@@ -38,7 +38,7 @@ enum : unsigned { bound_queue, added_queue, own_list, outside_list, other_list, 
   {
     const Lock alone(starting_);
     TorchState::prepare_thread();
-    ProcessCpus().release_this_thread();
+    ProcessCpus().release_this_thread(torch_settings_.threads);
   }
   const MklThreads mkl(torch_settings_.threads);
   const TorchState& torch = TorchState::here();
@@ -53,6 +53,7 @@ enum : unsigned { bound_queue, added_queue, own_list, outside_list, other_list, 
     const Origin& origin = found.task ? found.task.origin : found.promise->origin;
     torch.set(TorchState::modes_for(origin));
     TorchState::exchange(torch_settings_);
+    if (origin.device >= 0) exchange_device(origin.device);
     worker.running.store(origin.where, std::memory_order_relaxed);
     if (found.task) {
       run(worker, found.task);

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <cerrno>
@@ -10,6 +11,18 @@ namespace hodcart::detail {
 void fail_with_errno(std::string_view what) {
   const int error = errno;
   throw SystemFailure(concat(what, ": ", std::generic_category().message(error)));
+}
+
+std::uint64_t file_size_limit() {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  return limit.rlim_cur;
+}
+
+void check_file_size(std::uint64_t bytes, std::uint64_t limit, std::string_view what) {
+  if (bytes <= limit) return;
+  throw SystemFailure(concat(what, ": File too large: it needs ", bytes,
+                             " bytes, but the limit on a file's size, `ulimit -f`, is ", limit));
 }
 
 void check_path(const std::filesystem::path& path) {

@@ -95,7 +95,7 @@ void tell_what_was_left_out(const ConvertOptions& options, const detail::Content
 }  // namespace
 
 void convert(const ConvertOptions& options) {
-  const detail::Contents contents = read_file(options.in);
+  const detail::Contents contents = read_file(options.in, detail::Reading::deferred);
   const Value value = options.key ? part_of(contents, *options.key, options.in) : contents.value;
   const Format format = options.format.value_or(detail::format_for_name(options.out));
   refuse_losses(options, contents, value, format);

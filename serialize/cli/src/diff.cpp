@@ -1,4 +1,5 @@
 #include <cmath>
+#include <hodcart/detail/deferred.hpp>
 #include <hodcart/detail/numpy.hpp>
 #include <set>
 
@@ -20,28 +21,64 @@ at::Tensor flat_elements(const at::Tensor& tensor) {
   return packed.as_strided({packed.numel()}, {1});
 }
 
-struct Errors {
-  void add(const at::Tensor& first, const at::Tensor& second) {
-    const bool is_same_dtype = first.dtype() == second.dtype();
-    if (is_same_dtype && first.view(at::kByte).equal(second.view(at::kByte))) return;
-    const auto wide = first.is_complex() || second.is_complex() ? at::kComplexDouble : at::kDouble;
+template <class Number>
+double distance_between(Number a, Number b) {
+  if constexpr (std::is_integral_v<Number>) {
     // Large integers can be equal as doubles.
-    const bool is_exact =
-        (first.scalar_type() == at::kLong || first.scalar_type() == at::kUInt64) && is_same_dtype;
-    const at::Tensor a = first.to(wide);
-    const at::Tensor b = second.to(wide);
-    const at::Tensor differs =
-        is_exact ? first.view(at::kLong).ne(second.view(at::kLong))
-                 : a.ne(b).logical_and(a.isnan().logical_and(b.isnan()).logical_not());
-    const at::Tensor errors = a.sub(b).abs().masked_select(differs);
-    if (errors.numel() == 0) return;
-    count += errors.numel();
-    const double worst = std::max(errors.max().item<double>(), is_exact ? 1.0 : 0.0);
-    if (std::isnan(worst) || worst > largest) largest = worst;
+    const auto larger = static_cast<std::uint64_t>(std::max(a, b));
+    return static_cast<double>(larger - static_cast<std::uint64_t>(std::min(a, b)));
+  } else if constexpr (std::is_floating_point_v<Number>) {
+    return std::abs(static_cast<double>(a) - static_cast<double>(b));
+  } else {
+    return std::abs(a - b);
+  }
+}
+
+class Errors {
+ public:
+  void add(const at::Tensor& a, const at::Tensor& b) {
+    const auto are_both = [&](at::ScalarType dtype) {
+      return a.scalar_type() == dtype && b.scalar_type() == dtype;
+    };
+    const auto fits_float = [](const at::Tensor& tensor) {
+      return tensor.element_size() <= 2 || tensor.scalar_type() == at::kFloat;
+    };
+    if (are_both(a.scalar_type()) &&
+        std::memcmp(a.const_data_ptr(), b.const_data_ptr(), a.nbytes()) == 0) {
+      return;
+    }
+    if (a.is_complex() || b.is_complex()) return add_as<c10::complex<double>>(a, b);
+    if (are_both(at::kLong)) return add_as<std::int64_t>(a, b);
+    if (are_both(at::kUInt64)) return add_as<std::uint64_t>(a, b);
+    if (fits_float(a) && fits_float(b)) return add_as<float>(a, b);
+    add_as<double>(a, b);
   }
 
-  std::int64_t count = 0;
-  double largest = 0;
+  [[nodiscard]] std::int64_t count() const { return count_; }
+  [[nodiscard]] double largest() const { return std::bit_cast<double>(largest_bits_); }
+
+ private:
+  template <class Number>
+  void add_as(const at::Tensor& first, const at::Tensor& second) {
+    const at::Tensor firsts = first.to(c10::CppTypeToScalarType<Number>::value);
+    const at::Tensor seconds = second.to(firsts.scalar_type());
+    const std::span a(static_cast<const Number*>(firsts.const_data_ptr()), firsts.numel());
+    const auto* b = static_cast<const Number*>(seconds.const_data_ptr());
+    std::int64_t count = 0;
+    std::uint64_t largest_bits = largest_bits_;
+    for (std::size_t i = 0; i < a.size(); ++i) {
+      const double error = distance_between(a[i], b[i]);
+      // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
+      if (!std::isfinite(error) && (a[i] == b[i] || (a[i] != a[i] && b[i] != b[i]))) continue;
+      count += error != 0 ? 1 : 0;
+      largest_bits = std::max(largest_bits, std::bit_cast<std::uint64_t>(std::abs(error)));
+    }
+    count_ += count;
+    largest_bits_ = largest_bits;
+  }
+
+  std::int64_t count_ = 0;
+  std::uint64_t largest_bits_ = 0;  // Sizes sort as their bits do, with NaN above them all.
 };
 
 Difference compare_tensors(const at::Tensor& first, const at::Tensor& second) {
@@ -54,9 +91,9 @@ Difference compare_tensors(const at::Tensor& first, const at::Tensor& second) {
   }
   if (first.is_meta() != second.is_meta()) return "only one has data";
   if (!first.is_meta()) {
-    constexpr std::int64_t at_once = 1 << 20;
-    const at::Tensor a = flat_elements(first);
-    const at::Tensor b = flat_elements(second);
+    constexpr std::int64_t at_once = 1 << 15;  // They stay in the cache.
+    const at::Tensor a = flat_elements(detail::with_data(first));
+    const at::Tensor b = flat_elements(detail::with_data(second));
     Errors errors;
     try {
       for (std::int64_t start = 0; start < a.numel(); start += at_once) {
@@ -65,9 +102,9 @@ Difference compare_tensors(const at::Tensor& first, const at::Tensor& second) {
     } catch (const c10::NotImplementedError&) {
       return "the bits differ";  // A dtype without arithmetic.
     }
-    if (errors.count > 0) {
+    if (errors.count() > 0) {
       text += fmt::format("{}{} of {} elements differ, largest error {:.6g}",
-                          text.empty() ? "" : "; ", errors.count, a.numel(), errors.largest);
+                          text.empty() ? "" : "; ", errors.count(), a.numel(), errors.largest());
     }
   }
   return text.empty() ? Difference() : text;
@@ -108,7 +145,9 @@ Difference compare(const Value& a, const Value& b) {
 class Side {
  public:
   explicit Side(const std::string& path)
-      : path_(path), contents_(read_file(path)), details_(detail::details_in(contents_.value)) {
+      : path_(path),
+        contents_(read_file(path, detail::Reading::borrowed)),
+        details_(detail::details_in(contents_.value)) {
     for (const detail::Detail& found : details_)
       owners_.emplace(found.owner_name, found.owner.kind());
   }

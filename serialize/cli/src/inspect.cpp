@@ -258,7 +258,8 @@ class Tree {
 }  // namespace
 
 void inspect(const InspectOptions& options) {
-  const detail::Contents contents = read_file(options.file, /*is_outline=*/!options.checksum);
+  const detail::Contents contents = read_file(
+      options.file, options.checksum ? detail::Reading::deferred : detail::Reading::outline);
   if (options.json) return print_table(contents, options);
   Tree tree(first_index(contents.format),
             options.checksum

@@ -36,7 +36,7 @@ std::string cause_of(const std::exception_ptr& error) {
   std::string cause = hodcart::detail::describe(error);
   if (cause != std::bad_alloc().what() && cause.find("can't allocate memory") == std::string::npos)
     return cause;
-  return "out of memory: all commands but a plain inspect hold their files in memory, whole";
+  return "out of memory: all commands but a plain inspect hold whole files in memory";
 }
 
 }  // namespace
@@ -48,8 +48,8 @@ int main(int argc, char** argv) {
   constexpr int diff_trouble = 2;
 
   CLI::App app(
-      "Reads PyTorch, TorchScript, Torch7, safetensors and NumPy files, and Hugging Face model "
-      "folders, and executes nothing in them.",
+      "Reads PyTorch, TorchScript, Torch7, safetensors and NumPy files, Hugging Face model "
+      "folders and sharded checkpoints, and executes nothing in them.",
       "hodcart");
   app.set_version_flag("--version", HODCART_VERSION);
   app.require_subcommand(1);

@@ -47,10 +47,9 @@ class ProgressLine {
   bool is_shown_ = false;
 };
 
-inline detail::Contents read_file(const std::string& path, bool is_outline = false) {
+inline detail::Contents read_file(const std::string& path, detail::Reading reading) {
   ProgressLine progress("reading " + path);
-  return detail::load_contents(path, {.device = at::kCPU, .progress = std::ref(progress)},
-                               is_outline);
+  return detail::load_contents(path, {.device = at::kCPU, .progress = std::ref(progress)}, reading);
 }
 
 }  // namespace hodcart::cli

@@ -13,6 +13,7 @@ auto about(const std::string& subject, Action action) {
   try {
     return action();
   } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(printable(subject) + ": ")) throw;
     fail(printable(subject), ": ", error.what());
   } catch (const c10::Error& error) {
     fail(printable(subject), ": ", printable(error.what_without_backtrace()));

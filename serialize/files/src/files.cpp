@@ -5,6 +5,7 @@
 #include <hodcart/detail/npy_header.hpp>
 
 #include "about.hpp"
+#include "folder/listing.hpp"
 #include "folder/model_folder.hpp"
 #include "formats.hpp"
 #include "io/replacement.hpp"
@@ -35,11 +36,8 @@ namespace {
       "NumPy");
 }
 
-Contents read_any(Input& input, const LoadOptions& options, bool is_outline,
-                  Scratch* scratch = nullptr) {
-  const c10::InferenceMode ordinary_tensors(false);
-  Loading loading(input, options, is_outline, scratch);
-  const std::string start(input.peek(512));
+Contents read_by_signature(Loading& loading) {
+  const std::string start(loading.input.peek(512));
   // Safetensors begins with a bare length, which can be any bytes. Only a .t7 file can imitate the
   // rest of its signature.
   if (const auto t7 = t7_encoding(start)) return {read_t7(loading, *t7), *t7};
@@ -122,26 +120,42 @@ Format format_for_name(const std::filesystem::path& path) {
   return boost::iends_with(path.native(), ".safetensors") ? Format::safetensors : Format::torch;
 }
 
+Contents read_any(Input& input, const LoadOptions& options, Reading reading, Scratch* scratch) {
+  const c10::InferenceMode ordinary_tensors(false);
+  try {
+    Loading loading(input, options, reading, scratch);
+    return read_by_signature(loading);
+  } catch (const SeveralDevices&) {
+    input.seek(0);
+    Loading loading(input, options, reading, scratch);
+    loading.keeps_devices = true;
+    return read_by_signature(loading);
+  }
+}
+
 Contents read_one_file(const std::filesystem::path& path, const LoadOptions& options,
-                       bool is_outline, Scratch* scratch) {
-  Input input(path, options.mmap || is_outline);
-  Contents contents = read_any(input, options, is_outline, scratch);
+                       Reading reading, Scratch* scratch) {
+  Input input(path, options.mmap || reading == Reading::outline);
+  Contents contents = read_any(input, options, reading, scratch);
   contents.file_bytes = input.size();
   return contents;
 }
 
+Contents read_path(const std::filesystem::path& path, const LoadOptions& options, Reading reading) {
+  if (!is_model_folder(path)) return read_one_file(path, options, reading);
+  if (is_sharded_checkpoint(path)) return read_sharded_checkpoint(path, options, reading);
+  return ModelFolder(path).read_all(options, reading);
+}
+
 Contents load_contents(const std::filesystem::path& path, const LoadOptions& options,
-                       bool is_outline) {
-  return about(path, [&] {
-    return is_model_folder(path) ? ModelFolder(path).read_all(options, is_outline)
-                                 : read_one_file(path, options, is_outline);
-  });
+                       Reading reading) {
+  return about(path, [&] { return read_path(path, options, reading); });
 }
 
 }  // namespace detail
 
 Value load(const std::filesystem::path& path, const LoadOptions& options) {
-  return detail::load_contents(path, options, false).value;
+  return detail::load_contents(path, options, detail::Reading::whole).value;
 }
 
 void save(const Value& value, const std::filesystem::path& path, const SaveOptions& options) {
@@ -167,7 +181,7 @@ std::string serialize(const Value& value, const SaveOptions& options) {
 Value deserialize(std::string_view bytes, const LoadOptions& options) {
   return detail::about("cannot deserialize the data", [&] {
     detail::Input input(bytes);
-    return detail::read_any(input, options, false).value;
+    return detail::read_any(input, options, detail::Reading::whole).value;
   });
 }
 

@@ -10,9 +10,16 @@ namespace hodcart::detail {
 
 class ZipReader;
 
-/// One file, in any format. An Error lacks its path.
+/// In any format. The errors of these four lack the path.
+Contents read_any(Input& input, const LoadOptions& options, Reading reading,
+                  Scratch* scratch = nullptr);
 Contents read_one_file(const std::filesystem::path& path, const LoadOptions& options,
-                       bool is_outline, Scratch* scratch = nullptr);
+                       Reading reading, Scratch* scratch = nullptr);
+/// A folder that `torch.distributed.checkpoint` wrote.
+Contents read_sharded_checkpoint(const std::filesystem::path& folder, const LoadOptions& options,
+                                 Reading reading);
+/// A file, or a folder of either kind.
+Contents read_path(const std::filesystem::path& path, const LoadOptions& options, Reading reading);
 
 /// `torch.save`'s zip files, and TorchScript archives.
 Contents read_archive(Loading& loading, ZipReader& zip);

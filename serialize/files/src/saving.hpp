@@ -25,7 +25,9 @@ struct Source {
 ///
 /// Every source is checksummed before the first is written, as it is written, and after the last.
 /// Autograd's version counters would not do: writes through `data()`, as SGD makes them, pass them
-/// by, and a write to one row of a table bumps them for all.
+/// by, and a write to one row of a table bumps them for all. A source on a device is fetched only
+/// to be written, and the device itself takes the other two sums. Nothing can change a deferred
+/// one.
 class Saving {
  public:
   /// With no file, the bytes are collected in `out`.
@@ -58,7 +60,7 @@ class Saving {
   struct Watched {
     Source source;
     std::uint64_t bytes;
-    std::uint32_t first_crc = 0;
+    std::uint64_t first_sum = 0;
     std::uint32_t written_crc = 0;
   };
   struct WatchedView {
@@ -66,9 +68,11 @@ class Saving {
     std::size_t layout;
   };
 
+  [[nodiscard]] Source with_deferred_data(std::size_t number);
+  [[nodiscard]] std::future<c10::Storage> start_reading(std::size_t number, std::launch policy);
   void take_first_checksums();
   void await_first_checksums();
-  [[nodiscard]] int threads() const;
+  [[nodiscard]] std::size_t threads() const;
   [[noreturn]] void refuse_changed(const c10::Storage& storage) const;
 
   const Value& root_;
@@ -79,7 +83,10 @@ class Saving {
   bool is_all_on_cpu_ = true;
   std::size_t written_ = 0;
   std::string chunk_;
-  std::future<void> first_checksums_;  // Last, so that it is waited for first.
+  std::array<c10::Storage, 2> deferred_buffers_;  // One is written while the other is read.
+  // These are last, so that they are waited for first.
+  std::future<c10::Storage> next_deferred_;
+  std::future<void> first_checksums_;
 };
 
 }  // namespace hodcart::detail

@@ -9,6 +9,8 @@ namespace hodcart::detail {
 class Scratch {
  public:
   explicit Scratch(std::uint64_t bytes) : bytes_(bytes) {}
+  explicit Scratch(const c10::Storage& memory)
+      : bytes_(memory.nbytes()), memory_(std::make_shared<c10::Storage>(memory)) {}
 
   /// What does not fit comes from the heap. It starts over once all that it gave has been freed.
   c10::Storage take(std::uint64_t bytes) {

@@ -1,9 +1,11 @@
 #include "tensor_data.hpp"
 
 #include <ATen/DeviceAccelerator.h>
-#include <ATen/ops/empty.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/accumulate.h>
+
+#include <hodcart/detail/accelerator.hpp>
+#include <hodcart/detail/deferred.hpp>
 
 #include "io/bulk_read.hpp"
 
@@ -14,15 +16,6 @@ bool is_present(c10::Device device) {
   return device.is_cpu() || device.is_meta() ||
          (at::getAccelerator() == device.type() &&
           std::max<int>(device.index(), 0) < at::accelerator::deviceCount());
-}
-
-c10::Device device_if_present(std::string_view saved_on) {
-  if (saved_on == "cpu") return at::kCPU;
-  const std::optional<c10::DeviceType> accelerator = at::getAccelerator();
-  if (!accelerator || !saved_on.starts_with(c10::DeviceTypeName(*accelerator, true)))
-    return at::kCPU;
-  const c10::Device device{std::string(saved_on)};
-  return is_present(device) ? device : at::kCPU;
 }
 
 void in_chunks(const void* data, std::size_t size, TakeChunk take) {
@@ -37,44 +30,60 @@ at::Tensor as_integers(const at::Tensor& tensor) {
   return tensor.view(tensor.element_size() == 1 ? at::kByte : at::kShort);
 }
 
+constexpr std::int64_t largest_copy = 8 << 20;
+
 void copy_in_chunks(const at::Tensor& tensor, TakeChunk take) {
-  constexpr std::size_t largest_copy = 8 << 20;
-  if (tensor.nbytes() <= largest_copy) {
-    const at::Tensor packed = at::empty(tensor.sizes(), tensor.scalar_type()).copy_(tensor);
-    return in_chunks(packed.const_data_ptr(), packed.nbytes(), take);
-  }
-  const std::int64_t rows = tensor.size(0);
-  const std::int64_t together = largest_copy / (tensor.nbytes() / rows);
-  for (std::int64_t row = 0; row < rows; row += std::max<std::int64_t>(together, 1)) {
-    copy_in_chunks(together == 0 ? tensor.select(0, row) : tensor.slice(0, row, row + together),
-                   take);
-  }
+  const std::size_t bytes = std::min<std::size_t>(tensor.nbytes(), largest_copy);
+  const c10::Storage buffer =
+      tensor.is_cpu() ? allocate_storage(bytes) : FetchStream::pinned_storage(bytes);
+  for_each_piece(tensor, largest_copy / tensor.element_size(), [&](const at::Tensor& piece) {
+    const at::Tensor packed = contiguous_view_of(buffer, piece.scalar_type(), piece.sizes());
+    if (piece.is_cpu()) {
+      packed.copy_(piece);
+    } else {
+      const FetchStream fetching(piece.device());
+      packed.copy_(piece, /*non_blocking=*/true);
+      fetching.synchronize();
+    }
+    in_chunks(packed.const_data_ptr(), packed.nbytes(), take);
+  });
 }
 
 }  // namespace
 
-Loading::Loading(Input& source, const LoadOptions& options, bool outline, Scratch* scratch)
-    : input(source),
-      budget(source.size()),
-      is_outline(outline),
-      options_(options),
-      scratch_(scratch) {
+void check_device(const LoadOptions& options) {
   if (options.device && !is_present(*options.device)) {
     fail("the device ", *options.device, " is absent");
   }
 }
 
+Loading::Loading(Input& source, const LoadOptions& options, Reading reading, Scratch* scratch)
+    : input(source),
+      budget(source.size()),
+      is_outline(reading == Reading::outline),
+      options_(options),
+      scratch_(scratch),
+      is_held_(reading == Reading::borrowed && source.hold_mapped()) {
+  check_device(options);
+}
+
 c10::Storage Loading::storage(std::uint64_t bytes, std::size_t alignment,
                               std::optional<std::uint32_t>* crc) {
   input.require(bytes);
-  const bool maps = is_unread() || (options_.mmap && input.position() % alignment == 0);
-  if (maps && input.is_file() && bytes > 0) {
-    char* first = input.mapping().get() + input.position();
+  const bool is_aligned = input.position() % alignment == 0;
+  const auto mapped = [&] {
+    return borrowed_storage(input.mapping().get() + input.position(), bytes, input.mapping());
+  };
+  if ((is_unread() || (options_.mmap && is_aligned)) && input.is_file() && bytes > 0) {
+    c10::Storage storage = mapped();
     input.skip(bytes);
-    return borrowed_storage(first, bytes, input.mapping());
+    return storage;
   }
 
-  c10::Storage storage = scratch_ != nullptr ? scratch_->take(bytes) : allocate_storage(bytes);
+  constexpr std::uint64_t least_to_borrow = 64 << 10;
+  c10::Storage storage = is_held_ && is_aligned && bytes >= least_to_borrow ? mapped()
+                         : scratch_ != nullptr ? scratch_->take(bytes)
+                                               : allocate_storage(bytes);
   const std::uint32_t computed =
       read_bulk(input, static_cast<char*>(storage.mutable_data()), bytes, crc != nullptr,
                 [this](std::uint64_t more) { report(more); });
@@ -88,9 +97,23 @@ void Loading::report(std::uint64_t more) {
   if (options_.progress && done_ % report_every < more) options_.progress(done_, input.size());
 }
 
-c10::Storage Loading::placed(c10::Storage storage, std::string_view saved_on) const {
+c10::Device Loading::device_for(std::string_view saved_on) {
+  if (options_.device) return *options_.device;
+  if (saved_on == "cpu") return at::kCPU;
+  const std::optional<c10::DeviceType> accelerator = present_accelerator();
+  if (!accelerator || !saved_on.starts_with(c10::DeviceTypeName(*accelerator, true))) {
+    return at::kCPU;
+  }
+  const c10::Device saved{std::string(saved_on)};
+  if (keeps_devices) return is_present(saved) ? saved : at::kCPU;
+  if (first_saved_on_.value_or(saved) != saved) throw SeveralDevices();
+  first_saved_on_ = saved;
+  return *accelerator;  // With no index, it is the current one.
+}
+
+c10::Storage Loading::placed(c10::Storage storage, std::string_view saved_on) {
   if (is_outline) return storage;
-  const c10::Device device = options_.device ? *options_.device : device_if_present(saved_on);
+  const c10::Device device = device_for(saved_on);
   if (device.is_cpu()) return storage;
   return flat_view_of(std::move(storage), at::kByte).to(device).storage();
 }
@@ -182,6 +205,7 @@ const char* why_not_dense(const at::Tensor& tensor) {
 
 void for_each_chunk(const at::Tensor& tensor, TakeChunk take) {
   if (tensor.numel() == 0) return;
+  if (is_deferred(tensor)) return for_each_chunk(with_data(tensor), take);
   if (tensor.is_cpu() && tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg()) {
     return in_chunks(tensor.const_data_ptr(), tensor.nbytes(), take);
   }
@@ -190,8 +214,41 @@ void for_each_chunk(const at::Tensor& tensor, TakeChunk take) {
 }
 
 void for_each_chunk(const c10::Storage& storage, TakeChunk take) {
-  if (storage.device_type() == at::kCPU) return in_chunks(storage.data(), storage.nbytes(), take);
+  if (storage.device_type() == at::kCPU && !is_deferred(storage)) {
+    return in_chunks(storage.data(), storage.nbytes(), take);
+  }
   for_each_chunk(flat_view_of(storage, at::kByte), take);
+}
+
+void for_each_piece(const at::Tensor& tensor, std::int64_t most_elements,
+                    c10::function_ref<void(const at::Tensor&)> take) {
+  if (tensor.numel() <= most_elements) return take(tensor);
+  const std::int64_t rows = tensor.size(0);
+  const std::int64_t together = most_elements / (tensor.numel() / rows);
+  for (std::int64_t row = 0; row < rows; row += std::max<std::int64_t>(together, 1)) {
+    for_each_piece(together == 0 ? tensor.select(0, row) : tensor.slice(0, row, row + together),
+                   most_elements, take);
+  }
+}
+
+// Summing narrow elements as int64 would first widen them all, so they are viewed as words.
+void add_words(const at::Tensor& tensor, const at::Tensor& total) {
+  constexpr std::int64_t word = sizeof(std::int64_t);
+  constexpr std::int64_t largest_piece = 8 * largest_copy;
+  if (tensor.numel() == 0) return;
+  const c10::NoGradGuard no_grad;
+  const at::Tensor plain =
+      as_integers(view_of(tensor.storage(), tensor.scalar_type(), tensor.sizes(), tensor.strides(),
+                          tensor.storage_offset()));
+  for_each_piece(plain, largest_piece / plain.element_size(), [&](const at::Tensor& piece) {
+    const bool is_words =
+        piece.is_contiguous() && piece.storage_offset() * piece.element_size() % word == 0;
+    const at::Tensor packed = is_words ? piece : piece.clone(at::MemoryFormat::Contiguous);
+    const at::Tensor bytes = packed.as_strided({packed.numel()}, {1}).view(at::kByte);
+    const std::int64_t in_words = bytes.numel() - bytes.numel() % word;
+    if (in_words > 0) total.add_(bytes.slice(0, 0, in_words).view(at::kLong).sum());
+    if (in_words < bytes.numel()) total.add_(bytes.slice(0, in_words).sum());
+  });
 }
 
 }  // namespace hodcart::detail

@@ -27,18 +27,24 @@ class ExpansionBudget {
   std::uint64_t left_;
 };
 
+/// It is no Error, so that it passes through the readers.
+struct SeveralDevices {};
+
+/// Throws Error if the options ask for a device that the machine lacks.
+void check_device(const LoadOptions& options);
+
 /// One load in progress.
 class Loading {
  public:
-  Loading(Input& source, const LoadOptions& options, bool outline, Scratch* scratch);
+  Loading(Input& source, const LoadOptions& options, Reading reading, Scratch* scratch);
 
   /// The next `bytes` of the input as a CPU storage. It is mapped if that was asked for and the
   /// alignment allows; otherwise it is read, and `crc` is set if given.
   c10::Storage storage(std::uint64_t bytes, std::size_t alignment,
                        std::optional<std::uint32_t>* crc = nullptr);
-  /// Moves it to the device that was asked for or else, if it is present, the one it was saved
-  /// from.
-  [[nodiscard]] c10::Storage placed(c10::Storage storage, std::string_view saved_on) const;
+  /// Moves it to the device that was asked for. Otherwise what was saved from an accelerator goes
+  /// to the current one, until a second appears: it then throws SeveralDevices.
+  [[nodiscard]] c10::Storage placed(c10::Storage storage, std::string_view saved_on);
   /// Tells `progress` of bytes that were read other than by `storage`.
   void report(std::uint64_t more);
   /// Whether tensors need no data.
@@ -49,10 +55,16 @@ class Loading {
   Input& input;
   ExpansionBudget budget;
   const bool is_outline;
+  /// Whether each storage goes back to the device that it was saved from, if that is present.
+  bool keeps_devices = false;
 
  private:
+  [[nodiscard]] c10::Device device_for(std::string_view saved_on);
+
   const LoadOptions& options_;
   Scratch* scratch_;  // Or null.
+  bool is_held_;
+  std::optional<c10::Device> first_saved_on_;
   std::uint64_t done_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <c10/core/CPUAllocator.h>
 #include <sys/mman.h>
 
+#include <cstring>
 #include <hodcart/detail/tensor_parts.hpp>
 
 namespace hodcart::detail {
@@ -27,6 +28,16 @@ c10::Storage allocate_storage(std::size_t bytes) {
     madvise(first, rest - rest % huge_page, MADV_HUGEPAGE);  // Only advice: it may be refused.
   }
   return storage;
+}
+
+void copy_bytes(const c10::Storage& source, const c10::Storage& target) {
+  // libtorch's copy uses the caller's intra-op threads, which pays only for large blocks.
+  constexpr std::size_t parallel_from = 256 << 10;
+  if (source.nbytes() >= parallel_from) {
+    flat_view_of(target, at::kByte).copy_(flat_view_of(source, at::kByte));
+  } else if (source.nbytes() > 0) {
+    std::memcpy(target.mutable_data(), source.data(), source.nbytes());
+  }
 }
 
 c10::Storage borrowed_storage(void* data, std::size_t bytes, std::shared_ptr<void> owner) {

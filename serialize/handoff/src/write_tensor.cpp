@@ -1,8 +1,8 @@
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/Event.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
 
-#include <cstring>
 #include <hodcart/detail/compaction.hpp>
 #include <hodcart/detail/tensor_parts.hpp>
 
@@ -18,6 +18,7 @@ at::Tensor for_another_thread(at::Tensor clone) {
   const c10::Stream writers = backend.getStream(clone.device());
   const c10::Stream readers = backend.getDefaultStream(clone.device());
   if (writers == readers) return clone;
+  const c10::DeviceGuard on_device(clone.device());  // Or the event would make a context on GPU 0.
   c10::Event cloned(at::kCUDA);
   cloned.record(writers);
   cloned.block(readers);
@@ -30,13 +31,7 @@ c10::Storage clone_storage(const c10::Storage& source) {
     return for_another_thread(flat_view_of(source, at::kByte).clone()).storage();
   }
   c10::Storage clone = allocate_storage(source.nbytes());
-  // libtorch's copy uses the caller's intra-op threads, which pays only for large blocks.
-  constexpr std::size_t parallel_from = 256 << 10;
-  if (source.nbytes() >= parallel_from) {
-    flat_view_of(clone, at::kByte).copy_(flat_view_of(source, at::kByte));
-  } else if (source.nbytes() > 0) {
-    std::memcpy(clone.mutable_data(), source.data(), source.nbytes());
-  }
+  copy_bytes(source, clone);
   return clone;
 }
 
@@ -50,7 +45,7 @@ c10::Storage Writer::write(c10::Storage storage) {
   }
   Memo::CopiedStorage& copied = memo().copied(storage);
   if (copied.whole) return copied.whole;
-  copied.whole = clone_storage(storage);
+  copied.whole = host_copier != nullptr ? host_copier->copy_of(storage) : clone_storage(storage);
   bytes_copied += copied.whole.nbytes();
   for (const at::Tensor& copy : std::exchange(copied.postponed, {})) {
     copy.unsafeGetTensorImpl()->set_storage_keep_dtype(copied.whole);
@@ -59,6 +54,14 @@ c10::Storage Writer::write(c10::Storage storage) {
 }
 
 at::Tensor Writer::copy_strided(const at::Tensor& tensor, bool may_postpone) {
+  if (host_copier != nullptr && !tensor.is_cpu() && !tensor.is_meta()) {
+    if (tensor.is_quantized()) return tensor.cpu();
+    at::Tensor view = view_of(write(tensor.storage()), tensor.scalar_type(), tensor.sizes(),
+                              tensor.strides(), tensor.storage_offset());
+    view._set_conj(tensor.is_conj());
+    view._set_neg(tensor.is_neg());
+    return view;
+  }
   Memo::CopiedStorage& copied = memo().copied(tensor.storage());
   // The shallow copy keeps strides, offset, quantizer, and the conjugate and negative bits.
   at::Tensor copy(tensor.unsafeGetTensorImpl()->shallow_copy_and_detach(copied.version, true));
@@ -115,6 +118,8 @@ at::Tensor Writer::copy_of(const at::Tensor& tensor) {
                              tensor.is_sparse() && tensor.is_coalesced());
   } else if (tensor.has_storage() && !tensor.is_nested() && !tensor._is_zerotensor()) {
     copy = copy_strided(tensor, postpones);
+  } else if (host_copier != nullptr && !tensor.is_cpu()) {
+    copy = tensor.cpu();
   } else {
     copy = for_another_thread(tensor.clone());
   }

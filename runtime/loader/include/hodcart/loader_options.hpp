@@ -20,7 +20,7 @@ namespace hodcart {
 
 class Dict;
 class Pool;
-int available_cpus();
+int default_workers();
 
 enum class Order {
   sequential,
@@ -30,12 +30,12 @@ enum class Order {
   streamed,          ///< Shuffled, as many blocks at a time as fit in memory.
 };
 
-/// An `int` that knows whether it was given. If not, it is the number of CPUs.
+/// An `int` that knows whether it was given. If not, it is `default_workers()`.
 class WorkerCount {
  public:
   WorkerCount() = default;
   WorkerCount(int count) : count_(count) {}
-  operator int() const { return count_ ? *count_ : available_cpus(); }
+  operator int() const { return count_ ? *count_ : default_workers(); }
   [[nodiscard]] bool is_given() const { return count_.has_value(); }
 
  private:

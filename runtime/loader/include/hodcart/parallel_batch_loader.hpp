@@ -8,7 +8,7 @@ struct ParallelBatchLoaderOptions {
   std::int64_t training_batch_size = 1;
   std::int64_t evaluation_batch_size = 1;
   /// With 0, batches are filled on the calling thread.
-  int threads = available_cpus();
+  int threads = default_workers();
   std::uint64_t seed = 0;
   /// For both modes. Under a launcher with several ranks, `training` needs one.
   Shard shard{.is_chosen = false};

@@ -2,13 +2,17 @@
 
 #include <hodcart/detail/block_cache.hpp>
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/machine.hpp>
 #include <numeric>
 
 namespace hodcart::detail {
 namespace {
 
-constexpr std::int64_t default_cache_bytes = std::int64_t{1} << 30;
 constexpr std::int64_t wasted_decodes_to_report = 16;
+
+std::int64_t default_cache_bytes() {
+  return std::min(std::int64_t{1} << 30, share_of_memory() / 4);
+}
 
 }  // namespace
 
@@ -18,7 +22,7 @@ BlockCache::BlockCache(std::string source, const std::vector<Size>& sizes,
     : source_(std::move(source)),
       given_limit_(limit),
       decode_(std::move(decode)),
-      limit_(limit.value_or(default_cache_bytes)) {
+      limit_(limit ? *limit : default_cache_bytes()) {
   if (limit_ < 0) fail("cache_bytes cannot be negative, but it is ", limit_);
   slots_.reserve(sizes.size());
   estimates_.reserve(sizes.size());
@@ -138,17 +142,27 @@ std::int64_t BlockCache::capacity() const {
 
 void BlockCache::reserve_lanes(std::int64_t lanes) {
   const std::int64_t blocks = std::min(2 * lanes, std::ssize(largest_));
-  const std::int64_t needed = blocks == 0 ? 0 : largest_[blocks - 1];
-  const std::int64_t memory = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  reserve(blocks == 0 ? 0 : largest_[blocks - 1],
+          [&] { return concat(lanes, " lanes of two blocks need "); });
   const Guard guard(mutex_);
-  if (needed > limit_ && (given_limit_ || needed > memory / 2)) {
-    fail(source_, ": ", lanes, " lanes of two blocks need ", needed, " bytes, but ",
-         given_limit_ ? concat("cache_bytes is ", limit_)
-                      : concat("that is over half of this machine's ", memory),
+  reserved_blocks_ = std::max(reserved_blocks_, blocks);
+}
+
+void BlockCache::reserve_whole(std::int64_t bytes) {
+  reserve(bytes, [] { return std::string("shuffling it whole needs "); });
+}
+
+void BlockCache::reserve(std::int64_t bytes, c10::function_ref<std::string()> what_needs) {
+  if (const Guard guard(mutex_); bytes <= limit_) return;
+  const std::int64_t memory = share_of_memory();
+  if (given_limit_ || bytes > memory / 2) {
+    fail(source_, ": ", what_needs(), bytes, " bytes, but ",
+         given_limit_ ? concat("cache_bytes is ", *given_limit_)
+                      : concat("that is over half of this process's ", memory),
          "; raise cache_bytes, or use fewer lanes");
   }
-  limit_ = std::max(limit_, needed);
-  reserved_blocks_ = std::max(reserved_blocks_, blocks);
+  const Guard guard(mutex_);
+  limit_ = std::max(limit_, bytes);
 }
 
 void BlockCache::report_thrashing(std::int64_t limit) const {

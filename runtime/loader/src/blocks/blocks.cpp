@@ -2,6 +2,11 @@
 
 #include <hodcart/detail/block_cache.hpp>
 #include <hodcart/detail/describe.hpp>
+#include <map>
+#include <numeric>
+#include <ranges>
+
+#include "lanes.hpp"
 
 namespace hodcart::detail {
 
@@ -85,6 +90,18 @@ std::shared_ptr<const Blocks> checked_blocks(const Dataset& dataset) {
 }
 
 void reserve_lanes(const Blocks& blocks, std::int64_t lanes) {
+  if (lanes == shuffled_whole) {
+    std::map<BlockCache*, std::map<std::size_t, std::int64_t>> sizes;
+    for (const Block& block : blocks.list) {
+      if (block.cache)
+        sizes[block.cache.get()][block.number] = block.cache->estimated_bytes(block.number);
+    }
+    for (const auto& [cache, own] : sizes) {
+      const auto bytes = std::views::values(own);
+      cache->reserve_whole(std::accumulate(bytes.begin(), bytes.end(), std::int64_t{0}));
+    }
+    return;
+  }
   BlockCache* last = nullptr;
   for (const Block& block : blocks.list) {
     if (block.cache && block.cache.get() != last) (last = block.cache.get())->reserve_lanes(lanes);

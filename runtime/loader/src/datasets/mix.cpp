@@ -100,7 +100,11 @@ class Mix final : public BuiltInDataset, EndlessOrder {
   [[nodiscard]] const MixOrder& order() const {
     const Mixing* mixing = Mixing::current();
     if (mixing == nullptr) return *own_order_;
-    return mixing->order_of(RowAccess::id(*this), [&] { return make_order(mixing->choices); });
+    return mixing->order_of(RowAccess::id(*this), [&] {
+      std::shared_ptr<const MixOrder> made = make_order(mixing->choices);
+      made->reserve_memory();
+      return made;
+    });
   }
   [[nodiscard]] const std::vector<std::int64_t>& lanes() const override { return order().lanes(); }
 

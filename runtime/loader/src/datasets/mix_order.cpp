@@ -58,9 +58,7 @@ MixOrder::MixOrder(std::vector<std::int64_t> sizes,
       continue;
     }
     blocks_text_ += concat(", source ", i, " in ", StreamedOrder::describe(*blocks_[i]));
-    if (lanes_[i] == shuffled_whole) continue;
-    reserve_lanes(*blocks_[i], lanes_[i]);
-    has_lanes_ = true;
+    has_lanes_ = has_lanes_ || lanes_[i] != shuffled_whole;
   }
   add_phase(0, weights);
   std::int64_t last = -1;
@@ -69,6 +67,12 @@ MixOrder::MixOrder(std::vector<std::int64_t> sizes,
       fail("the changes of a mix must start at 0 or later and rise, but one is from ", change.from);
     }
     add_phase(last = change.from, change.weights);
+  }
+}
+
+void MixOrder::reserve_memory() const {
+  for (std::size_t i = 0; i < blocks_.size(); ++i) {
+    if (blocks_[i]) reserve_lanes(*blocks_[i], lanes_[i]);
   }
 }
 

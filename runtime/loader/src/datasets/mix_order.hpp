@@ -23,6 +23,9 @@ class MixOrder {
 
   [[nodiscard]] const std::vector<std::int64_t>& lanes() const { return lanes_; }
 
+  /// Makes room for the lanes in the sources' caches, or throws Error.
+  void reserve_memory() const;
+
   /// The source and its pass. The index is a place in that pass, until `shuffle` has seen it.
   [[nodiscard]] Draw at(std::int64_t place) const;
   void shuffle(const Draw& pass, std::span<std::int64_t> places) const;

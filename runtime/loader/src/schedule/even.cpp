@@ -23,7 +23,7 @@ class EvenSchedule final : public Schedule {
         order_(spec.order, epoch, size, blocks_, lanes_),
         key_(example_key(spec.order.seed, epoch, size)),
         step_size_(spec.step_size()) {
-    if (blocks_ && order_.streamed()) {
+    if (blocks_ && spec.order.order == Order::streamed) {
       reserve_lanes(*blocks_, lanes_ / std::gcd(lanes_, spec.shard.world_size));
     }
   }

@@ -1,8 +1,7 @@
 #include "schedule.hpp"
 
 #include <hodcart/detail/describe.hpp>
-
-#include "../launcher.hpp"
+#include <hodcart/detail/launcher.hpp>
 
 namespace hodcart::detail {
 namespace {
@@ -54,7 +53,8 @@ ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
     limits_rows = batch_size > 1;
     if (!limits_rows) batch_size = *max_tokens;
   }
-  if (shuffles_batches || has_sampler() || dataset.changes_with_epoch()) refuse_forgotten(shard);
+  if (shuffles_batches || has_sampler() || dataset.changes_with_epoch())
+    refuse_forgotten(shard, same_batches);
 }
 
 std::string ScheduleSpec::name(std::int64_t lanes) const {

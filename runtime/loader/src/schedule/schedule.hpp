@@ -70,6 +70,9 @@ class Schedule {
   const std::int64_t size;
 };
 
+/// What a forgotten shard would do to a loader.
+inline constexpr std::string_view same_batches = "get the same batches";
+
 /// What every epoch's schedule is made from.
 struct ScheduleSpec {
   /// Throws Error for a bad option.

@@ -17,10 +17,12 @@ struct PoolAccess;
 
 /// The CPUs that this process may use, by its affinity mask and its control group's quota.
 [[nodiscard]] int available_cpus();
+/// This rank's share of those, where a launcher has started several on this machine.
+[[nodiscard]] int default_workers();
 
 struct PoolOptions {
   /// With 0, each job runs inside the call that adds it, as worker 0.
-  int workers = available_cpus();
+  int workers = default_workers();
   Handoff handoff = Handoff::share;
   /// Runs on each worker before the constructor returns.
   std::function<void(int worker)> init{};

@@ -30,7 +30,9 @@ struct LoadOptions {
   /// Maps the file privately instead of reading it. Tensor data is then not checked against its
   /// CRC.
   bool mmap = false;
-  /// Where tensors go. By default, to the device that they were saved from, or the CPU without it.
+  /// Where tensors go. By default, those that were saved from one accelerator go to the current
+  /// one, and those from several each to its own. What the machine has no device for goes to the
+  /// CPU.
   std::optional<c10::Device> device{};
   Progress progress{};
 };
@@ -47,7 +49,8 @@ struct SaveOptions {
 };
 
 /// The format is read from the content. A Hugging Face model's folder, or its index file, gives
-/// one Dict of all its shards' tensors.
+/// one Dict of all its shards' tensors. A folder of `torch.distributed.checkpoint` gives whole
+/// tensors, nested as they were saved.
 [[nodiscard]] Value load(const std::filesystem::path& path, const LoadOptions& options = {});
 /// Whatever happens, the path then holds either its old content or all of the new, on disk. It
 /// throws if a tensor changes meanwhile. A List or Dict has no lock, and so must not change.

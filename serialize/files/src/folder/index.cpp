@@ -2,19 +2,19 @@
 
 #include <set>
 
+#include "folder/shard_file.hpp"
 #include "io/input.hpp"
 #include "json.hpp"
 
 namespace hodcart::detail {
 namespace {
 
-// By its text alone, because in the hub's cache every file is a link that leads out of the folder.
 std::string file_inside(const Value& tensor, const Value& file) {
   if (file.kind() != Value::Kind::string || file.as<std::string>().empty()) {
     fail("it is damaged: the file of ", describe(tensor), " is ", describe(file));
   }
   const std::filesystem::path path = file.as<std::string>();
-  if (path.is_absolute() || std::ranges::find(path, "..") != path.end()) {
+  if (!stays_inside(path)) {
     fail("it puts ", describe(tensor), " in ", describe(file), ", which leaves the folder");
   }
   return path.lexically_normal();

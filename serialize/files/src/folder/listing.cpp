@@ -152,6 +152,14 @@ ModelIndex complete_shards(const std::vector<NumberedName>& shards) {
 
 }  // namespace
 
+bool is_sharded_checkpoint(const fs::path& path) {
+  if (std::error_code unknown; !fs::is_directory(path, unknown)) return false;
+  const std::set<std::string> names = names_in(path);
+  return sets_among(names).empty() && std::ranges::any_of(names, [](const std::string& name) {
+           return name == ".metadata" || name.ends_with(".distcp");
+         });
+}
+
 ModelIndex weights_in(const fs::path& folder) {
   const WeightSet set = chosen_set(folder, names_in(folder));
   if (!set.index.empty()) {

@@ -8,4 +8,8 @@ namespace hodcart::detail {
 /// none or it could mean more than one set of them.
 ModelIndex weights_in(const std::filesystem::path& folder);
 
+/// Whether it is a folder with no such weights, but with the files of
+/// `torch.distributed.checkpoint`.
+bool is_sharded_checkpoint(const std::filesystem::path& path);
+
 }  // namespace hodcart::detail

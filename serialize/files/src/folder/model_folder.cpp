@@ -1,7 +1,5 @@
 #include "folder/model_folder.hpp"
 
-#include <sys/stat.h>
-
 #include <hodcart/detail/nodes.hpp>
 
 #include "about.hpp"
@@ -39,7 +37,7 @@ ModelFolder::ModelFolder(const std::filesystem::path& path)
     : folder_(is_folder(path) ? path : path.parent_path()),
       index_(is_folder(path) ? weights_in(path) : read_shard_index(path)) {
   for (const std::string& name : index_.files) {
-    shards_.push_back({name, about(name, [&] { return stamp_of(name); })});
+    shards_.push_back({name, about(name, [&] { return ShardFile(folder_ / name); })});
   }
   for (const auto& [tensor, file] : index_.file_of) {
     std::ranges::lower_bound(shards_, held_text(file), {}, &Shard::name)->listed.push_back(tensor);
@@ -48,29 +46,12 @@ ModelFolder::ModelFolder(const std::filesystem::path& path)
 
 std::uint64_t ModelFolder::largest_shard_bytes() const {
   std::uint64_t largest = 0;
-  for (const Shard& shard : shards_) largest = std::max(largest, shard.stamp.bytes);
+  for (const Shard& shard : shards_) largest = std::max(largest, shard.file.bytes());
   return largest;
 }
 
-ModelFolder::Stamp ModelFolder::stamp_of(const std::string& name) const {
-  const std::filesystem::path path = folder_ / name;
-  check_path(path);
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0) {
-    if (errno == ENOENT) fail("the shard is missing");
-    fail_with_errno("cannot open it");
-  }
-  return {
-      static_cast<std::uint64_t>(status.st_size),
-      {static_cast<std::int64_t>(status.st_ino), status.st_mtim.tv_sec, status.st_mtim.tv_nsec}};
-}
-
-void ModelFolder::check_unchanged(const Shard& shard) const {
-  if (stamp_of(shard.name) != shard.stamp) fail("it changed while the folder was being read");
-}
-
 void ModelFolder::check_unchanged() const {
-  for (const Shard& shard : shards_) about(shard.name, [&] { check_unchanged(shard); });
+  for (const Shard& shard : shards_) about(shard.name, [&] { shard.file.check_unchanged(); });
 }
 
 // An entry that the index does not know is kept, as Hugging Face's loaders keep it.
@@ -91,24 +72,24 @@ void ModelFolder::follow_index(const Shard& shard, const Value& contents) const 
   for (const Value& key : elsewhere) entries.erase(key);
 }
 
-Contents ModelFolder::read_shard(std::size_t number, const LoadOptions& options, bool is_outline,
+Contents ModelFolder::read_shard(std::size_t number, const LoadOptions& options, Reading reading,
                                  Scratch* scratch) const {
   const Shard& shard = shards_.at(number);
   return about(shard.name, [&] {
-    Contents contents = read_one_file(folder_ / shard.name, options, is_outline, scratch);
-    check_unchanged(shard);
+    Contents contents = read_one_file(shard.file.path(), options, reading, scratch);
+    shard.file.check_unchanged();
     follow_index(shard, contents.value);
     return contents;
   });
 }
 
-Contents ModelFolder::read_all(const LoadOptions& options, bool is_outline) const {
+Contents ModelFolder::read_all(const LoadOptions& options, Reading reading) const {
   Dict whole;
   for (const auto& [tensor, file] : index_.file_of) whole.set(tensor, {});
   Contents all{.value = whole, .format = Format::safetensors, .files = shards()};
 
   std::uint64_t total = 0;
-  for (const Shard& shard : shards_) total += shard.stamp.bytes;
+  for (const Shard& shard : shards_) total += shard.file.bytes();
   LoadOptions each = options;
   if (options.progress) {
     each.progress = [&](std::uint64_t done, std::uint64_t /*of_shard*/) {
@@ -116,7 +97,7 @@ Contents ModelFolder::read_all(const LoadOptions& options, bool is_outline) cons
     };
   }
   for (std::size_t number = 0; number < shards(); ++number) {
-    const Contents shard = read_shard(number, each, is_outline);
+    const Contents shard = read_shard(number, each, reading);
     const auto entries = shard.value.as<Dict>();
     for (const auto& [key, value] : entries) {
       if (whole.contains(key) && !index_.file_of.contains(key)) {
@@ -131,7 +112,7 @@ Contents ModelFolder::read_all(const LoadOptions& options, bool is_outline) cons
     all.format = shard.format;
     all.script.insert(all.script.end(), shard.script.begin(), shard.script.end());
     all.file_bytes += shard.file_bytes;
-    if (options.progress && !is_outline) options.progress(all.file_bytes, total);
+    if (options.progress && reading != Reading::outline) options.progress(all.file_bytes, total);
   }
   // A single file would have had these, but only as safetensors.
   if (!index_.metadata.empty() && all.format == Format::safetensors) {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <array>
 #include <hodcart/detail/contents.hpp>
 
 #include "folder/index.hpp"
+#include "folder/shard_file.hpp"
 #include "scratch.hpp"
 
 namespace hodcart::detail {
@@ -20,27 +20,20 @@ class ModelFolder {
   [[nodiscard]] std::size_t shards() const { return shards_.size(); }
   [[nodiscard]] std::uint64_t largest_shard_bytes() const;
   /// A Dict, without the entries that the index puts in another shard.
-  [[nodiscard]] Contents read_shard(std::size_t number, const LoadOptions& options, bool is_outline,
+  [[nodiscard]] Contents read_shard(std::size_t number, const LoadOptions& options, Reading reading,
                                     Scratch* scratch = nullptr) const;
   /// One Dict, in the index's order.
-  [[nodiscard]] Contents read_all(const LoadOptions& options, bool is_outline) const;
+  [[nodiscard]] Contents read_all(const LoadOptions& options, Reading reading) const;
   /// Throws Error if a shard is not the file that it was at first.
   void check_unchanged() const;
 
  private:
-  struct Stamp {
-    std::uint64_t bytes = 0;
-    std::array<std::int64_t, 3> inode_and_time{};
-    bool operator==(const Stamp&) const = default;
-  };
   struct Shard {
     std::string name;
-    Stamp stamp{};
+    ShardFile file;
     std::vector<Value> listed{};  // By the index.
   };
 
-  [[nodiscard]] Stamp stamp_of(const std::string& name) const;
-  void check_unchanged(const Shard& shard) const;
   void follow_index(const Shard& shard, const Value& contents) const;
 
   std::filesystem::path folder_;

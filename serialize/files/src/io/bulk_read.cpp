@@ -1,10 +1,9 @@
 #include "io/bulk_read.hpp"
 
-#include <ATen/Parallel.h>
 #include <libdeflate.h>
 #include <zlib.h>
 
-#include <future>
+#include "io/threads.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -76,25 +75,19 @@ class SharedRead {
 
 std::uint32_t read_bulk(Input& input, char* into, std::uint64_t bytes, bool wants_crc,
                         c10::function_ref<void(std::uint64_t)> hear_done) {
-  if (bytes <= chunk_bytes) {
+  if (bytes <= chunk_bytes && !input.is_mapped_at(into)) {
     input.read(into, bytes);
     hear_done(bytes);
     return wants_crc ? libdeflate_crc32(0, into, bytes) : 0;
   }
   input.require(bytes);
-  constexpr std::uint64_t least_for_a_thread = 2 << 20;
-  constexpr int most_threads = 8;
-  const auto threads = std::clamp<std::uint64_t>(bytes / least_for_a_thread, 1,
-                                                 std::min(at::get_num_threads(), most_threads));
+  const std::size_t threads = threads_for(bytes, 2 << 20);
   SharedRead read(input, into, bytes, wants_crc);
-  std::vector<std::future<void>> helpers;
-  for (std::size_t thread = 1; thread < threads; ++thread) {
-    // With no thread to be had it is deferred, and then finds nothing left to do.
-    helpers.push_back(std::async(std::launch::async | std::launch::deferred,
-                                 [&, thread] { read.work(thread, threads, [] {}); }));
-  }
-  read.work(0, threads, [&] { hear_done(read.take_done()); });
-  for (std::future<void>& helper : helpers) helper.get();
+  on_threads(threads, [&](std::size_t thread) {
+    read.work(thread, threads, [&] {
+      if (thread == 0) hear_done(read.take_done());
+    });
+  });
   hear_done(read.take_done());
   input.skip(bytes);
   return read.crc();

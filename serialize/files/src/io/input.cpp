@@ -1,12 +1,65 @@
 #include "io/input.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <csignal>
 
 namespace hodcart::detail {
+namespace {
+
+/// Linux's read lease. It needs a local file of the user's own that nobody has open for writing.
+class ReadLease {
+ public:
+  explicit ReadLease(const Descriptor& file) : file_(fcntl(file.get(), F_DUPFD_CLOEXEC, 0)) {
+    // A writer's arrival is signalled until the owner is cleared, and SIGURG is ignored by default.
+    is_held_ =
+        fcntl(file_.get(), F_SETSIG, SIGURG) == 0 && fcntl(file_.get(), F_SETLEASE, F_RDLCK) == 0;
+    fcntl(file_.get(), F_SETOWN, 0);
+  }
+  ReadLease(const ReadLease&) = delete;
+  ReadLease& operator=(const ReadLease&) = delete;
+  // Closing would not end it while the child of a fork has the file.
+  ~ReadLease() {
+    if (is_held_) fcntl(file_.get(), F_SETLEASE, F_UNLCK);
+  }
+
+  [[nodiscard]] bool is_held() const { return is_held_; }
+
+ private:
+  Descriptor file_;
+  bool is_held_ = false;
+};
+
+char* map_privately(const Descriptor& file, std::uint64_t bytes) {
+  // Without MAP_NORESERVE, a writable mapping may not be larger than memory.
+  void* first =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
+  return first == MAP_FAILED ? nullptr : static_cast<char*>(first);
+}
+
+// A disk's failure is then an error, where touching the page would be a signal.
+void fault_in(char* first, std::size_t bytes) {
+  constexpr int populate_read = 22;  // MADV_POPULATE_READ, which Linux before 5.14 calls invalid.
+  const std::size_t into_page = reinterpret_cast<std::uintptr_t>(first) % getpagesize();
+  if (madvise(first - into_page, into_page + bytes, populate_read) == 0 || errno == EINVAL) return;
+  if (errno == EFAULT) errno = EIO;
+  fail_with_errno("cannot read it");
+}
+
+}  // namespace
 
 Input::Input(const std::filesystem::path& path, bool is_sparing)
     : least_read_(is_sparing ? 2 << 10 : 64 << 10) {
   std::tie(file_, size_) = open_for_reading(path);
+}
+
+void Input::narrow(std::uint64_t offset, std::uint64_t bytes) {
+  seek(offset);
+  require(bytes);
+  start_ = std::exchange(position_, 0);
+  size_ = bytes;
 }
 
 void Input::cut_short(std::uint64_t needed) const {
@@ -26,7 +79,7 @@ void Input::fill(std::uint64_t bytes) {
   const std::size_t length = std::min(left(), std::max<std::uint64_t>(bytes, least_read_));
   window_ = {};
   if (buffer_.size() < length) buffer_.resize(length);
-  read_exactly(file_, position_, buffer_.data(), length);
+  read_exactly(file_, start_ + position_, buffer_.data(), length);
   window_ = {buffer_.data(), length};
   window_start_ = position_;
 }
@@ -49,23 +102,32 @@ void Input::read(char* into, std::size_t bytes) {
     return;
   }
   require(bytes);
-  read_exactly(file_, position_, into, bytes);
+  read_exactly(file_, start_ + position_, into, bytes);
   position_ += bytes;
 }
 
 void Input::read_ahead(std::uint64_t offset, char* into, std::size_t bytes) const {
-  if (is_file()) return read_exactly(file_, position_ + offset, into, bytes);
+  if (mapping_ && into == mapping_.get() + position_ + offset) return fault_in(into, bytes);
+  if (is_file()) return read_exactly(file_, start_ + position_ + offset, into, bytes);
   window_.copy(into, bytes, position_ + offset);
 }
 
 const std::shared_ptr<char>& Input::mapping() {
   if (mapping_ || !is_file()) return mapping_;
-  // Without MAP_NORESERVE, a writable mapping may not be larger than memory.
-  void* first =
-      mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file_.get(), 0);
-  if (first == MAP_FAILED) fail_with_errno("cannot map it");
-  mapping_.reset(static_cast<char*>(first), [size = size_](char* start) { munmap(start, size); });
+  char* first = map_privately(file_, start_ + size_);
+  if (first == nullptr) fail_with_errno("cannot map it");
+  mapping_.reset(first + start_, [first, bytes = start_ + size_](char*) { munmap(first, bytes); });
   return mapping_;
+}
+
+bool Input::hold_mapped() {
+  auto lease = std::make_shared<ReadLease>(file_);
+  struct stat status{};
+  if (!lease->is_held() || fstat(file_.get(), &status) != 0) return false;
+  char* first = std::cmp_equal(status.st_size, size_) ? map_privately(file_, size_) : nullptr;
+  if (first == nullptr) return false;
+  mapping_.reset(first, [bytes = size_, lease](char* start) { munmap(start, bytes); });
+  return true;
 }
 
 }  // namespace hodcart::detail

@@ -18,6 +18,9 @@ class Input {
   /// `is_sparing` keeps reads small, for a caller that skips most of the file.
   Input(const std::filesystem::path& path, bool is_sparing);
 
+  /// Makes these bytes of a file the whole input. Call it first.
+  void narrow(std::uint64_t offset, std::uint64_t bytes);
+
   [[nodiscard]] std::uint64_t size() const { return size_; }
   [[nodiscard]] std::uint64_t position() const { return position_; }
   [[nodiscard]] std::uint64_t left() const { return size_ - position_; }
@@ -63,12 +66,20 @@ class Input {
   void read_ahead(std::uint64_t offset, char* into, std::size_t bytes) const;
   /// The whole file, mapped privately. Null for memory.
   const std::shared_ptr<char>& mapping();
+  /// Maps the file, and makes whoever opens it for writing wait until the mapping is gone, since
+  /// cutting a mapped file short kills its reader. False if the system does not grant that.
+  bool hold_mapped();
+  /// Whether that is where the mapping has the byte at the position.
+  [[nodiscard]] bool is_mapped_at(const char* address) const {
+    return mapping_ && address == mapping_.get() + position_;
+  }
 
  private:
   [[noreturn]] void cut_short(std::uint64_t needed) const;
   void fill(std::uint64_t bytes);
 
   Descriptor file_;
+  std::uint64_t start_ = 0;  // In the file.
   std::uint64_t size_ = 0;
   std::uint64_t position_ = 0;
   std::size_t least_read_ = 0;

@@ -41,6 +41,7 @@ void Output::append_to_file(std::string_view bytes) {
 }
 
 void Output::write_at(std::uint64_t position, std::string_view bytes) const {
+  check_file_size(position + bytes.size(), size_limit_, "cannot write it");
   while (!bytes.empty()) {
     const ssize_t count = pwrite(file_, bytes.data(), bytes.size(), position);
     if (count < 0 && errno == EINTR) continue;

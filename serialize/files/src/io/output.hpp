@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <hodcart/detail/descriptor.hpp>
 #include <hodcart/files.hpp>
 
 namespace hodcart::detail {
@@ -53,6 +54,7 @@ class Output {
   void write_at(std::uint64_t position, std::string_view bytes) const;
 
   int file_ = -1;
+  std::uint64_t size_limit_ = file_ < 0 ? 0 : file_size_limit();
   Progress progress_;
   std::string buffer_;
   std::size_t used_ = 0;  // Of the buffer. Appending to a string would be a call for each number.

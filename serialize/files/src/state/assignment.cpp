@@ -1,5 +1,7 @@
 #include "state/assignment.hpp"
 
+#include <ATen/ops/aminmax.h>
+#include <ATen/ops/maximum.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/view_as_real.h>
 #include <c10/core/GradMode.h>
@@ -48,16 +50,22 @@ bool has_same_bits(const at::Tensor& a, const at::Tensor& b) {
   return bytes(a).equal(bytes(b));
 }
 
-// Arithmetic on a whole tensor would take several times its memory.
-void for_each_piece(const at::Tensor& tensor, c10::function_ref<void(const at::Tensor&)> take) {
-  constexpr std::int64_t most_elements = 1 << 17;
-  if (tensor.numel() <= most_elements) return take(tensor);
-  const std::int64_t rows = tensor.size(0);
-  const std::int64_t together = most_elements / (tensor.numel() / rows);
-  for (std::int64_t row = 0; row < rows; row += std::max<std::int64_t>(together, 1)) {
-    for_each_piece(together == 0 ? tensor.select(0, row) : tensor.slice(0, row, row + together),
-                   take);
+constexpr std::int64_t piece_elements = 1 << 17;
+
+double largest_finite_size(const at::Tensor& values) {
+  const at::ScalarType dtype = values.scalar_type();
+  // One pass finds it, unless there is an infinity or a NaN. Strided values would be copied whole.
+  if (values.is_contiguous() && at::isFloatingType(dtype) && values.element_size() > 1) {
+    const auto [least, most] = at::aminmax(values);
+    const auto size = at::maximum(least.abs(), most.abs()).item<double>();
+    if (std::isfinite(size)) return size;
   }
+  double largest = 0;
+  for_each_piece(values, piece_elements, [&](const at::Tensor& piece) {
+    const at::Tensor sizes = piece.to(dtype == at::kDouble ? dtype : at::kFloat).abs();
+    largest = std::max(largest, sizes.nan_to_num_(0, 0, 0).max().item<double>());
+  });
+  return largest;
 }
 
 bool is_wide_enough(at::ScalarType from, at::ScalarType to) {
@@ -124,11 +132,7 @@ std::optional<std::string> why_not_in_range(const at::Tensor& source, at::Scalar
       is_sparse_layout(source.layout()) ? sparse_parts(source).back() : source.detach();
   if (values.numel() == 0) return std::nullopt;
   if (values.is_complex()) values = at::view_as_real(values.resolve_conj());
-  double largest = 0;
-  for_each_piece(values, [&](const at::Tensor& piece) {
-    const at::Tensor sizes = piece.to(from == at::kDouble ? from : at::kFloat).abs();
-    largest = std::max(largest, sizes.nan_to_num_(0, 0, 0).max().item<double>());
-  });
+  const double largest = largest_finite_size(values);
   const auto converted =
       at::scalar_tensor(largest, at::kDouble).to(to).to(at::kDouble).item<double>();
   // Some 8-bit dtypes stop at their largest value. Rounding alone never loses a half of a large
@@ -200,7 +204,7 @@ Assignment StandIns::of(const Assignment& real) const {
   const at::Tensor& number = shared_.at(real.name);
   if (!number.defined()) return {real.name, real.target, real.source.detach().clone()};
   std::size_t hash = 0;
-  for_each_piece(real.source.detach(), [&](const at::Tensor& piece) {
+  for_each_piece(real.source.detach(), piece_elements, [&](const at::Tensor& piece) {
     for_each_chunk(piece.to(real.target.scalar_type()), [&](std::string_view bytes) {
       boost::hash_combine(hash, std::hash<std::string_view>()(bytes));
     });

@@ -1,8 +1,10 @@
 #include <torch/nn/module.h>
 
+#include <hodcart/detail/deferred.hpp>
 #include <hodcart/params.hpp>
 
 #include "about.hpp"
+#include "folder/listing.hpp"
 #include "formats.hpp"
 #include "key_path.hpp"
 #include "state/fitting.hpp"
@@ -75,21 +77,26 @@ Dict named_by_position(const torch::nn::Module& module, const Dict& wanted, cons
   return named;
 }
 
-}  // namespace
-
-Dict state_dict(const torch::nn::Module& module) {
-  Dict state;
-  for (const auto& [name, tensor] : members_of(module))
-    state.set(name, tensor.as<at::Tensor>().detach());
-  return state;
+// Only those that the module wants are read.
+void read_deferred_tensors(const Dict& wanted, Dict& given) {
+  std::vector<Value> names;
+  std::vector<at::Tensor> tensors;
+  for (const auto& [name, value] : given) {
+    if (value.kind() != Value::Kind::tensor || !wanted.contains(name)) continue;
+    if (!detail::is_deferred(value.as<at::Tensor>())) continue;
+    names.push_back(name);
+    tensors.push_back(value.as<at::Tensor>());
+  }
+  detail::give_data(tensors);
+  for (std::size_t i = 0; i < names.size(); ++i) given.set(names[i], tensors[i]);
 }
 
-ParamsReport load_state_dict(torch::nn::Module& module, const Value& state,
-                             const LoadParamsOptions& options) {
-  const Dict wanted = members_of(module);
-  Dict given = detail::SavedNames(options, wanted).flattened(state);
+ParamsReport load_members(const torch::nn::Module& module, const Dict& wanted, const Value& state,
+                          detail::SavedNames& names, const LoadParamsOptions& options) {
+  Dict given = names.flattened(state);
   const bool is_by_position = is_list(given) && !wanted.contains("0");
   if (is_by_position) given = named_by_position(module, wanted, given);
+  read_deferred_tensors(wanted, given);
 
   detail::Findings findings;
   std::vector<detail::Assignment> assignments =
@@ -106,6 +113,22 @@ ParamsReport load_state_dict(torch::nn::Module& module, const Value& state,
   return findings.report;
 }
 
+}  // namespace
+
+Dict state_dict(const torch::nn::Module& module) {
+  Dict state;
+  for (const auto& [name, tensor] : members_of(module))
+    state.set(name, tensor.as<at::Tensor>().detach());
+  return state;
+}
+
+ParamsReport load_state_dict(torch::nn::Module& module, const Value& state,
+                             const LoadParamsOptions& options) {
+  const Dict wanted = members_of(module);
+  detail::SavedNames names(options, wanted);
+  return load_members(module, wanted, state, names, options);
+}
+
 void save_params(const torch::nn::Module& module, const std::filesystem::path& path,
                  const SaveOptions& options) {
   if (options.format != Format::torchscript) return save(state_dict(module), path, options);
@@ -115,14 +138,18 @@ void save_params(const torch::nn::Module& module, const std::filesystem::path& p
 ParamsReport load_params(torch::nn::Module& module, const std::filesystem::path& path,
                          const LoadParamsOptions& options) {
   return detail::about(path, [&] {
-    const LoadOptions on_cpu{.device = at::kCPU};
-    if (!detail::is_model_folder(path)) {
-      return load_state_dict(
-          module, detail::read_one_file(path, on_cpu, /*is_outline=*/false).value, options);
+    const Dict wanted = members_of(module);
+    if (detail::is_model_folder(path) && !detail::is_sharded_checkpoint(path)) {
+      const detail::ModelFolder folder(path);
+      if (folder.shards() > 1) return load_shards(wanted, folder, options);
     }
-    const detail::ModelFolder folder(path);
-    if (folder.shards() > 1) return load_shards(members_of(module), folder, options);
-    return load_state_dict(module, folder.read_all(on_cpu, /*is_outline=*/false).value, options);
+    const auto read = [&](detail::Reading reading) {
+      return detail::read_path(path, {.device = at::kCPU}, reading).value;
+    };
+    detail::SavedNames names(options, wanted);
+    // The user's function may take long, so it runs before the file's writers are made to wait.
+    if (options.rename) names.flattened(read(detail::Reading::outline));
+    return load_members(module, wanted, read(detail::Reading::borrowed), names, options);
   });
 }
 

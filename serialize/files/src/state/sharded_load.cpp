@@ -34,7 +34,7 @@ class ShardedLoad {
  private:
   void gather_names() {
     for (std::size_t shard = 0; shard < folder_.shards(); ++shard) {
-      const Value outline = folder_.read_shard(shard, {}, /*is_outline=*/true).value;
+      const Value outline = folder_.read_shard(shard, {}, Reading::outline).value;
       const Value versions = attribute_of(outline, "_metadata");
       if (!versions.is_none()) set_attribute(versions_, "_metadata", versions);
       members_.emplace_back();
@@ -75,7 +75,7 @@ class ShardedLoad {
   // A safetensors file has no checksums, so its header often says all that there is to check.
   Dict to_check(std::size_t shard, const StandIns& stand_ins) {
     held_.reset();
-    if (const Contents outline = folder_.read_shard(shard, {}, /*is_outline=*/true);
+    if (const Contents outline = folder_.read_shard(shard, {}, Reading::outline);
         outline.format == Format::safetensors) {
       const Dict saved = names_.flattened(outline.value);
       const auto needs_values = [&](const Dict::Entry& member) {
@@ -92,7 +92,7 @@ class ShardedLoad {
     if (!held_ || held_->first != shard) {
       held_.reset();
       const Value saved =
-          folder_.read_shard(shard, {.device = at::kCPU}, /*is_outline=*/false, &scratch_).value;
+          folder_.read_shard(shard, {.device = at::kCPU}, Reading::borrowed, &scratch_).value;
       held_.emplace(shard, names_.flattened(saved));
     }
     return held_->second;

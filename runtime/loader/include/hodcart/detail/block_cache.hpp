@@ -32,7 +32,8 @@ class BlockCache {
     std::int64_t bytes = 0;  // An estimate.
   };
 
-  /// `source` names the data in messages. Without a `limit`, it takes 1 GiB or what the lanes need.
+  /// `source` names the data in messages. Without a `limit`, it takes what the lanes need, or else
+  /// 1 GiB, or a quarter of this rank's memory if that is less.
   BlockCache(std::string source, const std::vector<Size>& sizes, std::optional<std::int64_t> limit,
              std::function<Decoded(std::size_t block)> decode);
 
@@ -46,6 +47,8 @@ class BlockCache {
   [[nodiscard]] std::int64_t capacity() const;
   /// Makes room for two blocks in each lane, or throws Error.
   void reserve_lanes(std::int64_t lanes);
+  /// Makes room for blocks of that many bytes in all, or throws Error.
+  void reserve_whole(std::int64_t bytes);
 
   /// These two never change, so an order may depend on them.
   [[nodiscard]] std::int64_t estimated_bytes(std::size_t block) const { return estimates_[block]; }
@@ -71,6 +74,7 @@ class BlockCache {
   /// It gives up the lock meanwhile.
   Decoded decode(std::size_t block, Guard& guard);
   [[nodiscard]] std::vector<Decoded> evict();
+  void reserve(std::int64_t bytes, c10::function_ref<std::string()> what_needs);
   void report_thrashing(std::int64_t limit) const;
 
   const std::string source_;
@@ -99,7 +103,7 @@ std::shared_ptr<const Blocks> regrouped(const std::shared_ptr<const Blocks>& inn
                                         c10::function_ref<std::int64_t(std::int64_t)> inner_index);
 /// The dataset's blocks. Throws Error unless they hold each example once.
 std::shared_ptr<const Blocks> checked_blocks(const Dataset& dataset);
-/// `BlockCache::reserve_lanes`, for each of their caches.
+/// Makes room in each of their caches for that many lanes or, with none, for all of them.
 void reserve_lanes(const Blocks& blocks, std::int64_t lanes);
 
 /// Remembers what `regrouped` gave, for a wrapper whose indices never change.

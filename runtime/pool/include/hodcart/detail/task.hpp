@@ -15,6 +15,7 @@ struct Origin {
   std::uint32_t era = 0;  // How often the pool had been cancelled.
   bool grad_mode = true;
   bool inference_mode = false;
+  std::int8_t device = -1;  // The current accelerator's index, if the process uses one.
 };
 
 /// Eras wrap around.
@@ -50,6 +51,7 @@ class Task {
     origin.era = other.origin.era;
     origin.grad_mode = other.origin.grad_mode;
     origin.inference_mode = other.origin.inference_mode;
+    origin.device = other.origin.device;
     is_submitted = other.is_submitted;
     ops_ = std::exchange(other.ops_, nullptr);
     if (ops_ != nullptr) ops_->relocate(other.storage_, storage_);

@@ -10,7 +10,7 @@ namespace hodcart::detail {
 /// first failure in order is rethrown.
 inline void for_each_file(std::size_t count, const std::function<void(std::size_t)>& read,
                           const Progress& progress = {}) {
-  Pool pool(count < 2 ? 0 : static_cast<int>(std::min<std::size_t>(available_cpus(), count)));
+  Pool pool(count < 2 ? 0 : static_cast<int>(std::min<std::size_t>(default_workers(), count)));
   std::vector<std::size_t> numbers(count);
   std::iota(numbers.begin(), numbers.end(), 0);
   std::uint64_t done = 0;

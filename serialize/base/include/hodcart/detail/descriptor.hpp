@@ -43,6 +43,11 @@ class Descriptor {
 /// Throws Error for a NUL, at which the system would cut the path short.
 void check_path(const std::filesystem::path& path);
 
+/// The most bytes that `ulimit -f` lets a file have. The system kills a process that goes past it.
+std::uint64_t file_size_limit();
+/// Throws SystemFailure with `what`, if a file of that size would be past `limit`.
+void check_file_size(std::uint64_t bytes, std::uint64_t limit, std::string_view what);
+
 /// A regular file and its size. Throws Error, without the path, for anything else.
 std::pair<Descriptor, std::uint64_t> open_for_reading(const std::filesystem::path& path);
 void read_exactly(const Descriptor& file, std::uint64_t offset, char* into, std::size_t bytes);

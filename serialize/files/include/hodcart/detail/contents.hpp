@@ -19,9 +19,16 @@ struct Contents {
   std::uint64_t file_bytes = 0;
 };
 
-/// As `load`. With `is_outline`, tensors have their shapes and sharing but must not be read.
+/// How much of the tensors' data a caller needs, and for how long.
+enum class Reading {
+  whole,     ///< As `load`.
+  deferred,  ///< The same, but a sharded checkpoint's tensors are deferred.
+  borrowed,  ///< The same, and tensors may lie in a file whose writers wait until they are gone.
+  outline,   ///< Tensors have their shapes and sharing, but must not be read.
+};
+
 Contents load_contents(const std::filesystem::path& path, const LoadOptions& options,
-                       bool is_outline);
+                       Reading reading);
 
 Format format_for_name(const std::filesystem::path& path);
 
@@ -38,5 +45,13 @@ using TakeChunk = c10::function_ref<void(std::string_view)>;
 
 /// Gives a dense tensor's elements in logical order, a few MiB at a time, from any device.
 void for_each_chunk(const at::Tensor& tensor, TakeChunk take);
+
+/// Gives views that are together the tensor, in logical order. Work on a whole tensor would take
+/// several times its memory.
+void for_each_piece(const at::Tensor& tensor, std::int64_t most_elements,
+                    c10::function_ref<void(const at::Tensor&)> take);
+
+/// Adds a dense tensor's bytes, as words of 64 bits, to a total on the same device.
+void add_words(const at::Tensor& tensor, const at::Tensor& total);
 
 }  // namespace hodcart::detail

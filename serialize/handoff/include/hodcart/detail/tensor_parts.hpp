@@ -12,6 +12,9 @@ namespace hodcart::detail {
 /// than filling them.
 c10::Storage allocate_storage(std::size_t bytes);
 
+/// Between CPU storages of one size.
+void copy_bytes(const c10::Storage& source, const c10::Storage& target);
+
 /// A CPU storage over memory that `owner` keeps alive. It cannot be resized.
 c10::Storage borrowed_storage(void* data, std::size_t bytes, std::shared_ptr<void> owner);
 

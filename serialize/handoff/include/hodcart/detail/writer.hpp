@@ -28,6 +28,15 @@ auto one_level_down(int& depth, Level level) {
   return with_enough_stack(level);
 }
 
+/// Gives a Writer the memory of its copies, which then all lie on the CPU.
+class HostCopier {
+ public:
+  [[nodiscard]] virtual c10::Storage copy_of(const c10::Storage& source) = 0;
+
+ protected:
+  ~HostCopier() = default;
+};
+
 /// Writes the values of one message, and remembers what it has written so that identity and
 /// aliasing hold among them.
 class Writer {
@@ -52,6 +61,7 @@ class Writer {
 
   Handoff mode;
   bool postpones = true;  // Not for a value that is used before `finish`.
+  HostCopier* host_copier = nullptr;
   std::uint64_t bytes_shared = 0;
   std::uint64_t bytes_copied = 0;
 

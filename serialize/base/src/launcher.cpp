@@ -1,12 +1,12 @@
 // What torchrun, mpirun and srun say of this process.
 
-#include "launcher.hpp"
-
 #include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <filesystem>
-#include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/launcher.hpp>
+#include <hodcart/detail/text.hpp>
 
 namespace hodcart {
 namespace detail {
@@ -89,6 +89,22 @@ std::optional<Report> slurm_report() {
   return is_slurm_task() ? report_of("SLURM_PROCID", slurm_size_variable()) : std::nullopt;
 }
 
+// The counts of the nodes are listed as in "8(x3),4".
+std::optional<int> slurm_tasks_here() {
+  const char* list = std::getenv(is_set("SLURM_STEP_TASKS_PER_NODE") ? "SLURM_STEP_TASKS_PER_NODE"
+                                                                     : "SLURM_TASKS_PER_NODE");
+  std::istringstream entries(list == nullptr ? "" : list);
+  int nodes_before = whole_number("SLURM_NODEID").value_or(0);
+  for (std::string entry; std::getline(entries, entry, ',');) {
+    const std::size_t repeat = entry.find("(x");
+    const std::string nodes =
+        repeat == std::string::npos ? "1" : entry.substr(repeat + 2, entry.size() - repeat - 3);
+    nodes_before -= parsed_as<int>(nodes).value_or(1);
+    if (nodes_before < 0) return parsed_as<int>(entry.substr(0, repeat));
+  }
+  return std::nullopt;
+}
+
 bool is_under_pmi_port() { return is_set("PMI_PORT") && is_set("PMI_ID") && !is_set("PMI_RANK"); }
 
 std::optional<Report> mpi_report() {
@@ -146,7 +162,7 @@ void check_shard(const Shard& shard) {
   }
 }
 
-void refuse_forgotten(const Shard& shard) {
+void refuse_forgotten(const Shard& shard, std::string_view harm) {
   if (shard.is_chosen || shard.world_size > 1) return;
   bool has_several = false;
   try {
@@ -155,13 +171,41 @@ void refuse_forgotten(const Shard& shard) {
     has_several = has_sign_of_other_ranks();
   }
   if (has_several) {
-    fail(
-        "this process is one of several ranks, and with no shard each would get the same batches; "
-        "set .shard = hodcart::Shard::from_env(), or hodcart::Shard{} for all of the data");
+    fail("this process is one of several ranks, and with no shard each would ", harm,
+         "; set .shard = hodcart::Shard::from_env(), or hodcart::Shard{} to act alone");
   }
 }
 
+// A script may export LOCAL_RANK by itself, and leave the count to the launcher around it.
+std::optional<LocalRanks> local_ranks() {
+  const std::array<std::pair<const char*, std::optional<int>>, 4> launchers{{
+      {"LOCAL_RANK", whole_number(is_set("LOCAL_WORLD_SIZE") ? "LOCAL_WORLD_SIZE" : "LOCAL_SIZE")},
+      {"OMPI_COMM_WORLD_LOCAL_RANK", whole_number("OMPI_COMM_WORLD_LOCAL_SIZE")},
+      {"MPI_LOCALRANKID", whole_number("MPI_LOCALNRANKS")},
+      {"SLURM_LOCALID", slurm_tasks_here()},
+  }};
+  std::optional<LocalRanks> found;
+  for (const auto& [rank, count] : launchers) {
+    if (!is_set(rank) || (std::string_view(rank) == "SLURM_LOCALID" && !is_slurm_task())) continue;
+    if (!found) found = {rank, {required_number(rank, rank), 1}};
+    if (count <= found->shard.rank) continue;
+    found->shard.world_size = *count;
+    break;
+  }
+  if (!found) return found;
+  if (found->shard.rank < 0) fail(found->rank_variable, " cannot be negative");
+  found->shard.world_size = std::max(found->shard.world_size, found->shard.rank + 1);
+  return found;
+}
+
 }  // namespace detail
+
+Shard Shard::local_from_env() {
+  const std::optional<detail::LocalRanks> local = detail::local_ranks();
+  if (local) return local->shard;
+  if (from_env().world_size == 1) return {};
+  detail::fail("this process is one of several ranks, but its launcher does not set LOCAL_RANK");
+}
 
 // mpirun may run inside a step of Slurm's, and torchrun inside either, once for each of its ranks.
 Shard Shard::from_env() {

@@ -9,6 +9,8 @@ struct Shard {
   /// What the innermost of torchrun, mpirun and srun set; rank 0 of 1 under none of them. Throws
   /// Error if their variables are incomplete, wrong, or at odds in a way that no nesting explains.
   static Shard from_env();
+  /// The same among the ranks on this machine, as for choosing a GPU.
+  static Shard local_from_env();
 
   /// For `auto [rank, world_size] = shard`.
   template <std::size_t Index>
