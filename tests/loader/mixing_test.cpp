@@ -102,5 +102,5 @@ TEST_CASE("the orders that follow the data and the loader's seed are pinned") {
         Loader(dataset, {.batch_size = 4, .order = order, .seed = 7}).batch(3, 0)["index"]);
   };
   CHECK(first(blocked, Order::streamed) == first(blocked, Order::shuffled));
-  CHECK(first(mix({{blocked}}, {.seed = 2}), Order::shuffled) == Indices{0, 0, 0, 0});
+  CHECK(first(mix({{blocked}}, {.seed = 2}), Order::shuffled) == Indices{50, 400, 915, 1010});
 }

@@ -188,7 +188,7 @@ TEST_CASE("what streaming cannot do is an error at the start") {
   const auto small = std::make_shared<Blocked>(Indices(100, 10), 319);
   CHECK_ERROR("16 lanes of two blocks need 320 bytes, but cache_bytes is 319",
               Loader(small, streaming));
-  CHECK_ERROR("cache_bytes is 319", Loader(mix({{small}})));
+  CHECK_ERROR("cache_bytes is 319", Loader(mix({{small}})).epoch(0).begin());
   CHECK(Loader(small, streaming_with([](auto& o) { o.shard = {1, 2}; })).size() == 16);
   CHECK_ERROR("lanes is 1 to", Loader(small, {.lanes = 0}));
   CHECK_ERROR("max_tokens", Loader(with_lengths(small, [](auto) { return 1; }),
