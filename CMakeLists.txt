@@ -52,7 +52,7 @@ hodcart_export(hodcart)
 include(cmake/Package.cmake)
 
 if(HODCART_BUILD_COMMAND)
-  add_subdirectory(serialize/cli)
+  add_subdirectory(runtime/cli)
 endif()
 if(HODCART_BUILD_SAMPLES OR HODCART_BUILD_BENCH)
   add_subdirectory(samples)

@@ -23,6 +23,7 @@ NUMPY = (sys.executable, "-B", str(ROOT / "bench/peer_numpy.py"))
 
 Command = tuple[str, ...]
 Arguments = Mapping[str, object]
+Plan = Mapping[str, tuple[int, Arguments]]  # Each case's rounds and arguments.
 
 
 @dataclass
@@ -62,24 +63,29 @@ class Arena:
     def contest(
         self, trial: str, contenders: list[Contender], rounds: int, **arguments: object
     ) -> Contest:
-        samples: dict[str, dict[str, list[float]]] = defaultdict(dict)
-        rounds = self.rounds or rounds
-        for turn in range(rounds):
+        return self.sweep(trial, contenders, {trial: (rounds, arguments)})[trial]
+
+    def sweep(self, trial: str, contenders: list[Contender], cases: Plan) -> dict[str, Contest]:
+        """Each case has its own number of rounds, and they are spread over the whole time."""
+        contests = {case: Contest(self.suite, defaultdict(dict)) for case in cases}
+        counts = {case: self.rounds or rounds for case, (rounds, _) in cases.items()}
+        turns = [(case, turn) for case, count in counts.items() for turn in range(count)]
+        turns.sort(key=lambda item: (item[1] + 0.5) / counts[item[0]])
+        for done, (case, turn) in enumerate(turns):
             if sys.stderr.isatty():
-                print(
-                    f"\r{self.suite}: {trial}, round {turn + 1} of {rounds}\033[K\r",
-                    end="",
-                    file=sys.stderr,
-                )
+                progress = f"{self.suite}: {trial}, round {done + 1} of {len(turns)}"
+                print(f"\r{progress}\033[K\r", end="", file=sys.stderr)
             first = turn % len(contenders)
             for contender in contenders[first:] + contenders[:first]:
                 if turn % contender.every != 0:
                     continue
-                for name, value in self.ask(contender, {"trial": trial, **arguments}).items():
-                    samples[name].setdefault(contender.name, []).append(float(f"{value:.4g}"))
+                arguments = {"trial": trial, "case": case, **cases[case][1]}
+                for name, value in self.ask(contender, arguments).items():
+                    samples = contests[case].samples[name].setdefault(contender.name, [])
+                    samples.append(float(f"{value:.4g}"))
         if sys.stderr.isatty():
             print("\033[K", end="", file=sys.stderr)
-        return Contest(self.suite, samples)
+        return contests
 
     def ask(self, contender: Contender, arguments: Arguments) -> Measurements:
         key = (contender.name, contender.command)

@@ -32,6 +32,11 @@ def published_cell(row: Row, contender: str) -> str:
     return "unsteady" if is_swamped else cell(row, contender)
 
 
+def cell_with_interval(row: Row, contender: str) -> str:
+    low, high = map(number, row.interval(contender))
+    return number(row.median(contender)) + ("" if low == high else f" ({low} to {high})")
+
+
 def verdict(row: Row, target: Target) -> str:
     outcome = "met" if row.meets(target) else "missed"
     if not target.rivals:
@@ -94,7 +99,7 @@ def study_markdown(rows: list[Row]) -> str:
     for row in rows:
         measurement, _, case = row.work.partition(": ")
         tables.setdefault((f"{measurement} ({row.unit})", *row.samples), []).append(
-            [case, *(published_cell(row, name) for name in row.samples)]
+            [case, *(cell_with_interval(row, name) for name in row.samples)]
         )
     return "\n".join(table(list(header), lines) for header, lines in tables.items())
 

@@ -40,6 +40,12 @@ class Row:
         low, middle, high = quantiles(samples, n=4, method="inclusive")
         return (high - low) / 2 / middle
 
+    def interval(self, contender: str) -> tuple[float, float]:
+        """The median's 95% interval. With under 6 samples it is their range, and less sure."""
+        samples = sorted(self.samples[contender])
+        outside = int(max((len(samples) - 1.96 * math.sqrt(len(samples)) - 1) / 2, 0))
+        return samples[outside], samples[-1 - outside]
+
     def best_of(self, contenders: list[str]) -> str:
         return (max if self.higher_is_better else min)(contenders, key=self.median)
 

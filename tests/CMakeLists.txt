@@ -46,7 +46,8 @@ else()
   hodcart_test(checkpoints FILES run USES hodcart::checkpoints)
   hodcart_test(faults FILES memory SUPPORT faults/scarce_memory.cpp USES hodcart::hodcart)
 endif()
-hodcart_test(pool FILES jobs scheduling futures composing errors ending libtorch cancel channel cpus
+hodcart_test(pool FILES jobs scheduling futures composing errors ending libtorch cancel channel
+  channel_ends cpus
   USES hodcart::pool)
 set(loader_files fields failures datasets composing changes from_torch device streamed)
 if(NOT HODCART_SANITIZE MATCHES address)

@@ -8,6 +8,7 @@
 #include <shared_mutex>
 #include <thread>
 
+#include "round_trips.hpp"
 #include "trial.hpp"
 
 namespace bench {
@@ -52,19 +53,21 @@ std::int64_t digest_pickled(const std::vector<char>& bytes) {
 }
 
 Measurements hand_over(const Request& request) {
-  const Value value = request.words.contains("hash") ? Value(large_hash()) : tensors_for(request);
+  static std::map<std::string, std::pair<Value, c10::IValue>> values;
   const std::string& way = request.contender();
   const bool is_pickled = way == "jit::pickle_save";
-  const c10::IValue ivalue = is_pickled ? hodcart::to_ivalue(value) : c10::IValue();
+  Value& value = values[request.text("case")].first;
+  c10::IValue& ivalue = values[request.text("case")].second;
+  if (value.is_none()) {
+    value = request.words.contains("hash") ? Value(large_hash()) : tensors_for(request);
+    if (is_pickled) ivalue = hodcart::to_ivalue(value);
+  }
   const std::int64_t expected = digest(value);
   const auto check = [expected](std::int64_t result) {
     require(result == expected, "the job sees the value");
   };
 
-  // Every way but the pointer holds a copy for each pending job, and so gets a short queue.
-  const auto workers = static_cast<int>(request.number("workers"));
-  hodcart::Pool pool({.workers = workers, .capacity = way == "pointer" ? 0 : 4 * workers});
-  const auto add = [&] {
+  const auto add_to = [&](hodcart::Pool& pool) {
     if (way == "pointer") return pool.addjob(hodcart::job(digest, value), check);
     if (way == "copy") return pool.addjob(hodcart::job(digest, hodcart::copy(value)), check);
     if (is_pickled)
@@ -73,28 +76,26 @@ Measurements hand_over(const Request& request) {
                 check);
   };
 
-  constexpr double seconds_each = 0.04;
-  std::vector<double> trips;
-  double spent = 0;
-  while (spent < seconds_each) {
-    trips.push_back(seconds_of([&] {
-      add();
-      pool.dojob();
-    }));
-    spent += trips.back();
-  }
-  const std::size_t jobs = std::max<std::size_t>(trips.size(), 2);
-  double seconds = 0;
-  const double peak = peak_mib_of([&] {
-    seconds = seconds_of([&] {
-      for (std::size_t i = 0; i < jobs; ++i) add();
-      pool.synchronize();
-    });
+  // Every way but the pointer holds a copy for each pending job, and so gets a short queue.
+  const auto workers = static_cast<int>(request.number("workers"));
+  hodcart::Pool pool({.workers = workers, .capacity = way == "pointer" ? 0 : 4 * workers});
+  const hodcart::cli::Pinning pinning;
+  pinning.pin_workers(pool);
+  constexpr double seconds_each = 0.008;
+  const std::vector<double> trips = hodcart::cli::time_trips(seconds_each, [&] {
+    add_to(pool);
+    pool.dojob();
   });
-  return {{"median", 1e6 * percentile(trips, 0.5)},
-          {"p99", 1e6 * percentile(trips, 0.99)},
-          {"rate", static_cast<double>(jobs) / seconds},
-          {"peak", peak}};
+  const std::size_t jobs = std::max<std::size_t>(trips.size(), 2);
+  const auto stream = [&] {
+    for (std::size_t i = 0; i < jobs; ++i) add_to(pool);
+    pool.synchronize();
+  };
+  // Finding the peak empties the heap, which would slow the rounds that are timed.
+  if (request.words.contains("memory")) return {{"peak", peak_mib_of(stream)}};
+  return {{"median", percentile(trips, 0.5)},
+          {"p99", percentile(trips, 0.99)},
+          {"rate", static_cast<double>(jobs) / seconds_of(stream)}};
 }
 
 Measurements pack_tensor(const Request& request) {

@@ -136,9 +136,8 @@ Measurements slow_trainer(const Request& request) {
   return {{"percent", 100 * loader.stats().waiting}};
 }
 
-std::shared_ptr<hodcart::Dataset> indices(std::int64_t size, std::chrono::microseconds delay) {
-  return hodcart::make_dataset(size, {{"index", at::kLong, {}}}, [delay](hodcart::Row& row) {
-    std::this_thread::sleep_for(delay);
+std::shared_ptr<hodcart::Dataset> indices(std::int64_t size) {
+  return hodcart::make_dataset(size, {{"index", at::kLong, {}}}, [](hodcart::Row& row) {
     row.span<std::int64_t>(0)[0] = row.index();
   });
 }
@@ -147,20 +146,32 @@ Measurements huge_start(const Request& /*request*/) {
   return {{"milliseconds",
            1e3 * seconds_of([] {
              const hodcart::Loader loader(
-                 indices(10'000'000'000, 0us),
+                 indices(10'000'000'000),
                  {.batch_size = batch_size, .order = hodcart::Order::shuffled, .workers = 2});
              require(loader.epoch(0).begin()->size() == batch_size, "the first batch is whole");
            })}};
 }
 
-Measurements remote_reads(const Request& request) {
+// The loader has 256 rows for each worker, so that every number of them runs for as long.
+Measurements sleeping_rows(const Request& request) {
   const std::int64_t workers = request.number("workers");
-  const std::int64_t size = 128 * workers;
-  const hodcart::Loader loader(indices(size, 2ms),
-                               {.batch_size = 16, .workers = static_cast<int>(workers)});
+  const std::string& kind = request.text("extent");
+  const auto extent = kind == "fixed"    ? hodcart::Extent::fixed
+                      : kind == "padded" ? hodcart::Extent::padded
+                                         : hodcart::Extent::ragged;
+  const std::int64_t size = 256 * workers;
+  const auto dataset = hodcart::make_dataset(
+      size, {{"x", at::kFloat, {kind == "fixed" ? 64 : -1}, extent}}, [extent](hodcart::Row& row) {
+        std::this_thread::sleep_for(1ms);
+        if (extent != hodcart::Extent::fixed) row.resize(0, 1 + row.index() % 128);
+        row.span<float>(0)[0] = 1;
+      });
   std::int64_t sum = 0;
   const double seconds = seconds_of([&] {
-    for (const hodcart::Batch& batch : loader.epoch(0)) sum += batch[0].sum().item<std::int64_t>();
+    const hodcart::Loader loader(dataset, {.batch_size = 32, .workers = static_cast<int>(workers)});
+    for (const hodcart::Batch& batch : loader.epoch(0)) {
+      for (const std::int64_t index : batch.indices()) sum += index;
+    }
   });
   require(sum == size * (size - 1) / 2, "every example comes once");
   return {{"rate", static_cast<double>(size) / seconds}};
@@ -171,7 +182,7 @@ Measurements remote_reads(const Request& request) {
 Trials loader_trials() {
   return {{"fashion_epochs", fashion_epochs}, {"table_rows", table_rows},
           {"memory_growth", memory_growth},   {"slow_trainer", slow_trainer},
-          {"huge_start", huge_start},         {"remote_reads", remote_reads}};
+          {"huge_start", huge_start},         {"sleeping_rows", sleeping_rows}};
 }
 
 }  // namespace bench

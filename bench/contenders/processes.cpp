@@ -10,6 +10,7 @@
 #include <hodcart/pool.hpp>
 #include <thread>
 
+#include "round_trips.hpp"
 #include "trial.hpp"
 
 namespace bench {
@@ -186,13 +187,19 @@ std::int64_t sum_of_last_bytes(const Value& tensors) {
 Measurements hand_across(const Request& request) {
   const std::string& way = request.contender();
   const std::int64_t count = request.number("tensors");
-  const auto measure = [&](const std::function<std::int64_t(const Value&)>& ask) {
+  const hodcart::cli::Pinning pinning;
+  pinning.pin_to(1);  // The partner inherits it.
+  const auto measure = [&](const std::function<std::int64_t(const Value&)>& ask) -> Measurements {
+    pinning.pin_to(0);
     hodcart::List tensors;
     while (std::ssize(tensors) < count) {
       const at::Tensor tensor = at::ones({request.number("bytes")}, at::kByte);
       tensors.push_back(way == "shared memory" ? hodcart::to_shared(tensor) : tensor);
     }
-    return trips(0.04, [&] { require(ask(tensors) == count, "the reader sees the value"); });
+    const auto trip = [&] { require(ask(tensors) == count, "the reader sees the value"); };
+    // The first trips make the shared memory that all later ones reuse.
+    for (int i = 0; i < 2 && way != "bytes through a pipe"; ++i) trip();
+    return {{"median", percentile(hodcart::cli::time_trips(0.008, trip), 0.5)}};
   };
 
   if (way == "pointer") {

@@ -25,6 +25,8 @@ using Measurements = std::map<std::string, double>;
 using Trials = std::map<std::string, std::function<Measurements(const Request&)>>;
 
 Trials pool_trials();
+Trials future_trials();
+Trials container_trials();
 Trials composing_trials();
 Trials handoff_trials();
 Trials process_trials();

@@ -7,11 +7,23 @@ from results import Row
 
 from suites.checkpoints import files
 from suites.handing_over import handoff, processes, study
-from suites.jobs import composing, pool
+from suites.jobs import composing, futures, pool
 from suites.loading import loader, tables, tokens
 from suites.pictures import images
 
 SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
     suite.__name__: suite
-    for suite in [pool, composing, handoff, processes, study, loader, tokens, tables, images, files]
+    for suite in [
+        pool,
+        futures,
+        composing,
+        handoff,
+        processes,
+        study,
+        loader,
+        tokens,
+        tables,
+        images,
+        files,
+    ]
 }

@@ -1,9 +1,9 @@
 """Values on their way to another thread or process."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from harness import ROOT, SCRATCH, Arena, Contender, named
+from harness import ROOT, SCRATCH, Arena, Contender, Plan, named
 from results import Row, Target
 
 from suites.sizes import KIB, MIB, size_text
@@ -57,6 +57,16 @@ def handoff(arena: Arena) -> Iterator[Row]:
     contest = arena.contest("look_up", tables, 3, reads_per_write=10)
     yield contest.row("the same, with a write after every ten", "rate", "look-ups/s")
 
+    arena.restart()
+    pair, level = named("hodcart", "oneTBB"), Target(1, ["oneTBB"])
+    contest = arena.contest("fill_vec", pair, 15)
+    yield contest.row("a million strings into a `Vec` and out", "milliseconds", "ms", level)
+    yield contest.row("its memory", "memory", "MiB")
+    arena.restart()
+    contest = arena.contest("fill_hash", pair, 5)
+    yield contest.row("the same in a `Hash`", "milliseconds", "ms")
+    yield contest.row("the `Hash`'s memory", "memory", "MiB", level)
+
 
 def processes(arena: Arena) -> Iterator[Row]:
     python = (sys.executable, "-B", str(ROOT / "bench/peer_queue.py"))
@@ -98,28 +108,27 @@ def study(arena: Arena) -> Iterator[Row]:
         cases[f"1 tensor of {size_text(size)}"] = {"bytes": size}
     for count in [10, 100, 1000]:
         cases[f"{count} tensors of 1 KiB"] = {"bytes": KIB, "tensors": count}
-    for workers in [1, 4, 8]:
-        cases[f"256 KiB, {workers} worker{'s' * (workers > 1)}"] = {
-            "bytes": 256 * KIB,
-            "workers": workers,
-        }
+    for workers in [2, 4, 8]:
+        cases[f"256 KiB, {workers} workers"] = {"bytes": 256 * KIB, "workers": workers}
     cases["a Hash of a million strings"] = {"hash": True}
 
-    for case, arguments in cases.items():
-        is_slow = "hash" in arguments or arguments["bytes"] >= 64 * MIB
-        rounds = 3 if is_slow else 11
-        contest = arena.contest(
-            "hand_over", named(*WAYS), rounds, **{"workers": 2, "tensors": 1} | arguments
-        )
-        yield contest.row(f"Round trip, median: {case}", "median", "µs")
-        yield contest.row(f"Round trip, 99th percentile: {case}", "p99", "µs")
-        yield contest.row(f"Throughput: {case}", "rate", "jobs/s")
-        yield contest.row(f"Peak extra memory: {case}", "peak", "MiB")
+    def plan(names: Iterable[str], quick: int, slow: int, **more: int) -> Plan:
+        def is_slow(case: str) -> bool:
+            return "hash" in cases[case] or cases[case]["bytes"] >= 64 * MIB
+
+        common = {"workers": 1, "tensors": 1, **more}
+        return {case: (slow if is_slow(case) else quick, common | cases[case]) for case in names}
+
+    timed = arena.sweep("hand_over", named(*WAYS), plan(cases, 41, 7))
+    weighed = arena.sweep("hand_over", named(*WAYS), plan(cases, 3, 1, memory=True))
+    for case in cases:
+        yield timed[case].row(f"Round trip, median: {case}", "median", "µs")
+        yield timed[case].row(f"Round trip, 99th percentile: {case}", "p99", "µs")
+        yield timed[case].row(f"Throughput: {case}", "rate", "jobs/s")
+        yield weighed[case].row(f"Peak extra memory: {case}", "peak", "MiB")
 
     arena.restart()
     ways = named("pointer", "shared memory", "copy", "bytes through a pipe")
-    for case, arguments in cases.items():
-        if "tensor" in case:
-            rounds = 3 if arguments["bytes"] >= 64 * MIB else 7
-            contest = arena.contest("hand_across", ways, rounds, **{"tensors": 1} | arguments)
-            yield contest.row(f"To another process and back, median: {case}", "median", "µs")
+    of_tensors = plan((case for case in cases if "tensor" in case), 21, 5)
+    for case, contest in arena.sweep("hand_across", ways, of_tensors).items():
+        yield contest.row(f"To another process and back, median: {case}", "median", "µs")

@@ -20,7 +20,7 @@ def pool(arena: Arena) -> Iterator[Row]:
     yield contest.row("jobs with a callback", "rate", "jobs/s")
     contest = arena.contest("jobs_with_callbacks", pools, 21, workers=2, jobs=500_000, tensors=64)
     yield contest.row(
-        "jobs with a tensor and a callback", "rate", "jobs/s", Target(1.8, POOL_PEERS)
+        "jobs with a tensor and a callback", "rate", "jobs/s", Target(2.5, POOL_PEERS)
     )
     yield contest.row("allocations by `new` for each such job", "allocations", "calls", Target(0))
     slow = [Contender(name, every=5) for name in QUEUES if name != "oneTBB"]
@@ -41,7 +41,7 @@ def pool(arena: Arena) -> Iterator[Row]:
     arena.restart()
     queues = named("hodcart", *QUEUES)
     contest = arena.contest("many_submitters", queues, 15, workers=2, jobs=200_000, steps=1000)
-    yield contest.row("jobs of 1 µs from 4 threads", "rate", "jobs/s", Target(0.95, QUEUES))
+    yield contest.row("jobs of 1 µs from 4 threads", "rate", "jobs/s", Target(1, QUEUES))
 
     with busy_machine():
         pair = named("hodcart", "Asio")  # Asio never spins, which suits a busy machine.
@@ -74,6 +74,40 @@ def pool(arena: Arena) -> Iterator[Row]:
     yield contest.row(
         "compiling a file that adds one job", "seconds", "s", Target(1 / 2, ["Tensor.h"])
     )
+
+
+def futures(arena: Arena) -> Iterator[Row]:
+    pair = named("hodcart", "task_group")
+    contest = arena.contest("submit_and_get", pair, 15)
+    yield contest.row("`submit` and `get`", "rate", "jobs/s", Target(0.9, ["task_group"]))
+    contest = arena.contest("submit_and_get", pair, 15, then=True)
+    yield contest.row("the same with `then`", "rate", "chains/s", Target(0.5, ["task_group"]))
+    contest = arena.contest("large_closures", pair, 15, workers=2)
+    yield contest.row("a closure of 200 bytes", "rate", "jobs/s", Target(1, ["task_group"]))
+
+    pipelines = [Contender(f"parallel_pipeline, {n}", arguments={"tokens": n}) for n in [4, 64]]
+    mappers, level = [*named("hodcart"), *pipelines], Target(1, [each.name for each in pipelines])
+    contest = arena.contest("map_elements", mappers, 15, elements=200_000, steps=0)
+    yield contest.row("`map` of empty elements", "rate", "elements/s", level)
+    contest = arena.contest("map_elements", mappers, 9, elements=5000, steps=20_000)
+    yield contest.row("`map` of elements of 20 µs", "rate", "elements/s")
+
+    counts = [
+        Contender(f"{n:,} futures", arguments={"futures": n}) for n in [2000, 20_000, 200_000]
+    ]
+    yield arena.contest("drain_futures", counts, 9).row(
+        "draining with `wait_any`",
+        "rate",
+        "futures/s",
+        Target(0.5, [counts[0].name], counts[1].name),
+    )
+    feeds = named("hodcart", "a channel of pairs")
+    contest = arena.contest("live_examples", feeds, 15)
+    yield contest.row(
+        "live `batches` of small `Dict`s", "rate", "examples/s", Target(0.3, ["a channel of pairs"])
+    )
+    contest = arena.contest("live_examples", feeds, 15, ready_made=True)
+    yield contest.row("the same, of tensors that are made beforehand", "rate", "examples/s")
 
 
 def composing(arena: Arena) -> Iterator[Row]:

@@ -43,16 +43,17 @@ def loader(arena: Arena) -> Iterator[Row]:
     contest = arena.contest("slow_trainer", ours, 3, data=data, step_microseconds=2000)
     yield contest.row("wait of a trainer whose step takes 2 ms", "percent", "%", Target(1))
 
-    counts = {f"{n} worker{'s' * (n > 1)}": n for n in [32, 8, 1]}
-    contest = arena.contest(
-        "remote_reads", [Contender(name, arguments={"workers": n}) for name, n in counts.items()], 3
-    )
-    yield contest.row(
-        "a fill that sleeps 2 ms",
-        "rate",
-        "examples/s",
-        Target(0.9 * 32, ["1 worker"], "32 workers"),
-    )
+    teams = [
+        Contender(f"{n} worker{'s' * (n > 1)}", arguments={"workers": n})
+        for n in [1, 4, 16, 64, 256]
+    ]
+    for extent in ["fixed", "padded", "ragged"]:
+        yield arena.contest("sleeping_rows", teams, 5, extent=extent).row(
+            f"{extent} rows that sleep 1 ms",
+            "rate",
+            "examples/s",
+            Target(0.9 * 64, ["1 worker"], "64 workers"),
+        )
 
 
 def tokens(arena: Arena) -> Iterator[Row]:

@@ -179,7 +179,8 @@ TEST_CASE("a full disk is an error at the next call, and loses no finished step"
 TEST_CASE("a failure that nobody hears is printed") {
   const Folder folder;
   fs::create_directory_symlink("absent/folder", folder / "run");
-  check_contains(stderr_of([&] { Checkpoints(folder / "run").save(1, 0); }), "step 1 was not saved");
+  check_contains(stderr_of([&] { Checkpoints(folder / "run").save(1, 0); }),
+                 "step 1 was not saved");
 }
 
 TEST_CASE("a step that is saved again is replaced as a whole") {

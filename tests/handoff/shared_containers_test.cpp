@@ -195,3 +195,32 @@ TEST_CASE("a write to a snapshot that has no name throws, and any other write wo
   CHECK(hash["inner"]["shared"].as<int>() == 1);
   CHECK(hash["losses"].as<List>().size() == 2);
 }
+
+TEST_CASE(
+    "strings of every length, and numbers of each kind, keep their values as keys and elements") {
+  std::vector<Value> values{Value(), true, false, 0, -7, 0.5, Bytes{"ab"}, Tuple{1, "a"}};
+  for (const int length : {0, 1, 2, 14, 15, 16, 17, 254, 255, 256, 1000}) {
+    values.emplace_back(std::string(length, 'a'));
+    values.emplace_back(std::string(length, '\0') + 'b');
+  }
+  const Hash hash;
+  const Vec vec;
+  Dict dict;
+  for (const Value& value : values) {
+    hash.set(value, value);
+    vec.push_back(value);
+    dict.set(value, value);
+    REQUIRE(
+        std::ranges::all_of(dict, [&](const auto& entry) { return dict.contains(entry.first); }));
+  }
+  const auto [copy] = unpack<Hash>(pack(Handoff::copy, hash));
+  CHECK(copy.size() == values.size());
+  CHECK(dict.size() == values.size());
+  for (std::int64_t i = 0; const Value& value : values) {
+    for (const Value& found : {hash[value], copy[value], vec[i++], dict[value]}) {
+      CHECK((found.kind() == value.kind() && Dict{{value, 1}}.contains(found)));
+    }
+  }
+  CHECK(hash[-7.0].as<int>() == -7);
+  CHECK(!hash.contains("ab"));
+}

@@ -94,6 +94,38 @@ TEST_CASE("an inbox that is out of descriptors takes a sender once it has some")
   CHECK(receiver.succeeds());
 }
 
+TEST_CASE("an inbox that lacks a descriptor for a moment loses no message") {
+  const bool reads_meanwhile = GENERATE(false, true);
+  const std::string name = new_name();
+  const Board board;
+  Child receiver([&] {
+    const Inbox inbox(name);
+    board.await(1);
+    DEMAND(total(next_in(inbox).as<at::Tensor>()) == 0);
+    limit_descriptors(32);
+    while (dup(0) >= 0) continue;
+    board.reach(2);
+    board.await(3);
+    std::this_thread::sleep_for(50ms);
+    if (!reads_meanwhile) limit_descriptors(64);
+    for (int i = 1; i < 100; ++i) DEMAND(total(next_in(inbox).as<at::Tensor>()) == i);
+    if (reads_meanwhile)
+      DEMAND(message_of([&] { next_in(inbox); }).find("ulimit -n") != std::string::npos);
+    limit_descriptors(64);
+    DEMAND(total(next_in(inbox).as<at::Tensor>()) == 5000);
+  });
+  Child sender([&] {
+    const Outbox outbox(name);
+    for (int i = 0; i < 100; ++i) outbox.send(at::ones({1}) * i);
+    board.reach(1);
+    board.await(2);
+    outbox.send(at::ones({5000}));  // Another size needs a new segment.
+  });
+  CHECK(sender.succeeds());
+  board.reach(3);
+  CHECK(receiver.succeeds());
+}
+
 TEST_CASE("a tensor of 1 GiB passes with 1 MB of /dev/shm, and leaves no file there") {
   const std::string name = new_name();
   Child receiver([&] {

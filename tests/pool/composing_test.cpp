@@ -238,3 +238,34 @@ TEST_CASE("parallel_for throws for a failure or a cancel, and never returns with
   CHECK_NOTHROW(pool.terminate());
   CHECK_ERROR("terminated", pool.parallel_for(0, 1, [](auto, auto) {}));
 }
+
+TEST_CASE("wait_any finds each future once, while the vector shrinks, grows or is refilled") {
+  Pool pool(EACH_POOL_SIZE);
+  std::vector<Future<int>> futures;
+  int submitted = 0;
+  const auto next = [&] { return pool.submit([n = submitted++] { return n; }); };
+  while (submitted < 50) futures.push_back(next());
+  std::vector<int> seen;
+  while (std::ssize(seen) < submitted) {
+    const std::size_t ready = wait_any(futures);
+    seen.push_back(futures[ready].get());
+    if (seen.size() % 3 == 0) futures.erase(futures.begin() + static_cast<std::ptrdiff_t>(ready));
+    if (seen.size() % 3 == 1 && submitted < 200) futures[ready] = next();
+    if (seen.size() % 3 == 2 && submitted < 200) futures.push_back(next());
+  }
+  std::ranges::sort(seen);
+  CHECK(std::ranges::equal(seen, std::views::iota(0, submitted)));
+}
+
+TEST_CASE("one thread's jobs start in order, also when more are queued than the ring holds") {
+  Pool pool(1);
+  testing::Gate gate;
+  std::vector<int> order;
+  pool.submit([&] { gate.pass(); });
+  for (int i = 0; i < 6000; ++i) {
+    pool.submit([&order, i] { order.push_back(i); });
+    if (i == 3000) gate.open();
+  }
+  pool.synchronize();
+  CHECK(std::ranges::equal(order, std::views::iota(0, 6000)));
+}

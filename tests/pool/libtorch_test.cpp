@@ -1,9 +1,12 @@
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/autocast_mode.h>
+#include <ATen/ops/rand.h>
 #include <torch/csrc/autograd/profiler_kineto.h>
 
 #include <hodcart/pool.hpp>
 
+#include "support/child.hpp"
 #include "support/testing.hpp"
 
 using namespace hodcart;
@@ -131,4 +134,28 @@ TEST_CASE("libtorch's profiler sees the jobs that were added while it ran") {
   const auto result = profiler::disableProfiler();
   CHECK(std::ranges::count(result->events(), "aten::cumsum", &profiler::KinetoEvent::name) == 3);
   CHECK(pool.broadcast([] { return at::hasThreadLocalCallbacks(); }) == std::vector{false, false});
+}
+
+TEST_CASE("each worker has a repeatable generator, and seeding in init leaves the caller's alone") {
+  const auto draws = [](const PoolOptions& options) {
+    return Pool(options).broadcast([] { return at::rand({1}, this_generator()).item<float>(); });
+  };
+  const std::vector<float> first = draws({.workers = 2, .seed = 5});
+  CHECK(first == draws({.workers = 2, .seed = 5}));
+  CHECK(first[0] != first[1]);
+  CHECK(first != draws({.workers = 2, .seed = 6}));
+  const std::vector<float> alike =
+      draws({.workers = 2, .init = [] { this_generator().set_current_seed(3); }});
+  CHECK(alike[0] == alike[1]);
+  CHECK_ERROR("only a job", this_generator());
+
+  at::manual_seed(1);
+  const at::Tensor expected = at::rand({4});
+  at::manual_seed(1);
+  CHECK(at::rand({2}).equal(expected.slice(0, 0, 2)));
+  const int seed = GENERATE(1, 2);
+  const std::string said =
+      testing::stderr_of([&] { Pool({.workers = 2, .init = [&] { at::manual_seed(seed); }}); });
+  CHECK(at::rand({2}).equal(expected.slice(0, 2)));
+  testing::check_contains(said, "this_generator");
 }

@@ -191,3 +191,17 @@ def test_running_out_of_memory_is_said_in_words(build, tmp_path):
         text=True,
     )
     assert done.returncode == 1 and "huge.safetensors: out of memory" in done.stderr
+
+
+def test_bench_handoff_answers_for_sizes_and_for_a_checkpoint(command, saved):
+    path = saved({"w": torch.ones(1000), "step": 3})
+    output = command("bench", "handoff", "--sizes", "1KiB,8MiB", "--rounds", "6", path).stdout
+    rows = [line for line in output.splitlines() if line.count("(") >= 3]
+    names = ["a tensor of 64 B", "a tensor of 1.0 KiB", "a tensor of 8.0 MiB", f"{path} (3.9 KiB)"]
+    assert [row.split("  ")[0] for row in rows] == names
+    assert "Copying starts to cost at about" in output
+    assert (
+        "quarter of the memory" in command("bench", "handoff", "--sizes", "9PiB", status=1).stderr
+    )
+    command("bench", "handoff", "--sizes", "large", status=2)
+    assert "absent.pt" in command("bench", "handoff", "absent.pt", status=1).stderr

@@ -42,15 +42,18 @@ class Inbox::State {
         tell(*news.departure);
         continue;
       }
-      const auto look = [&](bool asks) {
+      // A departure, a close and a new sender's first message all ring the bell.
+      const auto has_changed = [&] {
+        return senders.bell().load() != news.rings ||
+               std::ranges::any_of(news.quiet_lanes, &Incoming::QuietLane::has_changed);
+      };
+      const auto ask_and_look = [&] {
+        news.quiet_lanes.clear();
         const ProcessLock lock;
-        if (asks) senders.ask_for_messages();
+        senders.ask_for_messages();
         return senders.next_with_news() != nullptr || senders.is_closed();
       };
-      if (!await(
-              senders.bell(), [&] { return look(false); }, [&] { return look(true); }, deadline)) {
-        return std::nullopt;
-      }
+      if (!await(senders.bell(), has_changed, ask_and_look, deadline)) return std::nullopt;
     }
   }
 
@@ -59,6 +62,9 @@ class Inbox::State {
     std::optional<Value> message{};
     std::optional<Departure> departure{};
     bool is_drained = false;
+    // If there is none of those, these are what to watch.
+    std::uint32_t rings = 0;
+    Listener::QuietLanes quiet_lanes{};
   };
 
   bool try_to_listen() {
@@ -75,8 +81,13 @@ class Inbox::State {
       Slot slot;
       {
         const ProcessLock lock;
+        const std::uint32_t rings = senders.bell().load();
         sender = senders.next_with_news();
-        if (sender == nullptr) return {.is_drained = senders.is_closed()};
+        if (sender == nullptr) {
+          return {.is_drained = senders.is_closed(),
+                  .rings = rings,
+                  .quiet_lanes = senders.quiet_lanes()};
+        }
         if (sender->has_left()) {
           News news{.departure = sender->departure()};
           senders.remove(*sender);
@@ -90,6 +101,8 @@ class Inbox::State {
         if (std::optional<Value> message = read(*sender, slot))
           return {.message = std::move(message)};
         continue;
+      } catch (const detail::SystemFailure&) {
+        throw;  // The sender has done no wrong, and its message is still the next.
       } catch (const Error& wrong) {
         error = wrong.what();
       }

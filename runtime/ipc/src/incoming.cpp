@@ -19,6 +19,11 @@ bool Incoming::has_message() {
   return false;
 }
 
+std::optional<Incoming::QuietLane> Incoming::quiet_lane() const {
+  if (!lane_ || has_left_ || is_sealed_) return std::nullopt;
+  return QuietLane{lane_, tail_};
+}
+
 void Incoming::ask_for_message() {
   if (lane_) lane().wants_message = 1;
 }
@@ -100,7 +105,7 @@ void Incoming::take_back(Block& block) noexcept {
 
 void Incoming::welcome(const Letter& hello) {
   if (hello.notice.kind != Notice::Kind::hello) fail("it did not begin with a greeting");
-  lane_ = Mapping(hello.attached, 0, sizeof(Lane));
+  lane_ = std::make_shared<const Mapping>(hello.attached, 0, sizeof(Lane));
   sender_ = hello.notice.id;
   ask_for_message();
   const Notice notice{.kind = Notice::Kind::welcome, .id = own_token()};
@@ -127,8 +132,14 @@ Outcome Incoming::read_notice() {
   if (!spare_) spare_ = std::make_shared<Mapping>();
   if (segments_.size() >= segments_.max_load()) segments_.reserve(2 * segments_.size() + 1);
   Letter letter;
-  const Outcome outcome = fetch(socket(), letter);
-  if (outcome != Outcome::done || has_left_) return outcome;
+  const Outcome outcome = peek(socket(), letter);
+  if (outcome != Outcome::done) return outcome;
+  if (!has_left_) act_on(letter);
+  discard(socket());
+  return outcome;
+}
+
+void Incoming::act_on(const Letter& letter) {
   const Notice& notice = letter.notice;
   if (!sender_) {
     welcome(letter);
@@ -141,13 +152,16 @@ Outcome Incoming::read_notice() {
     fail("it sent a notice of kind ", static_cast<std::uint32_t>(notice.kind), " about ", notice.id,
          ", which makes no sense");
   }
-  return outcome;
 }
 
 // One notice at a time, so that no sender can keep the others waiting.
 void Incoming::on_readable() {
   try {
     if (read_notice() == Outcome::hung_up) close_socket();
+  } catch (const SystemFailure&) {
+    // The lack is this process's own, and may pass. The notice waits in the socket.
+    if (has_left_) return discard(socket());
+    pause_watching(true);
   } catch (const Error& error) {
     return drop(error.what());
   }
@@ -194,7 +208,7 @@ void Incoming::settle() noexcept {
       ring(inbox_->bell());
     }
   }
-  if (has_left_ && !socket().is_open()) lane_ = Mapping();
+  if (has_left_ && !socket().is_open()) lane_.reset();
 }
 
 void Incoming::detach() noexcept {
@@ -213,7 +227,7 @@ void Incoming::detach() noexcept {
 void Incoming::on_fork() noexcept {
   inbox_ = nullptr;
   segments_.clear();
-  lane_ = Mapping();
+  lane_.reset();
 }
 
 bool Incoming::has_unread_from(Token sender) const noexcept {

@@ -20,11 +20,20 @@ class Incoming final : public Endpoint, public BlockOwner {
   Incoming(Descriptor socket, int pid, Listener& inbox);
 
   bool has_message();
+  /// A lane that had no message. It can be polled without the process's lock.
+  struct QuietLane {
+    [[nodiscard]] bool has_changed() const { return memory->as<Lane>().head.load() != head; }
+    std::shared_ptr<const Mapping> memory;
+    std::uint64_t head;
+  };
+  /// Nothing if no message can come.
+  [[nodiscard]] std::optional<QuietLane> quiet_lane() const;
   /// Asks for the inbox's bell at the next message.
   void ask_for_message();
   /// The next message's slot, which stays the next until `finish`.
   void copy_next(Slot& copy) const;
-  /// A hold on a block that this message names. Throws Error for a wrong reference.
+  /// A hold on a block that this message names. Throws Error for a wrong reference, and
+  /// SystemFailure if this process cannot map it now.
   Block& borrow(const Reference& reference);
 
   struct Borrowed {
@@ -59,8 +68,9 @@ class Incoming final : public Endpoint, public BlockOwner {
     std::optional<std::uint32_t> ticket;  // None until its first message is finished.
   };
 
-  [[nodiscard]] Lane& lane() const { return lane_.as<Lane>(); }
+  [[nodiscard]] Lane& lane() const { return lane_->as<Lane>(); }
   Outcome read_notice();
+  void act_on(const Letter& letter);
   void welcome(const Letter& hello);
   void map(const Letter& letter);
   void give_back(std::uint32_t ticket, bool is_in_doubt) noexcept;
@@ -69,7 +79,7 @@ class Incoming final : public Endpoint, public BlockOwner {
   Listener* inbox_;  // Null once it is detached.
   Departure departure_;
   std::optional<Token> sender_;
-  Mapping lane_;
+  std::shared_ptr<const Mapping> lane_;
   std::uint64_t head_ = 0;  // As it was last seen.
   std::uint64_t tail_ = 0;
   bool is_sealed_ = false;

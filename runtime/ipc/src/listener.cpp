@@ -15,6 +15,14 @@ Incoming* Listener::next_with_news() {
   return nullptr;
 }
 
+Listener::QuietLanes Listener::quiet_lanes() const {
+  QuietLanes lanes;
+  for (const Incoming* sender : senders_) {
+    if (auto lane = sender->quiet_lane()) lanes.push_back(std::move(*lane));
+  }
+  return lanes;
+}
+
 void Listener::ask_for_messages() {
   for (Incoming* sender : senders_) sender->ask_for_message();
 }
@@ -48,8 +56,7 @@ void Listener::on_readable() {
   if (!connection.is_open()) {
     if (errno == EAGAIN || errno == ECONNABORTED) return;
     // Out of descriptors. The sender stays in line.
-    pause_watching(is_paused_ = true);
-    return request_tick();
+    return pause_watching(true);
   }
   const std::optional<int> pid = peer_of_this_user(connection);
   if (!pid) return;
@@ -57,10 +64,6 @@ void Listener::on_readable() {
     senders_.push_back(&add_endpoint<Incoming>(std::move(connection), *pid, *this));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it sees a hang-up, and connects again.
   }
-}
-
-void Listener::on_tick() noexcept {
-  if (std::exchange(is_paused_, false) && !is_closed()) pause_watching(false);
 }
 
 void Listener::on_fork() noexcept {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/util/SmallVector.h>
+
 #include "incoming.hpp"
 
 namespace hodcart::detail::ipc {
@@ -16,6 +18,8 @@ class Listener final : public Endpoint {
   /// A sender that has a message or has left. Each gets its turn.
   Incoming* next_with_news();
   void take_turn() { ++turn_; }
+  using QuietLanes = c10::SmallVector<Incoming::QuietLane, 4>;
+  [[nodiscard]] QuietLanes quiet_lanes() const;
   void ask_for_messages();
   void remove(Incoming& sender) noexcept;
 
@@ -26,7 +30,6 @@ class Listener final : public Endpoint {
   void destroy() noexcept;
 
   void on_readable() override;
-  void on_tick() noexcept override;
   void on_fork() noexcept override;
 
  private:
@@ -34,7 +37,6 @@ class Listener final : public Endpoint {
   Mapping bell_{bell_file_, 0, sizeof(Bell)};
   std::vector<Incoming*> senders_;
   std::size_t turn_ = 0;
-  bool is_paused_ = false;
 };
 
 }  // namespace hodcart::detail::ipc

@@ -97,15 +97,18 @@ class Outbox::State {
   }
 
   bool await_room(detail::Instant deadline) {
+    Lane& lane = link_->lane();
     const auto look = [&](bool asks) {
       const ProcessLock lock;
-      if (asks) link_->lane().wants_room = 1;
+      if (asks) lane.wants_room = 1;
       link_->check_open();
       return link_->has_room();
     };
-    while (!look(false)) {
+    // Polling these takes no lock. The end of the connection rings the bell.
+    const auto progress = [&] { return std::pair(lane.tail.load(), lane.room.load()); };
+    for (auto seen = progress(); !look(false); seen = progress()) {
       if (!await(
-              link_->lane().room, [&] { return look(false); }, [&] { return look(true); },
+              lane.room, [&] { return progress() != seen; }, [&] { return look(true); },
               deadline)) {
         return false;
       }

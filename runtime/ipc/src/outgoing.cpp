@@ -189,8 +189,9 @@ void Outgoing::on_readable() {
   bool has_news = false;
   try {
     while (!has_failed()) {
-      outcome = fetch(socket(), letter);
+      outcome = peek(socket(), letter);
       if (outcome != Outcome::done) break;
+      discard(socket());
       has_news = true;
       if (letter.notice.kind == Notice::Kind::welcome && !is_welcome()) {
         inbox_bell_ = Mapping(letter.attached, 0, sizeof(Bell));

@@ -131,7 +131,10 @@ void Watcher::run() {
     if (event.data.ptr == nullptr) {
       set_timer({});
       is_tick_due = false;
-      for_each_endpoint([](Endpoint& endpoint) { endpoint.on_tick(); });
+      for_each_endpoint([](Endpoint& endpoint) {
+        endpoint.pause_watching(false);
+        endpoint.on_tick();
+      });
       trim_heap();
     } else {
       try {
@@ -152,7 +155,7 @@ void Watcher::run() {
 
 }  // namespace
 
-// A thread that spins for a message takes the lock often, and for less time than a system call.
+// It is mostly held for less time than a system call takes.
 ProcessLock::ProcessLock() {
   constexpr int tries = 64;
   std::mutex& mutex = process().mutex;
@@ -189,8 +192,11 @@ void Endpoint::set_socket(Descriptor socket) {
   socket_ = std::move(socket);
 }
 
+// A hang-up is reported whatever is asked for, and so is limited to once.
 void Endpoint::pause_watching(bool is_paused) noexcept {
-  watch(EPOLL_CTL_MOD, socket_, this, is_paused ? 0U : std::uint32_t{EPOLLIN});
+  if (std::exchange(is_paused_, is_paused) == is_paused || !socket_.is_open()) return;
+  watch(EPOLL_CTL_MOD, socket_, this, is_paused ? EPOLLONESHOT : EPOLLIN);
+  if (is_paused) request_tick();
 }
 
 void Endpoint::close_socket() noexcept {

@@ -51,16 +51,18 @@ class Endpoint {
 
   [[nodiscard]] bool is_retired() const { return is_retired_; }
   void close_socket() noexcept;
+  /// A pause lasts until the next tick.
+  void pause_watching(bool is_paused) noexcept;
 
  protected:
   [[nodiscard]] const Descriptor& socket() const { return socket_; }
   /// Throws Error if it cannot be watched.
   void set_socket(Descriptor socket);
-  void pause_watching(bool is_paused) noexcept;
   void retire() noexcept;
 
  private:
   Descriptor socket_;
+  bool is_paused_ = false;
   bool is_retired_ = false;
 };
 

@@ -57,7 +57,10 @@ Mapping::Mapping(const Descriptor& file, std::uint64_t offset, std::uint64_t byt
     fail("it names ", bytes, " bytes at offset ", offset, " in shared memory of ", size);
   }
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), offset);
-  if (data == MAP_FAILED) fail_with_errno("cannot map shared memory");
+  if (data == MAP_FAILED && errno == ENOMEM) fail_with_errno("cannot map shared memory");
+  // Any other reason lies in the file, and will not pass.
+  if (data == MAP_FAILED)
+    fail("cannot map shared memory: ", std::generic_category().message(errno));
   data_ = data;
   bytes_ = bytes;
 }

@@ -93,12 +93,12 @@ Outcome post(const Descriptor& socket, const Notice& notice, int attached,
   return passes ? Outcome::not_now : Outcome::hung_up;
 }
 
-Outcome fetch(const Descriptor& socket, Letter& letter) {
+Outcome peek(const Descriptor& socket, Letter& letter) {
   Packet packet(letter.notice, {letter.room.data(), letter.room.size()});
-  ssize_t bytes = recvmsg(socket.get(), &packet.header, MSG_CMSG_CLOEXEC);
+  ssize_t bytes = recvmsg(socket.get(), &packet.header, MSG_PEEK | MSG_CMSG_CLOEXEC);
   // A peer that ends with notices unread is reported once, ahead of those that it had sent.
   if (bytes < 0 && errno == ECONNRESET) {
-    bytes = recvmsg(socket.get(), &packet.header, MSG_CMSG_CLOEXEC);
+    bytes = recvmsg(socket.get(), &packet.header, MSG_PEEK | MSG_CMSG_CLOEXEC);
   }
   if (bytes < 0) return errno == EAGAIN || errno == ENOMEM ? Outcome::not_now : Outcome::hung_up;
 
@@ -115,10 +115,18 @@ Outcome fetch(const Descriptor& socket, Letter& letter) {
   }
   if (std::cmp_less(bytes, sizeof(Notice))) fail("its notice has only ", bytes, " bytes");
   if ((packet.header.msg_flags & MSG_CTRUNC) != 0) {
-    fail("there is no descriptor left for its shared memory; raise the limit with ulimit -n");
+    // With room for one, the kernel gives the first of several.
+    if (letter.attached.is_open()) fail("its notice has more than one descriptor");
+    throw SystemFailure(
+        "there is no descriptor left for shared memory; raise the limit with ulimit -n");
   }
   letter.text_bytes = bytes - sizeof(Notice);
   return Outcome::done;
+}
+
+void discard(const Descriptor& socket) noexcept {
+  char byte = 0;
+  if (recv(socket.get(), &byte, 1, 0) < 0 && errno == ECONNRESET) recv(socket.get(), &byte, 1, 0);
 }
 
 }  // namespace hodcart::detail::ipc

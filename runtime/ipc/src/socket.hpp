@@ -31,7 +31,9 @@ struct Letter {
   std::size_t text_bytes = 0;
 };
 
-/// Throws Error for what is no Notice of this version, or has lost its descriptor.
-Outcome fetch(const Descriptor& socket, Letter& letter);
+/// The next Notice, which stays the next until `discard`. Throws Error for what is no Notice of
+/// this version, and SystemFailure if the process has no room for its descriptor.
+Outcome peek(const Descriptor& socket, Letter& letter);
+void discard(const Descriptor& socket) noexcept;
 
 }  // namespace hodcart::detail::ipc

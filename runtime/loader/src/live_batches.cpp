@@ -3,6 +3,7 @@
 #include <c10/core/InferenceMode.h>
 
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/nodes.hpp>
 #include <hodcart/live_batches.hpp>
 #include <numeric>
 
@@ -12,23 +13,49 @@ namespace hodcart {
 namespace detail {
 namespace {
 
-at::Tensor tensor_for(const Field& field, const Dict& example) {
+// The dtypes that numbers usually have. A tensor would take ten times as long to make.
+bool write_number(Row& row, std::size_t index, const Field& field, const Value& value) {
+  const Value::Kind kind = value.kind();
+  if (!field.shape.empty()) return false;
+  if (field.dtype == at::kLong && kind == Value::Kind::integer) {
+    row.span<std::int64_t>(index)[0] = value.as<std::int64_t>();
+  } else if (field.dtype == at::kFloat &&
+             (kind == Value::Kind::integer || kind == Value::Kind::real)) {
+    row.span<float>(index)[0] = value.as<float>();
+  } else if (field.dtype == at::kBool && kind == Value::Kind::boolean) {
+    row.span<bool>(index)[0] = value.as<bool>();
+  } else {
+    return false;
+  }
+  return true;
+}
+
+at::Tensor tensor_of_number(const Field& field, const Value& value) {
+  const Value::Kind kind = value.kind();
+  if (kind == Value::Kind::boolean && field.dtype == at::kBool) {
+    return at::scalar_tensor(value.as<bool>(), field.dtype);
+  }
+  if (at::isFloatingType(field.dtype) &&
+      (kind == Value::Kind::integer || kind == Value::Kind::real)) {
+    return at::scalar_tensor(value.as<double>(), at::kDouble).to(field.dtype);
+  }
+  if (kind == Value::Kind::integer) {
+    at::Tensor tensor = at::scalar_tensor(value.as<std::int64_t>(), at::kLong).to(field.dtype);
+    if (tensor.item<std::int64_t>() == value.as<std::int64_t>()) return tensor;
+  }
+  fail("field ", describe(field), " cannot take ", describe(value));
+}
+
+void write_field(Row& row, std::size_t index, const Field& field, const Dict& example) {
   const std::optional<Value> value = example.get(field.name);
   if (!value) fail("it lacks field ", quote(field.name));
-  const Value::Kind kind = value->kind();
-  if (kind == Value::Kind::tensor) {
-    auto tensor = value->as<at::Tensor>();
-    if (tensor.defined() && tensor.layout() == at::kStrided) return tensor;
-  } else if (kind == Value::Kind::boolean && field.dtype == at::kBool) {
-    return at::scalar_tensor(value->as<bool>(), field.dtype);
-  } else if (at::isFloatingType(field.dtype) &&
-             (kind == Value::Kind::integer || kind == Value::Kind::real)) {
-    return at::scalar_tensor(value->as<double>(), at::kDouble).to(field.dtype);
-  } else if (kind == Value::Kind::integer) {
-    at::Tensor tensor = at::scalar_tensor(value->as<std::int64_t>(), at::kLong).to(field.dtype);
-    if (tensor.item<std::int64_t>() == value->as<std::int64_t>()) return tensor;
+  if (value->kind() == Value::Kind::tensor) {
+    const at::Tensor& tensor = held_tensor(*value);
+    if (tensor.defined() && tensor.layout() == at::kStrided)
+      return RowAccess::write(row, index, tensor);
   }
-  fail("field ", describe(field), " cannot take ", describe(*value));
+  if (!write_number(row, index, field, *value))
+    RowAccess::write(row, index, tensor_of_number(field, *value));
 }
 
 }  // namespace
@@ -72,7 +99,7 @@ class Collector {
     Row& row = cursor.point_at(std::ssize(indices_), nullptr, index, 0, Random(0));
     try {
       for (std::size_t i = 0; i < memory_.schema().size(); ++i) {
-        RowAccess::write(row, i, tensor_for(memory_.schema()[i], example));
+        write_field(row, i, memory_.schema()[i], example);
       }
     } catch (const Error& error) {
       fail("example ", index, " from the channel does not fit: ", error.what());

@@ -1,9 +1,32 @@
+#include <c10/util/ScopeExit.h>
+
 #include <hodcart/channel.hpp>
 #include <hodcart/detail/describe.hpp>
 
+#include "channel_use.hpp"
 #include "spin.hpp"
+#include "stalls.hpp"
 
 namespace hodcart::detail {
+namespace {
+
+/// Gives the outcome of a wait that needs no sleep.
+std::optional<bool> wait_awake(Condition seems_possible, Condition is_possible, Instant deadline) {
+  if (deadline != never && now() >= deadline && !is_possible()) return false;
+  if (spin_until(seems_possible, deadline)) return true;
+  if (!is_possible()) return std::nullopt;
+  // Another thread is in the middle of a slot, and will give no signal.
+  if (!spin_until(seems_possible)) std::this_thread::sleep_for(tuning::spin_time);
+  return true;
+}
+
+std::stop_token stop_token_unless_stopped() {
+  std::stop_token stop = this_stop_token();
+  if (stop.stop_requested()) throw JobCancelled("the job was stopped while it waited on a channel");
+  return stop;
+}
+
+}  // namespace
 
 std::size_t checked_channel_capacity(std::int64_t capacity) {
   constexpr std::int64_t largest = std::int64_t{1} << 31;
@@ -13,18 +36,121 @@ std::size_t checked_channel_capacity(std::int64_t capacity) {
   return capacity;
 }
 
-bool await_channel(Signal& signal, Condition seems_possible, Condition is_possible,
-                   Instant deadline) {
-  if (deadline != never && now() >= deadline && !is_possible()) return false;
-  if (spin_until(seems_possible, deadline)) return true;
-  if (is_possible()) {
-    // Another thread is in the middle of a slot, and will give no signal.
-    if (!spin_until(seems_possible)) std::this_thread::sleep_for(tuning::spin_time);
-    return true;
+ChannelHandle::ChannelHandle(std::shared_ptr<ChannelCore> core) noexcept : core_(std::move(core)) {
+  core_->add(*this);
+}
+
+ChannelHandle& ChannelHandle::operator=(const ChannelHandle& other) noexcept {
+  if (this == &other || core_ == other.core_) return *this;
+  core_->remove(*this);
+  const std::shared_ptr<ChannelCore> old = std::exchange(core_, other.core_);
+  has_received_.store(false, std::memory_order_relaxed);
+  core_->add(*this);
+  return *this;
+}
+
+ChannelHandle::~ChannelHandle() {
+  FailingJob::note_release(*core_);
+  core_->remove(*this);
+}
+
+void ChannelCore::add(ChannelHandle& handle) noexcept {
+  const Lock lock(mutex_);
+  was_copied_ = was_copied_ || !handles_.empty();
+  handles_.push_back(handle);
+}
+
+void ChannelCore::remove(ChannelHandle& handle) noexcept {
+  bool are_senders_alone = false;
+  {
+    const Lock lock(mutex_);
+    handles_.erase(handles_.iterator_to(handle));
+    are_senders_alone = handles_.size() == copies_of_waiting_senders_;
   }
-  const std::stop_token stop = this_stop_token();
-  if (stop.stop_requested()) throw JobCancelled("the job was stopped while it waited on a channel");
-  signal.sleep(is_possible, deadline, stop);
+  if (are_senders_alone) not_full.notify_all();
+  if (has_failed()) not_empty.notify_all();
+}
+
+ChannelUser& ChannelCore::user() {
+  ChannelUses& uses = ChannelUses::of_caller();
+  if (ChannelUser* known = uses.find(*this)) return *known;
+  ChannelUser& added = uses.add(*this);
+  const Lock lock(mutex_);
+  users_.push_back(added);
+  return added;
+}
+
+[[gnu::flatten]] ChannelUser& ChannelCore::user(ChannelEnd end) {
+  ChannelUser& caller = user();
+  if (bool& uses_end = end == ChannelEnd::sending ? caller.sends : caller.receives; !uses_end) {
+    const Lock lock(mutex_);
+    uses_end = true;
+  }
+  return caller;
+}
+
+void ChannelCore::remove(ChannelUser& user) noexcept {
+  {
+    const Lock lock(mutex_);
+    users_.erase(users_.iterator_to(user));
+  }
+  if (has_failed()) not_empty.notify_all();
+}
+
+bool ChannelCore::is_served_from_outside(ChannelEnd waiting, PoolId pool) const {
+  const Lock lock(mutex_);
+  return std::ranges::any_of(users_, [&](const ChannelUser& user) {
+    const bool serves = waiting == ChannelEnd::sending ? user.receives : user.sends;
+    return serves && user.pool != pool && user.thread != std::this_thread::get_id();
+  });
+}
+
+// A copy that has been received from may be lent to another thread, and so may one that a job has
+// made only for itself.
+std::size_t ChannelCore::copies_of_this_job() const {
+  const RunningJob* job = RunningJob::innermost();
+  if (job == nullptr || !was_copied_) return 0;
+  return std::ranges::count_if(handles_, [&](const ChannelHandle& handle) {
+    return !handle.has_received() && job->owns(&handle);
+  });
+}
+
+bool ChannelCore::await_room(Condition seems_possible, Condition is_possible, Instant deadline) {
+  if (const std::optional<bool> outcome = wait_awake(seems_possible, is_possible, deadline))
+    return *outcome;
+  const std::stop_token stop = stop_token_unless_stopped();
+  std::size_t own = 0;
+  {
+    const Lock lock(mutex_);
+    own = copies_of_this_job();
+    copies_of_waiting_senders_ += own;
+  }
+  const auto uncount = c10::make_scope_exit([&] {
+    const Lock lock(mutex_);
+    copies_of_waiting_senders_ -= own;
+  });
+  const auto is_deserted = [&] {
+    const Lock lock(mutex_);
+    return own > 0 && handles_.size() == copies_of_waiting_senders_;
+  };
+  sleep_in_wait(
+      not_full, [&] { return is_possible() || is_deserted(); },
+      {.channel = this, .end = ChannelEnd::sending, .deadline = deadline}, stop);
+  return !is_deserted() || is_possible();
+}
+
+bool ChannelCore::await_value(const ChannelUser& receiver, Condition seems_possible,
+                              Condition is_possible, Instant deadline) {
+  if (const std::optional<bool> outcome = wait_awake(seems_possible, is_possible, deadline))
+    return *outcome;
+  const auto has_news = [&] {
+    if (is_possible()) return true;
+    if (!has_failed()) return false;
+    const Lock lock(mutex_);
+    return !unheard_.empty() || owes_failure(receiver, deadline == never);
+  };
+  sleep_in_wait(not_empty, has_news, {.channel = this, .deadline = deadline},
+                stop_token_unless_stopped());
   return true;
 }
 

@@ -2,6 +2,8 @@
 
 #include <hodcart/detail/describe.hpp>
 
+#include "stalls.hpp"
+
 namespace hodcart::detail {
 namespace {
 
@@ -95,7 +97,11 @@ void Driver::wait_for_ends(Condition is_enough) {
   int polls = 0;
   if (spin_until([&] { return polls++ % tuning::polls_per_yield == 0 && is_enough(); })) return;
   scheduler_.many_ends().sleep(is_enough, now() + tuning::short_nap);
-  scheduler_.any_end().sleep([&] { return is_enough() || find_unseen_end(); });
+  sleep_until_an_end([&] { return is_enough() || find_unseen_end(); });
+}
+
+[[gnu::noinline]] void Driver::sleep_until_an_end(Condition has_news) {
+  sleep_in_wait(scheduler_.any_end(), has_news, {.pool = scheduler_.id()});
 }
 
 // It starts after the worker that it found last, so that no worker's ends starve.
@@ -117,7 +123,7 @@ bool Driver::find_unseen_end() {
     scheduler_.workers()[found_worker_]->ends.ring().warm_consumer();
     return find_unseen_end();
   };
-  while (!spin_until(has_news)) scheduler_.any_end().sleep(has_news);
+  while (!spin_until(has_news)) sleep_until_an_end(has_news);
   see_ends(found_worker_, false);
   return true;
 }
@@ -164,7 +170,7 @@ void Driver::wait_for_jobs() {
   const auto have_ended = [&] { return have_all_ended(); };
   while (!spin_until(have_ended)) {
     scheduler_.many_ends().sleep(have_ended, now() + tuning::short_nap);
-    scheduler_.any_end().sleep(have_ended);
+    sleep_until_an_end(have_ended);
   }
 }
 

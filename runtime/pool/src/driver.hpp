@@ -51,6 +51,7 @@ class alignas(cache_line_pair) Driver {
  private:
   void make_room();
   void wait_for_ends(Condition is_enough);
+  void sleep_until_an_end(Condition has_news);
   [[nodiscard]] bool have_all_ended() const;
   bool find_unseen_end();
   void see_ends(std::size_t worker, bool all);

@@ -4,8 +4,8 @@
 #include <list>
 #include <ranges>
 
-#include "pool_registry.hpp"
-#include "pool_state.hpp"
+#include "held_pool.hpp"
+#include "stalls.hpp"
 #include "watch.hpp"
 
 namespace hodcart::detail {
@@ -16,7 +16,8 @@ bool block(PromiseBase& promise, Instant deadline = never) {
   if (spin_until(holds, deadline)) return true;
   Signal signal;
   const PromiseBase::Watch watch(promise, signal);
-  while (!holds() && now() < deadline) signal.sleep(holds, deadline);
+  while (!holds() && now() < deadline)
+    sleep_in_wait(signal, holds, {.pool = promise.pool, .deadline = deadline});
   return holds();
 }
 
@@ -47,10 +48,8 @@ void run_with_sources(const SharedPromise& last) {
 void run_one_if_stuck(std::span<const SharedPromise> promises) {
   SharedPromise unstarted;
   for (const SharedPromise& last : promises) {
-    if (!last) continue;
     for (const SharedPromise& promise : PromiseBase::with_sources(last)) {
-      const bool is_in_hand = promise->is_runnable() && !promise->is_queued();
-      if (is_in_hand && !promise->is_ready()) return;
+      if (promise->is_started() && !promise->is_ready()) return;
       if (!unstarted && can_run_here(*promise)) unstarted = promise;
     }
   }
@@ -61,8 +60,8 @@ void run_one_if_stuck(std::span<const SharedPromise> promises) {
 }
 
 void withdraw(PromiseBase& promise) noexcept {
-  if (const std::shared_ptr<PoolState> pool = find_pool(promise.pool))
-    pool->scheduler().withdraw(promise);
+  if (const HeldPool pool(promise.pool); pool.scheduler != nullptr)
+    pool.scheduler->withdraw(promise);
 }
 
 }  // namespace
@@ -82,34 +81,41 @@ bool wait_until(const SharedPromise& promise, Instant deadline) {
   return block(*promise, deadline);
 }
 
-std::size_t wait_any(std::span<const SharedPromise> promises) {
-  if (std::ranges::count(promises, nullptr) == std::ssize(promises)) {
-    fail("wait_any needs at least one Future that has a job");
-  }
-  std::size_t first = 0;
+// A search goes on from the last find. While it goes round, more jobs end, and each of those is
+// then found in a few steps.
+std::size_t wait_any(std::size_t count,
+                     c10::function_ref<const SharedPromise&(std::size_t)> promise_at,
+                     std::size_t first) {
+  std::size_t found = first < count ? first : 0;
   const auto is_any_ready = [&] {
-    first = std::ranges::find_if(
-                promises, [](const auto& promise) { return promise && promise->is_ready(); }) -
-            promises.begin();
-    return first < promises.size();
+    for (std::size_t left = count; left > 0; --left) {
+      if (const SharedPromise& promise = promise_at(found); promise && promise->is_ready())
+        return true;
+      if (++found == count) found = 0;
+    }
+    return false;
   };
-  if (is_any_ready()) return first;
-  const bool is_in_job = RunningJob::innermost() != nullptr;
-  for (const SharedPromise& promise : promises) {
-    if (promise) refuse_inherited(*promise);
+  if (is_any_ready()) return found;
+
+  std::vector<SharedPromise> promises;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (promise_at(i)) promises.push_back(promise_at(i));
   }
+  if (promises.empty()) fail("wait_any needs at least one Future that has a job");
+  for (const SharedPromise& promise : promises) refuse_inherited(*promise);
+  const bool is_in_job = RunningJob::innermost() != nullptr;
   if (is_in_job) run_one_if_stuck(promises);
-  if (spin_until(is_any_ready)) return first;
+  if (spin_until(is_any_ready)) return found;
 
   Signal signal;
   std::list<PromiseBase::Watch> watches;
-  for (const SharedPromise& promise : promises) {
-    if (promise) watches.emplace_back(*promise, signal);
-  }
+  for (const SharedPromise& promise : promises) watches.emplace_back(*promise, signal);
   for (;;) {
     if (is_in_job) run_one_if_stuck(promises);
-    signal.sleep(is_any_ready, is_in_job ? now() + tuning::short_nap : never);
-    if (is_any_ready()) return first;
+    sleep_in_wait(signal, is_any_ready,
+                  {.pool = promises.front()->pool,
+                   .deadline = is_in_job ? now() + tuning::short_nap : never});
+    if (is_any_ready()) return found;
   }
 }
 
@@ -142,18 +148,10 @@ void refuse_inherited(const PromiseBase& promise) {
   if (is_inherited(promise.pool)) throw_inherited();
 }
 
-void prepare_continuation(PromiseBase& next, const PromiseBase& source,
-                          std::source_location where) {
+std::shared_ptr<const Profile> prepare_continuation(const PromiseBase& source) {
   refuse_inherited(source);
   const TorchState& torch = TorchState::here();
-  if (torch.is_profiled()) next.profile = torch.profile();
-  torch.record_modes(next.origin);
-  next.origin.where = where;
-  next.pool = source.pool;
-  next.handoff = source.handoff;
-  if (source.kind == JobKind::background) next.kind = JobKind::background;
-  if (const std::shared_ptr<PoolState> pool = find_pool(source.pool))
-    next.origin.era = pool->scheduler().era();
+  return torch.is_profiled() ? torch.profile() : nullptr;
 }
 
 void throw_empty_future() { fail("this Future has no job: its result was taken, or it was moved"); }

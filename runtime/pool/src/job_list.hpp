@@ -20,7 +20,7 @@ class alignas(cache_line_pair) JobList {
 
   void push(const SharedPromise& job) noexcept {
     job->self_ = job;
-    const Lock lock(mutex_);
+    const SpinGuard guard(lock_);
     if (jobs_.empty()) has_job_.store(true);
     jobs_.push_back(*job);
     job->list_.store(this, std::memory_order_relaxed);
@@ -29,7 +29,7 @@ class alignas(cache_line_pair) JobList {
   /// Null if there is none.
   SharedPromise pop() noexcept {
     if (!has_job()) return nullptr;
-    const Lock lock(mutex_);
+    const SpinGuard guard(lock_);
     return jobs_.empty() ? nullptr : unlink(jobs_.front());
   }
 
@@ -37,7 +37,7 @@ class alignas(cache_line_pair) JobList {
   static bool remove(PromiseBase& job) noexcept {
     JobList* list = job.list_.load(std::memory_order_relaxed);
     if (list == nullptr) return false;
-    const Lock lock(list->mutex_);
+    const SpinGuard guard(list->lock_);
     return job.list_.load(std::memory_order_relaxed) == list && list->unlink(job) != nullptr;
   }
 
@@ -46,7 +46,7 @@ class alignas(cache_line_pair) JobList {
   void remove_if(Choose is_chosen, Use use) noexcept {
     Jobs chosen;
     {
-      const Lock lock(mutex_);
+      const SpinGuard guard(lock_);
       for (auto next = jobs_.begin(); next != jobs_.end();) {
         if (PromiseBase& job = *next++; is_chosen(job)) {
           job.self_ = unlink(job);
@@ -58,16 +58,16 @@ class alignas(cache_line_pair) JobList {
   }
 
  private:
-  SharedPromise unlink(PromiseBase& job) HODCART_REQUIRES(mutex_) {
+  SharedPromise unlink(PromiseBase& job) HODCART_REQUIRES(lock_) {
     jobs_.erase(Jobs::s_iterator_to(job));
     job.list_.store(nullptr, std::memory_order_relaxed);
     if (jobs_.empty()) has_job_.store(false, std::memory_order_relaxed);
     return std::move(job.self_);
   }
 
-  Mutex mutex_;
-  Jobs jobs_ HODCART_GUARDED_BY(mutex_);
-  // Idle workers poll it, so it has a line of its own. Changed under mutex_.
+  SpinLock lock_;
+  Jobs jobs_ HODCART_GUARDED_BY(lock_);
+  // Idle workers poll it, so it has a line of its own. Changed under lock_.
   alignas(cache_line_pair) std::atomic<bool> has_job_ = false;
 };
 

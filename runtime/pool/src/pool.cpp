@@ -1,6 +1,7 @@
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/pool_access.hpp>
 
+#include "callers_generator.hpp"
 #include "exit.hpp"
 #include "pool_registry.hpp"
 #include "pool_state.hpp"
@@ -42,6 +43,8 @@ struct Profiled {
     const detail::ProfileScope scope(*profile);
     task.run(end);
   }
+  [[nodiscard]] std::span<const std::byte> extent() { return task.extent(); }
+
   std::shared_ptr<const detail::Profile> profile;
   detail::Task task;
 };
@@ -58,7 +61,9 @@ Pool::Pool(const PoolOptions& options, Where where)
       id_(detail::new_pool_id()),
       state_(start_pool(options, id_)) {
   try {
-    if (options.init) broadcast(share([&] { options.init(this_worker()); }), where);
+    if (!options.init) return;
+    const detail::CallersGenerator kept;
+    broadcast(share([&] { options.init(this_worker()); }), where);
   } catch (...) {
     state_->destroy();
     throw;

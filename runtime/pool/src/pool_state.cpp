@@ -9,8 +9,6 @@
 namespace hodcart::detail {
 namespace {
 
-constexpr std::size_t sharing_capacity = 1024;
-
 std::size_t capacity_of(const PoolOptions& options) {
   if (options.capacity > 0) return options.capacity;
   const std::size_t few = 4 * std::max(options.workers, 1);

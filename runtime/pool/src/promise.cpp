@@ -2,8 +2,8 @@
 
 #include <hodcart/detail/describe.hpp>
 
-#include "pool_registry.hpp"
-#include "pool_state.hpp"
+#include "channel_use.hpp"
+#include "held_pool.hpp"
 #include "watch.hpp"
 
 namespace hodcart::detail {
@@ -33,6 +33,7 @@ struct PromiseBase::Stop {
 };
 
 PromiseBase::~PromiseBase() {
+  delete stop_;
   if (!error_ || !is_failure_ || is_inherited(pool)) return;
   const std::shared_ptr<PoolState> owner = find_pool(pool);
   owner ? owner->scheduler().failures().add(take_failure()) : print_failure(take_failure());
@@ -40,7 +41,7 @@ PromiseBase::~PromiseBase() {
 
 void PromiseBase::run(const RunningJob& job) noexcept {
   compute(&job);
-  count_source_ended(end());
+  count_source_ended(end(&job));
 }
 
 void PromiseBase::drop() noexcept {
@@ -87,61 +88,79 @@ void PromiseBase::cancel_unstarted(bool is_failure) noexcept {
 }
 
 // Returns the promise that follows.
-SharedPromise PromiseBase::end() noexcept {
-  release_captures();
-  if (has_sources_) {
-    std::vector<SharedPromise> released;
-    const Lock lock(mutex_);
-    released.swap(sources_);
+SharedPromise PromiseBase::end(const RunningJob* job) noexcept {
+  if (error_) {
+    const FailingJob failing(job, error_, is_failure_);
+    release_captures();
+  } else {
+    release_captures();
+  }
+  for (SharedPromise& source : sources()) {
+    SharedPromise released;
+    const SpinGuard guard(lock_);
+    released.swap(source);
   }
   if ((progress_.fetch_or(ended) & watched) == 0) return nullptr;
-  const Lock lock(mutex_);
+  const SpinGuard guard(lock_);
   Watch::notify_all(watches_);
   return std::move(next_);
 }
 
-// A loop, since a long chain may end here link by link.
-void PromiseBase::count_source_ended(SharedPromise next) noexcept {
-  while (next && next->sources_left_.fetch_sub(1) == 1) {
-    const bool is_job = next->kind != JobKind::gather && next->pool != PoolId::none;
-    bool is_cancelled = next->is_stop_requested();
-    if (is_job && !is_cancelled) {
-      if (const std::shared_ptr<PoolState> pool = find_pool(next->pool)) {
-        is_cancelled = next->origin.era != pool->scheduler().era();
-        if (!is_cancelled && pool->scheduler().submit(next, pool->driver().is_calling_thread()))
-          return;
-      }
-    }
-    if (!next->claim()) return;
-    is_job ? next->cancel_unstarted(!is_cancelled) : next->compute(nullptr);
-    next = next->end();
+SharedPromise PromiseBase::start(const SharedPromise& next, const HeldPool& pool) noexcept {
+  const bool is_job = next->kind != JobKind::gather && next->pool != PoolId::none;
+  bool is_cancelled = next->is_stop_requested();
+  if (is_job && !is_cancelled && pool.scheduler != nullptr) {
+    is_cancelled = next->origin.era != pool.scheduler->era();
+    if (!is_cancelled && pool.scheduler->submit(next, pool.is_driver())) return nullptr;
   }
+  if (!next->claim()) return nullptr;
+  is_job ? next->cancel_unstarted(!is_cancelled) : next->compute(nullptr);
+  return next->end();
 }
 
-void PromiseBase::follow(const SharedPromise& next, std::vector<SharedPromise> sources) noexcept {
+// A loop, since a long chain may end here link by link.
+void PromiseBase::count_source_ended(SharedPromise next) noexcept {
+  while (next && next->sources_left_.fetch_sub(1) == 1) next = start(next, HeldPool(next->pool));
+}
+
+void PromiseBase::follow(const SharedPromise& next, std::source_location where) noexcept {
+  const std::span<const SharedPromise> sources = next->sources();
+  if (!sources.empty()) {
+    const PromiseBase& first = *sources.front();
+    next->pool = first.pool;
+    next->handoff = first.handoff;
+    if (first.kind == JobKind::background && next->kind != JobKind::gather) next->kind = first.kind;
+  }
+  const HeldPool pool(next->pool);
+  TorchState::here().record_modes(next->origin);
+  next->origin.where = where;
+  if (pool.scheduler != nullptr) next->origin.era = pool.scheduler->era();
   next->has_sources_ = true;
-  next->sources_left_.store(sources.size() + 1);  // One for this call, so that they stay meanwhile.
-  {
-    const Lock lock(next->mutex_);
-    next->sources_ = std::move(sources);
+
+  // Once the last source has it, another thread may start it and release them all. That source's
+  // end waits for its lock first.
+  const auto has_ended = [&](PromiseBase& source) {
+    if (source.is_ready()) return true;
+    const SpinGuard guard(source.lock_);
+    if ((source.progress_.fetch_or(watched) & ended) != 0) return true;
+    source.next_ = next;
+    return false;
+  };
+  next->sources_left_.store(sources.size(), std::memory_order_relaxed);
+  bool is_due = sources.empty();
+  for (const SharedPromise& source : sources) {
+    is_due = has_ended(*source) && next->sources_left_.fetch_sub(1) == 1;
   }
-  for (const SharedPromise& source : next->sources()) {
-    const Lock lock(source->mutex_);
-    if ((source->progress_.fetch_or(watched) & ended) == 0) {
-      source->next_ = next;
-    } else {
-      next->sources_left_.fetch_sub(1);
-    }
-  }
-  count_source_ended(next);
+  if (is_due) count_source_ended(start(next, pool));
 }
 
 std::vector<SharedPromise> PromiseBase::with_sources(const SharedPromise& last) {
   std::vector<SharedPromise> all{last};
   for (std::size_t i = 0; i < all.size(); ++i) {
     PromiseBase& promise = *all[i];
-    const Lock lock(promise.mutex_);
-    all.insert(all.end(), promise.sources_.begin(), promise.sources_.end());
+    const SpinGuard guard(promise.lock_);
+    std::ranges::copy_if(promise.sources(), std::back_inserter(all), std::identity(),
+                         [](const SharedPromise& source) { return source != nullptr; });
   }
   return all;
 }
@@ -154,8 +173,8 @@ void PromiseBase::request_stop() noexcept {
   forbid_start();
   std::stop_source source(std::nostopstate);
   {
-    const Lock lock(mutex_);
-    if (stop_) source = stop_->source;
+    const SpinGuard guard(lock_);
+    if (stop_ != nullptr) source = stop_->source;
   }
   source.request_stop();
 }
@@ -163,8 +182,8 @@ void PromiseBase::request_stop() noexcept {
 std::stop_token PromiseBase::stop_token(const std::stop_token& of_pool) {
   std::stop_source source(std::nostopstate);
   {
-    const Lock lock(mutex_);
-    if (!stop_) stop_ = std::make_shared<Stop>(of_pool);
+    const SpinGuard guard(lock_);
+    if (stop_ == nullptr) stop_ = new Stop(of_pool);
     source = stop_->source;
   }
   if (is_stop_requested() || of_pool.stop_requested()) source.request_stop();

@@ -4,6 +4,7 @@
 
 namespace hodcart::detail {
 
+class ChannelUses;
 class Scheduler;
 struct Worker;
 
@@ -11,10 +12,16 @@ struct Worker;
 /// runs a job, and when a job uses a pool of 0 workers.
 class RunningJob {
  public:
-  RunningJob(Scheduler& owner, Worker& runner, const Origin& added, PromiseBase* result);
+  RunningJob(Scheduler& owner, Worker& runner, const Origin& added, Task* own_task,
+             PromiseBase* result);
   RunningJob(const RunningJob&) = delete;
   RunningJob& operator=(const RunningJob&) = delete;
-  ~RunningJob() { innermost_ = outer; }
+  ~RunningJob() {
+    if (channels != nullptr) [[unlikely]] {
+      forget_channels();
+    }
+    innermost_ = outer;
+  }
 
   static const RunningJob* innermost() { return innermost_; }
   /// Null unless this thread is in a job of that pool.
@@ -24,6 +31,14 @@ class RunningJob {
     return job;
   }
 
+  /// The job that this thread took as a worker, or null if it is no worker.
+  static const RunningJob* of_worker();
+
+  [[nodiscard]] std::source_location where() const {
+    return task != nullptr ? task->origin.where : promise->origin.where;
+  }
+  /// Whether the address is that of one of its captures or local variables.
+  [[nodiscard]] bool owns(const void* address) const;
   [[nodiscard]] bool is_stop_requested() const;
   /// Whether the exception that is being handled is a failure, and not the job's answer to a stop.
   [[nodiscard]] bool is_failing() const noexcept;
@@ -33,10 +48,15 @@ class RunningJob {
   const PoolId pool;
   const std::uint32_t era;
   const std::uint64_t serial;  // It rises with each job that its worker starts.
+  Task* const task;            // Null for a job from `submit`.
   PromiseBase* const promise;  // Null for a job from `addjob`.
   const RunningJob* const outer;
+  mutable ChannelUses* channels = nullptr;  // It owns them.
+  mutable bool knows_its_worker = false;
 
  private:
+  void forget_channels() const noexcept;
+
   static inline constinit thread_local const RunningJob* innermost_ = nullptr;
 };
 

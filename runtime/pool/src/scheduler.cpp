@@ -17,6 +17,7 @@ struct BoundPromise {
   void operator()(Task& /*end*/) const {
     if (promise->claim()) promise->run(*RunningJob::innermost());
   }
+  [[nodiscard]] std::span<const std::byte> extent() const { return promise->extent(); }
 
   SharedPromise promise;
 };
@@ -31,10 +32,13 @@ Scheduler::Scheduler(const PoolOptions& options, PoolId pool, std::size_t capaci
                      std::size_t ring_size)
     : id_(pool),
       is_inline_(options.workers == 0),
+      has_init_(static_cast<bool>(options.init)),
+      seed_(options.seed),
       torch_settings_{.threads = options.intra_op_threads},
       // Only as many workers run at once as there are cores.
       ends_per_nap_(capacity / 2 / std::clamp(options.workers, 1, ProcessCpus().count())),
       added_(ring_size),
+      submitted_(sharing_capacity),
       background_(options.workers),
       sleep_(options.workers) {
   const std::shared_ptr<TraceFile> trace = TraceFile::open(options.trace);
@@ -58,6 +62,12 @@ void Scheduler::join() noexcept {
   if (is_joining_.exchange(true)) return;
   for (int index = 0; index < std::ssize(threads_); ++index) sleep_.notify(index);
   for (std::thread& thread : threads_) thread.join();
+  std::list<std::future<void>> guests;
+  {
+    const Lock lock(mutex_);
+    guests.swap(guests_);
+  }
+  guests.clear();
   const Instant time = now();
   joined_at_.store(time);
   const std::lock_guard no_inline_job(inline_worker_);
@@ -107,11 +117,15 @@ bool Scheduler::submit(const SharedPromise& job, bool is_driver) noexcept {
   }
   if (is_inline_) {
     run_inline(job);
+  } else if (job->kind == JobKind::background) {
+    background_.list().push(job);
+    sleep_.notify_any([&] { return background_.can_start(); });
+  } else if (parent == nullptr) {
+    submitted_.push(job);
+    sleep_.notify_any([&] { return submitted_.has_job(); });
   } else {
-    JobList& list = job->kind == JobKind::background ? background_.list() : submitter.submitted;
-    list.push(job);
-    sleep_.notify_any(
-        [&] { return &list == &submitter.submitted ? list.has_job() : background_.can_start(); });
+    submitter.submitted.push(job);
+    sleep_.notify_any([&] { return submitter.submitted.has_job(); });
   }
   return true;
 }
@@ -159,14 +173,38 @@ std::uint64_t Scheduler::submitted_unended() const {
 }
 
 bool Scheduler::has_shared_job() const {
-  return added_.has_task() || background_.can_start() ||
+  return added_.has_task() || submitted_.has_job() || background_.can_start() ||
          std::ranges::any_of(workers_,
                              [](const auto& worker) { return worker->submitted.has_job(); });
+}
+
+bool Scheduler::has_job_for_guest() {
+  return background_.list().has_job() || (has_shared_job() && !has_idle_worker());
+}
+
+bool Scheduler::lend(Worker& worker, std::uint64_t inspected) {
+  constexpr std::size_t most_guests = 256;
+  std::list<std::future<void>> started(1);
+  const Lock lock(mutex_);
+  guests_.remove_if([](const std::future<void>& guest) {
+    return guest.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
+  if (guests_.size() == most_guests || !worker.seat.lend(inspected)) return false;
+  try {
+    started.front() =
+        std::async(std::launch::async, &Scheduler::work_as_guest, this, std::ref(worker));
+  } catch (const std::exception&) {
+    worker.seat.end_loan();
+    return false;
+  }
+  guests_.splice(guests_.end(), started);
+  return true;
 }
 
 void Scheduler::cancel() {
   std::stop_source ended;
   const auto end_of_old = added_.end();
+  const auto end_of_submitted = submitted_.end();
   std::uint32_t era = 0;
   {
     const Lock lock(mutex_);
@@ -184,10 +222,12 @@ void Scheduler::cancel() {
     if (job->claim()) job->drop();
     count_submitted_end(outside(), job.get());
   };
+  while (const SharedPromise job = submitted_.pop_from_ring(end_of_submitted)) drop(job);
+  submitted_.list().remove_if(is_old, drop);
   for (const auto& worker : workers_) worker->submitted.remove_if(is_old, drop);
   background_.list().remove_if(is_old, drop);
   for (Task task; added_.pop_old(task, end_of_old, era);) {
-    task.reset();
+    drop_task(task);
     outside().dropped.fetch_add(1);
     outside().added_ended.fetch_add(1);
     notify_of_end(outside());

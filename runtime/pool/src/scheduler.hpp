@@ -1,16 +1,21 @@
 #pragma once
 
+#include <future>
 #include <hodcart/pool.hpp>
+#include <list>
 #include <thread>
 
 #include "background_jobs.hpp"
 #include "failures.hpp"
 #include "running_job.hpp"
+#include "submitted_jobs.hpp"
 #include "torch_state.hpp"
 #include "worker.hpp"
 #include "worker_sleep.hpp"
 
 namespace hodcart::detail {
+
+inline constexpr std::size_t sharing_capacity = 1024;
 
 [[noreturn]] void throw_terminated();
 
@@ -64,6 +69,12 @@ class Scheduler {
   /// For a job that has called `exit`: another thread goes on as its worker.
   void replace_thread(const RunningJob& job);
 
+  /// A guest's thread would lack what `init` has given a worker's own.
+  [[nodiscard]] bool takes_guests() const { return !has_init_; }
+  [[nodiscard]] bool has_job_for_guest();
+  /// Starts a guest in the worker's seat, unless that has been used since it was inspected.
+  bool lend(Worker& worker, std::uint64_t inspected);
+
   [[nodiscard]] std::uint64_t added_ended() const;
   [[nodiscard]] std::uint64_t submitted_unended() const;
   /// Any end notifies the first. The second waits for many, or for a worker with nothing to do.
@@ -71,6 +82,8 @@ class Scheduler {
   [[nodiscard]] Signal& many_ends() { return many_ends_; }
 
   [[nodiscard]] PoolId id() const { return id_; }
+  [[nodiscard]] bool is_inline() const { return is_inline_; }
+  [[nodiscard]] std::uint64_t seed() const { return seed_; }
   [[nodiscard]] bool has_idle_worker() const { return sleep_.has_idle_worker(); }
   [[nodiscard]] FailureLog& failures() { return failures_; }
   /// The last stands for the threads outside.
@@ -88,14 +101,20 @@ class Scheduler {
   };
 
   [[nodiscard]] Worker& outside() const { return *workers_.back(); }
+  static void drop_task(Task& task) noexcept;
   void bind(int worker, Task& task);
   void count_submission(Worker& submitter) noexcept;
   void count_submitted_end(Worker& worker, const PromiseBase* job) noexcept;
   void notify_of_end(Worker& worker) noexcept;
   [[nodiscard]] bool has_shared_job() const;
 
+  void prepare_thread();
   void work(Worker& worker);
-  bool take(Worker& worker, Found& found);
+  void work_as_guest(Worker& worker);
+  void run_found(Worker& worker, Found& found, const TorchState& torch);
+  bool take(Worker& worker, Found& found, bool tries_every_list = true);
+  bool take_for_guest(Worker& worker, Found& found);
+  bool steal(Found& found);
   bool take_from(unsigned queue, Worker& worker, Found& found);
   bool search(Worker& worker, Found& found, std::uint64_t streak);
   void run(Worker& worker, Task& task) noexcept;
@@ -108,6 +127,8 @@ class Scheduler {
 
   const PoolId id_;
   const bool is_inline_;
+  const bool has_init_;
+  const std::uint64_t seed_;
   const TorchState::Settings torch_settings_;
   const std::size_t ends_per_nap_;
   const Instant started_at_ = now();
@@ -121,6 +142,7 @@ class Scheduler {
   std::atomic<std::uint32_t> era_ = 0;  // Changed under mutex_.
 
   TaskQueue<SharedTaskRing> added_;
+  SubmittedJobs submitted_;
   BackgroundJobs background_;
   alignas(cache_line_pair) WorkerSleep sleep_;
   alignas(cache_line_pair) Signal any_end_;
@@ -129,6 +151,7 @@ class Scheduler {
 
   Mutex mutex_;  // It also guards the trace of the threads outside.
   std::stop_source stop_source_ HODCART_GUARDED_BY(mutex_);  // Of this era.
+  std::list<std::future<void>> guests_ HODCART_GUARDED_BY(mutex_);
   Mutex starting_;  // After a fork, libtorch crashes if two threads first call it at once.
   std::recursive_mutex inline_worker_;  // With 0 workers, its holder is worker 0.
 };

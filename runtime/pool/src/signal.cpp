@@ -7,20 +7,25 @@ namespace hodcart::detail {
 bool spin_for(Condition holds, Instant deadline) { return spin_until(holds, deadline); }
 
 // Sleepers are alike, so it does not matter which of them uses a wake-up.
-void Signal::sleep(Condition has_news, Instant deadline, const std::stop_token& stop) {
+bool Signal::sleep(Condition has_news, Instant deadline, const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [this] {
     const Lock lock(mutex_);
     alarm_.notify_all();
   });
   Lock lock(mutex_);
   unwoken_.fetch_add(1);
-  if (has_news()) return static_cast<void>(unwoken_.fetch_sub(1));
+  if (has_news()) {
+    unwoken_.fetch_sub(1);
+    return true;
+  }
   for (bool is_over = stop.stop_requested(); !is_over;) {
     // Before glibc 2.30, a timed wait goes by another clock, on which `never` overflows.
     deadline == never ? alarm_.wait(lock) : void(alarm_.wait_until(lock, deadline));
     is_over = wakeups_ > 0 || stop.stop_requested() || now() >= deadline;
   }
-  wakeups_ > 0 ? --wakeups_ : unwoken_.fetch_sub(1);
+  const bool was_woken = wakeups_ > 0;
+  was_woken ? --wakeups_ : unwoken_.fetch_sub(1);
+  return was_woken || stop.stop_requested();
 }
 
 [[gnu::noinline]] void Signal::wake(bool all) {

@@ -25,7 +25,12 @@ class SharedTaskRing {
   /// Workers collide only over tiny jobs, which one of them runs faster than several.
   template <class Use>
   bool consume(Use use, Position end = Ring<Task>::closed) {
-    return ring_.pop(use, end, [] { std::this_thread::yield(); });
+    const auto take = [&](Task& task) {
+      // The driver has just raised its count, which the job's end will lower.
+      if (const void* owned = task.first_owned()) prefetch_to_write(owned);
+      use(task);
+    };
+    return ring_.pop(take, end, [] { std::this_thread::yield(); });
   }
   [[nodiscard]] bool has_task() const { return ring_.seems_readable(); }
   [[nodiscard]] Position end() const { return ring_.end(); }

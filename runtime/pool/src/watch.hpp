@@ -8,14 +8,14 @@ namespace hodcart::detail {
 class PromiseBase::Watch {
  public:
   Watch(PromiseBase& promise, Signal& signal) : promise_(promise), signal_(signal) {
-    const Lock lock(promise.mutex_);
+    const SpinGuard guard(promise.lock_);
     next_ = std::exchange(promise.watches_, this);
     promise.progress_.fetch_or(watched);
   }
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
   ~Watch() {
-    const Lock lock(promise_.mutex_);
+    const SpinGuard guard(promise_.lock_);
     Watch* first = promise_.watches_;
     Watch** link = &first;
     while (*link != this) link = &(*link)->next_;

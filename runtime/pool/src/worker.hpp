@@ -1,6 +1,7 @@
 #pragma once
 
 #include "job_list.hpp"
+#include "seat.hpp"
 #include "task_queue.hpp"
 #include "trace.hpp"
 
@@ -30,7 +31,10 @@ struct alignas(cache_line_pair) Worker {
   IdleMeter idle;
   ByteMeter bytes;
 
-  // Only its own thread uses these.
+  Seat seat;
+
+  // Only the thread in its seat uses these.
+  at::Generator generator;  // Made on first use.
   std::uint64_t jobs_started = 0;
   std::size_t ends_in_nap = 0;
   unsigned next_queue = 0;

@@ -2,49 +2,30 @@
 
 namespace hodcart::detail {
 
-WorkerSleep::WorkerSleep(int workers) : alarms_(workers), searching_(workers) {
-  sleepers_.reserve(workers);
-}
+WorkerSleep::WorkerSleep(int workers) : alarms_(workers), searching_(workers) {}
 
 void WorkerSleep::sleep(int worker, Condition has_news) {
   Alarm& alarm = alarms_[worker];
-  {
-    const Lock lock(mutex_);
-    sleepers_.push_back(worker);
-    alarm.sleepers.fetch_add(1);
-    sleeping_.fetch_add(1);
-    searching_.fetch_sub(1);
-  }
-  if (has_news()) return wake(worker);
-  Lock lock(mutex_);
-  while (alarm.sleepers.load() != 0) alarm.bell.wait(lock);
+  sleeping_.fetch_add(1);
+  alarm.is_asleep.store(1);
+  searching_.fetch_sub(1);
+  if (has_news()) wake(worker);
+  while (!alarm.has_rung.exchange(false)) alarm.bell.sleep([&] { return alarm.has_rung.load(); });
 }
 
-[[gnu::noinline]] void WorkerSleep::wake(int worker) {
-  {
-    const Lock lock(mutex_);
-    if (alarms_[worker].sleepers.load() == 0) return;
-    mark_awake(worker);
-  }
-  alarms_[worker].bell.notify_one();
-}
-
-[[gnu::noinline]] void WorkerSleep::wake_unless_searching() {
-  int worker = 0;
-  {
-    const Lock lock(mutex_);
-    if (sleepers_.empty() || searching_.load() != 0) return;
-    worker = sleepers_.back();
-    mark_awake(worker);
-  }
-  alarms_[worker].bell.notify_one();
-}
-
-void WorkerSleep::mark_awake(int worker) {
-  std::erase(sleepers_, worker);
+[[gnu::noinline]] bool WorkerSleep::wake(int worker) {
+  Alarm& alarm = alarms_[worker];
+  if (alarm.is_asleep.load() == 0 || alarm.is_asleep.exchange(0) == 0) return false;
   searching_.fetch_add(1);
   sleeping_.fetch_sub(1);
-  alarms_[worker].sleepers.store(0);
+  alarm.has_rung.store(true);
+  alarm.bell.notify_one();
+  return true;
+}
+
+// The first workers are woken most, and so have the warmest caches.
+[[gnu::noinline]] void WorkerSleep::wake_any() {
+  for (int worker = 0; worker < std::ssize(alarms_) && !wake(worker);) ++worker;
 }
 
 }  // namespace hodcart::detail

@@ -8,10 +8,13 @@
 //
 // 1. A producer that sees no sleeper does nothing. A worker that lies down later looks once more,
 //    sees the job, and gets up.
-// 2. One that sees a sleeper and no searcher wakes a worker, which is a searcher from that moment.
+// 2. One that sees a sleeper and no searcher wakes a worker, which searches when it gets up.
 // 3. One that sees a searcher leaves the job to the searchers. The last of them to stop looks at
 //    the queues: on its way to sleep it acts as in 1, and on its way to another job as a producer.
 // 4. A job for one worker wakes that worker, whoever is searching.
+//
+// No lock is shared: whoever clears a worker's flag wakes it. A worker that was woken and leaves
+// jobs behind wakes two more, so that many get up in the time of a few.
 //
 // tests/model/worker_sleep.pml checks this. Change the two together.
 
@@ -29,18 +32,23 @@ class WorkerSleep {
   /// For producers, after publishing a job. `has_job` spares a wake-up if it was taken already.
   template <class Check>
   void notify_any(Check has_job) {
-    if (sleeping_.load() != 0 && searching_.load() == 0 && has_job()) wake_unless_searching();
+    if (sleeping_.load() != 0 && searching_.load() == 0 && has_job()) wake_any();
   }
   void notify(int worker) {
     // A write, because a worker's own queue publishes with no more than a release.
-    if (alarms_[worker].sleepers.fetch_add(0) != 0) wake(worker);
+    if (alarms_[worker].is_asleep.fetch_add(0) != 0) wake(worker);
   }
 
   void start_searching() { searching_.fetch_add(1); }
   template <class Check>
-  void stop_searching(Check has_job) {
+  void stop_searching(Check has_job, bool has_slept = false) {
     prefetch_to_write(&searching_);  // While the job's slot is being given back.
-    if (searching_.fetch_sub(1) == 1) notify_any(has_job);
+    const bool was_last = searching_.fetch_sub(1) == 1;
+    if (has_slept) {
+      for (int more = 0; more < 2 && sleeping_.load() != 0 && has_job(); ++more) wake_any();
+    } else if (was_last) {
+      notify_any(has_job);
+    }
   }
   /// For a searching worker, which is searching again when this returns.
   void sleep(int worker, Condition has_news);
@@ -49,19 +57,18 @@ class WorkerSleep {
 
  private:
   struct alignas(cache_line_pair) Alarm {
-    std::atomic<int> sleepers = 0;  // 0 or 1. Changed under mutex_.
-    std::condition_variable bell;
+    std::atomic<int> is_asleep = 0;
+    std::atomic<bool> has_rung = false;  // Only once the counts have it as a searcher again.
+    Signal bell;
   };
 
-  void wake(int worker);
-  void wake_unless_searching();
-  void mark_awake(int worker) HODCART_REQUIRES(mutex_);
+  /// Returns false if it was awake, or another thread is waking it.
+  bool wake(int worker);
+  void wake_any();
 
   std::vector<Alarm> alarms_;
-  std::atomic<int> sleeping_ = 0;  // The size of sleepers_.
+  std::atomic<int> sleeping_ = 0;
   alignas(cache_line_pair) std::atomic<int> searching_ = 0;
-  alignas(cache_line_pair) Mutex mutex_;
-  std::vector<int> sleepers_ HODCART_GUARDED_BY(mutex_);  // The last has the warmest cache.
 };
 
 }  // namespace hodcart::detail

@@ -9,10 +9,11 @@ namespace hodcart {
 namespace detail {
 
 struct DictNode {
+  using Entries = std::list<Dict::Entry, RecyclingAllocator<Dict::Entry>>;
   // The hash is kept so that a growing index need not fetch every key again.
   struct Slot {
     std::size_t hash;
-    std::list<Dict::Entry>::iterator entry;
+    Entries::iterator entry;
   };
   struct ByKey {
     using is_transparent = void;
@@ -26,8 +27,35 @@ struct DictNode {
     }
   };
 
-  std::list<Dict::Entry> entries;
-  boost::unordered_flat_set<Slot, ByKey, ByKey> index;
+  using Index = boost::unordered_flat_set<Slot, ByKey, ByKey>;
+
+  Entries::iterator find(const Value& key) {
+    if (!index)
+      return std::ranges::find_if(entries,
+                                  [&](const auto& entry) { return same_key(key, entry.first); });
+    const auto found = index->find(key);
+    return found == index->end() ? entries.end() : found->entry;
+  }
+
+  /// Gives an entry that is not in `entries` its place in the index, unless its key has one.
+  /// Returns the entry that has it.
+  Entries::iterator find_or_index(Entries::iterator added) {
+    constexpr std::size_t most_without_index = 8;
+    if (!index && entries.size() >= most_without_index) {
+      auto made = std::make_unique<Index>();
+      for (auto entry = entries.begin(); entry != entries.end(); ++entry) {
+        made->insert({hash_key(entry->first), entry});
+      }
+      index = std::move(made);
+    }
+    if (index) return index->insert({hash_key(added->first), added}).first->entry;
+    const auto found = find(added->first);
+    return found == entries.end() ? added : found;
+  }
+
+  Entries entries;
+  std::unique_ptr<Index>
+      index;  // A small Dict has none, since a search is quicker than making one.
   OrderedDictParts ordered;
 };
 
@@ -110,7 +138,7 @@ Value Tuple::operator[](std::int64_t index) const& {
   return node().elements[checked_index(index, size(), "Tuple")];
 }
 
-Dict::Dict() : Handle(std::make_shared<detail::DictNode>()) {}
+Dict::Dict() : Handle(detail::make_recycled<detail::DictNode>()) {}
 Dict::Dict(std::initializer_list<Entry> entries) : Dict() {
   for (const auto& [key, value] : entries) set(key, value);
 }
@@ -118,12 +146,12 @@ Dict::Dict(std::initializer_list<Entry> entries) : Dict() {
 std::size_t Dict::size() const { return node().entries.size(); }
 Dict::const_iterator Dict::begin() const { return node().entries.begin(); }
 Dict::const_iterator Dict::end() const { return node().entries.end(); }
-bool Dict::contains(const Value& key) const { return node().index.contains(key); }
+bool Dict::contains(const Value& key) const { return node().find(key) != end(); }
 
 std::optional<Value> Dict::get(const Value& key) const& {
-  const auto found = node().index.find(key);
-  if (found == node().index.end()) return std::nullopt;
-  return found->entry->second;
+  const auto found = node().find(key);
+  if (found == end()) return std::nullopt;
+  return found->second;
 }
 
 Found Dict::get(const Value& key) && {
@@ -145,28 +173,26 @@ Value Dict::operator[](const Value& key) const& {
 
 void Dict::set(Value key, Value value) & {
   detail::check_key_weight(key);
-  std::list<Entry> added;
+  detail::DictNode::Entries added;
   added.emplace_back(std::move(key), std::move(value));
-  const auto [place, is_new] =
-      node().index.insert({detail::hash_key(added.front().first), added.begin()});
-  if (is_new) {
+  const auto place = node().find_or_index(added.begin());
+  if (&*place == &added.front()) {
     node().entries.splice(node().entries.end(), added);
   } else {
-    std::swap(place->entry->second, added.front().second);
+    std::swap(place->second, added.front().second);
   }
 }
 
 bool Dict::erase(const Value& key) & {
-  const auto found = node().index.find(key);
-  if (found == node().index.end()) return false;
-  const auto entry = found->entry;
-  node().index.erase(found);
+  const auto entry = node().find(key);
+  if (entry == end()) return false;
+  if (node().index) node().index->erase(key);
   node().entries.erase(entry);
   return true;
 }
 
 void Dict::clear() & {
-  node().index.clear();
+  node().index.reset();
   node().entries.clear();
   node().ordered.attributes = {};
 }

@@ -20,15 +20,28 @@ struct HashNode {
   };
   struct KeyHash {
     using is_transparent = void;
-    std::size_t operator()(const Value& key) const { return hash_key(key); }
+    std::size_t operator()(const PackedValue& key) const {
+      if (const std::optional<std::string_view> text = key.text()) return hash_text(*text);
+      return key.boxed() != nullptr ? hash_key(*key.boxed()) : hash_key(key.unpacked());
+    }
     std::size_t operator()(const Probe& probe) const { return probe.hash; }
   };
   struct KeyEqual {
     using is_transparent = void;
-    bool operator()(const Value& a, const Value& b) const { return same_key(a, b); }
-    bool operator()(const Probe& a, const Value& b) const { return same_key(a.key, b); }
+    bool operator()(const PackedValue& a, const PackedValue& b) const {
+      return matches(a.unpacked(), b);
+    }
+    bool operator()(const Probe& a, const PackedValue& b) const { return matches(a.key, b); }
+
+    static bool matches(const Value& key, const PackedValue& stored) {
+      if (key.kind() == Value::Kind::integer && stored.is_integer(held_integer(key))) return true;
+      if (const auto text = stored.text())
+        return key.kind() == Value::Kind::string && held_text(key) == *text;
+      return stored.boxed() != nullptr ? same_key(key, *stored.boxed())
+                                       : same_key(key, stored.unpacked());
+    }
   };
-  using Map = boost::unordered_flat_map<Value, Value, KeyHash, KeyEqual>;
+  using Map = boost::unordered_flat_map<PackedValue, PackedValue, KeyHash, KeyEqual>;
   using WriterLock = std::unique_lock<std::mutex>;
 
   // A writer holds `writers` throughout, and `lock` only to change the map. So `update` is atomic,
@@ -38,7 +51,7 @@ struct HashNode {
     ReadBiasedLock lock;
     alignas(64) Map map;
   };
-  static constexpr std::size_t shard_count = 16;  // Each that has a key takes over 2 KiB.
+  static constexpr std::size_t shard_count = 16;  // Each that has a key takes about 1 KiB.
 
   // It mixes the hash in another way than the map does, or a shard's keys would crowd together.
   Shard& shard_of(const Probe& probe) {
@@ -64,11 +77,11 @@ struct HashNode {
 
   /// Under the writers' lock. It leaves the old value in `value`, so that it is destroyed outside
   /// the locks.
-  void exchange(Shard& shard, const Probe& probe, Value& value) {
+  void exchange(Shard& shard, const Probe& probe, PackedValue& value) {
     const auto found = shard.map.find(probe);
     const ReadBiasedLock::Writing writing(shard.lock, marks);
     if (found != shard.map.end()) return std::swap(found->second, value);
-    shard.map.emplace(probe.key, std::move(value));
+    shard.map.emplace(PackedValue(Value(probe.key)), std::move(value));
     size.fetch_add(1);
   }
 
@@ -97,8 +110,8 @@ std::vector<std::pair<Value, Value>> copy_plain_entries(const Hash& from, const 
   std::vector<std::pair<Value, Value>> others;
   for (HashNode::Shard& shard : copy.shards) {
     erase_if(shard.map, [&](const auto& entry) {
-      if (std::max(entry.first.kind(), entry.second.kind()) < Value::Kind::tensor) return false;
-      others.emplace_back(entry);
+      if (entry.first.boxed() == nullptr && entry.second.boxed() == nullptr) return false;
+      others.emplace_back(entry.first.unpacked(), entry.second.unpacked());
       return true;
     });
     copy.size += shard.map.size();
@@ -109,8 +122,8 @@ std::vector<std::pair<Value, Value>> copy_plain_entries(const Hash& from, const 
 void for_each_stored(const Hash& hash, c10::function_ref<void(const Value&)> visit) {
   for (const HashNode::Shard& shard : Access::node(hash).shards) {
     for (const auto& [key, value] : shard.map) {
-      visit(key);
-      visit(value);
+      if (key.boxed() != nullptr) visit(*key.boxed());
+      if (value.boxed() != nullptr) visit(*value.boxed());
     }
   }
 }
@@ -120,6 +133,7 @@ void for_each_stored(const Hash& hash, c10::function_ref<void(const Value&)> vis
 namespace {
 
 using detail::HashNode;
+using detail::PackedValue;
 using detail::ReadBiasedLock;
 
 void check_key(const Value& key) {
@@ -141,12 +155,13 @@ Hash::Hash() : Handle(std::make_shared<HashNode>()) {}
 std::size_t Hash::size() const { return node().size.load(); }
 
 bool Hash::contains(const Value& key) const {
-  return node().look_up(key, [](const Value* value) { return value != nullptr; });
+  return node().look_up(key, [](const PackedValue* value) { return value != nullptr; });
 }
 
 Found Hash::get(const Value& key) const {
-  Found found = node().look_up(
-      key, [](const Value* value) { return value == nullptr ? Found() : Found(*value); });
+  Found found = node().look_up(key, [](const PackedValue* value) {
+    return value == nullptr ? Found() : Found(value->unpacked());
+  });
   if (found && found->kind() >= Value::Kind::list) {
     *found = detail::Access::given_out(detail::snapshot(std::move(*found)));
   }
@@ -160,15 +175,15 @@ Value Hash::operator[](const Value& key) const {
 
 void Hash::set(const Value& key, Value value) const {
   check_key(key);
-  value = detail::snapshot(std::move(value));
+  PackedValue packed = detail::packed_snapshot(std::move(value));
   const HashNode::Probe probe(key);
   HashNode::Shard& shard = node().shard_of(probe);
   const auto writer = node().lock_writers(shard);
-  node().exchange(shard, probe, value);
+  node().exchange(shard, probe, packed);
 }
 
 bool Hash::erase(const Value& key) const {
-  Value old;
+  PackedValue old;
   const HashNode::Probe probe(key);
   HashNode::Shard& shard = node().shard_of(probe);
   const auto writer = node().lock_writers(shard);
@@ -194,7 +209,7 @@ void Hash::clear() const {
 
 Value Hash::update(const Value& key, const std::function<Value(Value)>& fn) const {
   check_key(key);
-  Value stored;
+  PackedValue stored;
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): `fn` may assign to `key`.
   const Value own_key = key;
   const HashNode::Probe probe(own_key);
@@ -202,7 +217,7 @@ Value Hash::update(const Value& key, const std::function<Value(Value)>& fn) cons
   const auto writer = node().lock_writers(shard);
   const detail::UserCodeScope scope(&node());
   Value next = fn(get(key).value_or(Value()));
-  stored = detail::snapshot(next);
+  stored = detail::packed_snapshot(Value(next));
   node().exchange(shard, probe, stored);
   return detail::Access::given_out(std::move(next));
 }
@@ -212,7 +227,8 @@ std::vector<std::pair<Value, Value>> Hash::items() const {
   node().with_all_locked<ReadBiasedLock::Reading>([&] {
     entries.reserve(size());
     for (const HashNode::Shard& shard : node().shards) {
-      for (const auto& entry : shard.map) entries.emplace_back(entry);
+      for (const auto& [key, value] : shard.map)
+        entries.emplace_back(key.unpacked(), value.unpacked());
     }
   });
   for (auto& entry : entries) entry.second = detail::snapshot(std::move(entry.second));

@@ -39,6 +39,8 @@ std::size_t tuple_hash(TupleNode& tuple) {
 
 }  // namespace
 
+std::size_t hash_text(std::string_view text) { return boost::hash_range(text.begin(), text.end()); }
+
 std::size_t hash_key(const Value& key) {
   if (const auto whole = whole_number(key)) return static_cast<std::size_t>(*whole);
   switch (key.kind()) {
@@ -48,7 +50,7 @@ std::size_t hash_key(const Value& key) {
       return real_bits(key);
     case Kind::string:
     case Kind::bytes:
-      return boost::hash_value(held_text(key));
+      return hash_text(held_text(key));
     case Kind::tuple:
       return tuple_hash(tuple_node(key));
     default:
@@ -57,6 +59,7 @@ std::size_t hash_key(const Value& key) {
 }
 
 bool same_key(const Value& a, const Value& b) {
+  if (a.kind() == Kind::string) return b.kind() == Kind::string && held_text(a) == held_text(b);
   if (const auto whole = whole_number(a)) return whole == whole_number(b);
   if (a.kind() != b.kind()) return false;
   switch (a.kind()) {
@@ -64,7 +67,6 @@ bool same_key(const Value& a, const Value& b) {
       return a.as<bool>() == b.as<bool>();
     case Kind::real:
       return real_bits(a) == real_bits(b);
-    case Kind::string:
     case Kind::bytes:
       return held_text(a) == held_text(b);
     case Kind::tuple:

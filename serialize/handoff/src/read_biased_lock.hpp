@@ -10,9 +10,8 @@
 
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <cstdint>
-#include <thread>
+#include <hodcart/detail/spin_lock.hpp>
 
 namespace hodcart::detail {
 
@@ -86,13 +85,7 @@ class ReadBiasedLock {
   // Most waits are for one look-up or store, but some are for a rehash or a preempted thread.
   template <class Check>
   static void wait_until(Check holds) {
-    for (int polls = 0; !holds(); ++polls) {
-      if (polls >= 2000) {
-        std::this_thread::sleep_for(std::chrono::microseconds(50));
-      } else if (polls >= 1980) {
-        std::this_thread::yield();
-      }
-    }
+    for (Backoff backoff; !holds();) backoff.pause();
   }
 
   bool set_mark(Mark& mark) const {

@@ -7,15 +7,24 @@
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/writer.hpp>
 
+#include "packed_value.hpp"
+
 namespace hodcart::detail {
 
 /// What is stored is never changed in place, so a reader may snapshot it outside the lock.
 inline Value snapshot(Value value) {
   if (value.kind() < Value::Kind::list) return value;
-  return Writer(Handoff::share).write(value);
+  Writer writer(Handoff::share);
+  writer.has_one_value = true;
+  return writer.write(value);
 }
 
-/// The values themselves, not snapshots, of a container that no other thread knows.
+inline PackedValue packed_snapshot(Value&& value) {
+  if (value.kind() >= Value::Kind::list) value = snapshot(std::move(value));
+  return PackedValue(std::move(value));
+}
+
+/// The tensors and containers themselves, not snapshots, of a container that no other thread knows.
 void for_each_stored(const Hash& hash, c10::function_ref<void(const Value&)> visit);
 void for_each_stored(const Vec& vec, c10::function_ref<void(const Value&)> visit);
 

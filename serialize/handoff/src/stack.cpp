@@ -15,6 +15,9 @@ extern "C" {
 [[gnu::weak]] void __sanitizer_start_switch_fiber(void** saved, const void* low, std::size_t size);
 [[gnu::weak]] void __sanitizer_finish_switch_fiber(void* saved, const void** low,
                                                    std::size_t* size);
+[[gnu::weak]] void* __asan_get_current_fake_stack();
+[[gnu::weak]] void* __asan_addr_is_in_fake_stack(void* stack, void* address, void** first,
+                                                 void** end);
 }
 // NOLINTEND(readability-identifier-naming)
 
@@ -60,7 +63,24 @@ void visit_stack() {
   if (__sanitizer_start_switch_fiber) __sanitizer_start_switch_fiber(&frames, old_low, old_size);
 }
 
+// AddressSanitizer keeps local variables elsewhere, but knows where their frame really is.
+std::uintptr_t place_in_stack(const void* address) {
+  void* const frame =
+      __asan_get_current_fake_stack == nullptr
+          ? nullptr
+          : __asan_addr_is_in_fake_stack(__asan_get_current_fake_stack(),
+                                         const_cast<void*>(address), nullptr, nullptr);
+  return reinterpret_cast<std::uintptr_t>(frame != nullptr ? frame : address);
+}
+
 }  // namespace
+
+bool is_in_callers_frame(const void* address, const void* limit) noexcept {
+  if (current_stack.size == 0) current_stack = own_stack();
+  const auto low = reinterpret_cast<std::uintptr_t>(current_stack.low);
+  const std::uintptr_t place = place_in_stack(address);
+  return place - low < current_stack.size && (limit == nullptr || place < place_in_stack(limit));
+}
 
 // On a stack of the user's own, such as a coroutine's, the difference is out of range.
 bool is_stack_low() noexcept {

@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <hodcart/detail/nodes.hpp>
+#include <hodcart/detail/spin_lock.hpp>
 #include <mutex>
-#include <shared_mutex>
 
 #include "indices.hpp"
 #include "shared_support.hpp"
@@ -11,26 +12,58 @@ namespace hodcart {
 namespace detail {
 
 struct VecNode {
-  // Holding it is enough to read `elements`, so `update` and `sort` leave readers free.
-  std::unique_lock<std::mutex> lock_out_writers() {
-    UserCodeScope::refuse_write_to(this);
-    return std::unique_lock(writers);
+  using Elements = std::deque<PackedValue>;
+
+  /// Keeps the other writers out, and leaves readers free, while a user's function runs.
+  class Reservation {
+   public:
+    explicit Reservation(VecNode& node)
+        : node_(node), writers_(node.wait_for_turn()), scope_(&node) {
+      const SpinGuard guard(node_.lock);
+      node_.is_reserved = true;
+    }
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation() {
+      const SpinGuard guard(node_.lock);
+      node_.is_reserved = false;
+    }
+
+   private:
+    VecNode& node_;
+    std::unique_lock<std::mutex> writers_;
+    UserCodeScope scope_;
+  };
+
+  /// For readers, and for the holder of a reservation.
+  template <class Use>
+  auto locked(Use use) {
+    const SpinGuard guard(lock);
+    return use(elements);
   }
 
   template <class Change>
   auto write(Change change) {
-    const auto writer = lock_out_writers();
-    const std::unique_lock exclusive(readers);
-    return change(elements);
+    if (const SpinGuard guard(lock); !is_reserved) return change(elements);
+    const auto turn = wait_for_turn();
+    return locked(change);
   }
 
-  std::mutex writers;
-  std::shared_mutex readers;
-  std::vector<Value> elements;  // Changed only under both locks.
+  std::unique_lock<std::mutex> wait_for_turn() {
+    UserCodeScope::refuse_write_to(this);
+    return std::unique_lock(reservations);
+  }
+
+  std::mutex reservations;
+  SpinLock lock;  // It guards the other two.
+  bool is_reserved = false;
+  Elements elements;
 };
 
 void for_each_stored(const Vec& vec, c10::function_ref<void(const Value&)> visit) {
-  for (const Value& element : Access::node(vec).elements) visit(element);
+  for (const PackedValue& element : Access::node(vec).elements) {
+    if (const Value* boxed = element.boxed()) visit(*boxed);
+  }
 }
 
 }  // namespace detail
@@ -38,7 +71,9 @@ void for_each_stored(const Vec& vec, c10::function_ref<void(const Value&)> visit
 namespace {
 
 using detail::checked_index;
+using detail::PackedValue;
 using detail::snapshot;
+using Elements = detail::VecNode::Elements;
 using Kind = Value::Kind;
 
 std::size_t non_negative(std::int64_t number, std::string_view what) {
@@ -74,43 +109,49 @@ Vec::Vec(std::initializer_list<Value> elements) : Vec() {
 }
 
 std::size_t Vec::size() const {
-  const std::shared_lock lock(node().readers);
-  return node().elements.size();
+  return node().locked([](const Elements& elements) { return elements.size(); });
 }
 
 Value Vec::get(std::int64_t index) const {
-  std::shared_lock lock(node().readers);
-  Value element = node().elements[checked_index(index, node().elements.size(), "Vec")];
-  lock.unlock();
-  return detail::Access::given_out(snapshot(std::move(element)));
+  Value element = node().locked([&](const Elements& elements) {
+    return elements[checked_index(index, elements.size(), "Vec")].unpacked();
+  });
+  if (element.kind() >= Kind::list)
+    element = detail::Access::given_out(snapshot(std::move(element)));
+  return element;
 }
 
 void Vec::set(std::int64_t index, Value value) const {
   const std::size_t place = non_negative(index, "index");
-  value = snapshot(std::move(value));
-  node().write([&](auto& elements) {
+  PackedValue packed = detail::packed_snapshot(std::move(value));
+  node().write([&](Elements& elements) {
     if (place >= elements.size()) elements.resize(place + 1);
-    std::swap(elements[place], value);
+    std::swap(elements[place], packed);
   });
 }
 
 void Vec::push_back(Value value) const {
-  value = snapshot(std::move(value));
-  node().write([&](auto& elements) { elements.push_back(std::move(value)); });
+  PackedValue packed = detail::packed_snapshot(std::move(value));
+  node().write([&](Elements& elements) { elements.push_back(std::move(packed)); });
+}
+
+void Vec::push_text(std::string_view text) const {
+  PackedValue packed(text);
+  node().write([&](Elements& elements) { elements.push_back(std::move(packed)); });
 }
 
 void Vec::insert(std::int64_t index, Value value) const {
   const std::size_t place = non_negative(index, "index");
-  value = snapshot(std::move(value));
-  node().write([&](auto& elements) {
+  PackedValue packed = detail::packed_snapshot(std::move(value));
+  node().write([&](Elements& elements) {
     if (place > elements.size()) elements.resize(place);
-    elements.insert(elements.begin() + index, std::move(value));
+    elements.insert(elements.begin() + index, std::move(packed));
   });
 }
 
 Value Vec::remove(std::int64_t index) const {
-  return snapshot(node().write([&](auto& elements) {
-    Value removed = std::move(elements[checked_index(index, elements.size(), "Vec")]);
+  return snapshot(node().write([&](Elements& elements) {
+    Value removed = elements[checked_index(index, elements.size(), "Vec")].unpacked();
     elements.erase(elements.begin() + index);
     return removed;
   }));
@@ -118,9 +159,9 @@ Value Vec::remove(std::int64_t index) const {
 
 std::optional<Value> Vec::pop_back() const {
   std::optional<Value> last;
-  node().write([&](auto& elements) {
+  node().write([&](Elements& elements) {
     if (elements.empty()) return;
-    last = std::move(elements.back());
+    last = elements.back().unpacked();
     elements.pop_back();
   });
   if (last) last = snapshot(std::move(*last));
@@ -128,41 +169,37 @@ std::optional<Value> Vec::pop_back() const {
 }
 
 void Vec::resize(std::int64_t size) const {
-  node().write([&](auto& elements) { elements.resize(non_negative(size, "size")); });
+  node().write([&](Elements& elements) { elements.resize(non_negative(size, "size")); });
 }
 
 Value Vec::update(std::int64_t index, const std::function<Value(Value)>& fn) const {
-  Value stored;
-  const auto writer = node().lock_out_writers();
-  const detail::UserCodeScope scope(&node());
+  PackedValue stored;
+  const detail::VecNode::Reservation reservation(node());
   Value next = fn(get(index));
-  stored = snapshot(next);
-  const std::unique_lock exclusive(node().readers);
-  std::swap(node().elements[static_cast<std::size_t>(index)], stored);
+  stored = detail::packed_snapshot(Value(next));
+  node().locked(
+      [&](Elements& elements) { std::swap(elements[static_cast<std::size_t>(index)], stored); });
   return detail::Access::given_out(std::move(next));
 }
 
 void Vec::sort(const std::function<bool(const Value&, const Value&)>& less) const {
-  const auto writer = node().lock_out_writers();
-  const detail::UserCodeScope scope(&node());
+  const detail::VecNode::Reservation reservation(node());
   // A list's merge sort stays in bounds even if `less` is no strict order.
   std::list<Value> sorted;
-  for (const Value& element : node().elements) sorted.push_back(snapshot(element));
+  for (const PackedValue& element : node().elements) sorted.push_back(snapshot(element.unpacked()));
   sorted.sort(less ? less : natural_order);
-  std::vector<Value> elements;
-  elements.reserve(sorted.size());
-  for (Value& element : sorted) elements.push_back(snapshot(std::move(element)));
-  const std::unique_lock exclusive(node().readers);
-  node().elements.swap(elements);
+  Elements packed;
+  for (Value& element : sorted) packed.push_back(detail::packed_snapshot(std::move(element)));
+  node().locked([&](Elements& elements) { elements.swap(packed); });
 }
 
 std::string Vec::concat(std::string_view separator, std::int64_t first,
                         std::optional<std::int64_t> last) const {
-  const std::shared_lock lock(node().readers);
-  const std::vector<Value>& elements = node().elements;
+  const detail::SpinGuard guard(node().lock);
+  const Elements& elements = node().elements;
   std::string text;
   for (std::int64_t i = first; i < last.value_or(std::ssize(elements)); ++i) {
-    const Value& element = elements[checked_index(i, elements.size(), "Vec")];
+    const Value element = elements[checked_index(i, elements.size(), "Vec")].unpacked();
     if (i > first) text += separator;
     if (element.kind() == Kind::string) {
       text += detail::held_text(element);
@@ -177,11 +214,15 @@ std::string Vec::concat(std::string_view separator, std::int64_t first,
 }
 
 std::vector<Value> Vec::items() const {
-  std::shared_lock lock(node().readers);
-  std::vector<Value> elements = node().elements;
-  lock.unlock();
-  for (Value& element : elements) element = snapshot(std::move(element));
-  return elements;
+  std::vector<Value> items;
+  node().locked([&](const Elements& elements) {
+    items.reserve(elements.size());
+    for (const PackedValue& element : elements) items.push_back(element.unpacked());
+  });
+  for (Value& item : items) {
+    if (item.kind() >= Kind::list) item = snapshot(std::move(item));
+  }
+  return items;
 }
 
 }  // namespace hodcart

@@ -6,6 +6,22 @@ namespace hodcart::detail {
 
 using Kind = Value::Kind;
 
+// With no container inside, there is no cycle and nothing to meet twice.
+static bool is_flat(const Value& container) {
+  const auto is_leaf = [](const Value& part) {
+    return part.kind() < Kind::list && !has_extras(part);
+  };
+  if (container.kind() == Kind::list || container.kind() == Kind::tuple) {
+    return std::ranges::all_of(elements_of(container), is_leaf);
+  }
+  if (container.kind() != Kind::dict) return false;
+  const auto dict = container.as<Dict>();
+  return ordered_dict_parts(dict).attributes.is_none() &&
+         std::ranges::all_of(dict, [&](const Dict::Entry& entry) {
+           return is_leaf(entry.first) && is_leaf(entry.second);
+         });
+}
+
 void Writer::MemoDeleter::operator()(Memo* memo) const noexcept { delete memo; }
 
 Writer::Memo& Writer::memo() {
@@ -43,6 +59,7 @@ Value Writer::write(const Value& value) {
 // see to their cycles.
 Value Writer::write_root(const Value& value) {
   if (depth_ > 0) return write_container(value);
+  if (has_one_value && is_flat(value)) return fill_container(value, /*is_remembered=*/false);
   std::vector<Value>& results = memo().results;
   const std::size_t first = results.size();
   try {
@@ -69,14 +86,15 @@ Value Writer::write_container(const Value& value) {
     before_reuse();
     return memo().results[found->second.result];
   }
-  Value result = fill_container(value);
+  Value result = fill_container(value, /*is_remembered=*/true);
   written.at(key).is_open = false;
   return result;
 }
 
-Value Writer::fill_container(const Value& value) {
+Value Writer::fill_container(const Value& value, bool is_remembered) {
   // A container is remembered before its contents are written, so that a cycle finds it.
   const auto remember = [&](const Value& result) {
+    if (!is_remembered) return result;
     std::vector<Value>& results = memo().results;
     const auto [place, is_new] = memo().containers.try_emplace(
         {identity_of(value), mode}, Memo::WrittenContainer{value, results.size()});

@@ -47,10 +47,11 @@ class Future {
     Function written = detail::write_function(writer, std::move(fn));
     writer.finish();
     Future<detail::ThenResult<T, Function>> next;
-    next.promise_ = std::make_shared<detail::ThenPromise<T, Function>>(std::move(written));
-    detail::prepare_continuation(*next.promise_, *promise_, where);
-    detail::PromiseBase::follow(next.promise_, {promise_});
-    promise_.reset();
+    std::shared_ptr<const detail::Profile> profile = detail::prepare_continuation(*promise_);
+    next.promise_ = detail::make_recycled<detail::ThenPromise<T, Function>>(std::move(written),
+                                                                            std::move(promise_));
+    next.promise_->profile = std::move(profile);
+    detail::PromiseBase::follow(next.promise_, where);
     return next;
   }
 
@@ -69,6 +70,8 @@ class Future {
   }
 
   detail::SharedPromise promise_;  // A Promise<T>.
+  // In the first of a vector, where `wait_any` last found one. Draining then takes linear time.
+  mutable std::size_t last_found_ = 0;
 };
 
 namespace detail {
@@ -83,6 +86,16 @@ struct FutureAccess {
   template <class T>
   static const SharedPromise& promise(const Future<T>& future) {
     return future.promise();
+  }
+  template <class T>
+  static std::size_t wait_any(const std::vector<Future<T>>& futures) {
+    const auto promise_at = [&](std::size_t i) -> const SharedPromise& {
+      return futures[i].promise_;
+    };
+    const std::size_t first = futures.empty() ? 0 : futures.front().last_found_;
+    const std::size_t found = detail::wait_any(futures.size(), promise_at, first);
+    futures.front().last_found_ = found;
+    return found;
   }
   template <class T>
   static std::vector<SharedPromise> promises(const std::vector<Future<T>>& futures) {
@@ -106,11 +119,7 @@ void abandon(Future<T>& future) noexcept {
 /// are passed over; it throws Error if there is no other.
 template <class T>
 std::size_t wait_any(const std::vector<Future<T>>& futures) {
-  std::vector<detail::SharedPromise> promises(futures.size());
-  for (std::size_t i = 0; i < futures.size(); ++i) {
-    if (futures[i].valid()) promises[i] = detail::FutureAccess::promise(futures[i]);
-  }
-  return detail::wait_any(promises);
+  return detail::FutureAccess::wait_any(futures);
 }
 
 /// A future of all the results, in order, or a `Future<void>`. It is ready when every job has
@@ -119,11 +128,10 @@ template <class T>
 Future<detail::Gathered<T>> when_all(std::vector<Future<T>> futures,
                                      std::source_location where = std::source_location::current()) {
   std::vector<detail::SharedPromise> sources = detail::FutureAccess::promises(futures);
-  const detail::SharedPromise all = std::make_shared<detail::GatherPromise<T>>();
   for (const detail::SharedPromise& source : sources) detail::refuse_inherited(*source);
-  if (!sources.empty()) detail::prepare_continuation(*all, *sources.front(), where);
+  const detail::SharedPromise all = std::make_shared<detail::GatherPromise<T>>(std::move(sources));
   all->kind = detail::JobKind::gather;
-  detail::PromiseBase::follow(all, std::move(sources));
+  detail::PromiseBase::follow(all, where);
   return detail::FutureAccess::make<detail::Gathered<T>>(all);
 }
 

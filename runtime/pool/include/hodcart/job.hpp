@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ATen/core/Generator.h>
+
 #include <hodcart/detail/carry.hpp>
 #include <stop_token>
 
@@ -23,6 +25,10 @@ template <class Fn, class... Captures>
 
 /// The index of the worker that runs the calling job, or -1 outside a job.
 [[nodiscard]] int this_worker() noexcept;
+
+/// The CPU generator of the worker that runs the calling job, as in `at::rand({3},
+/// this_generator())`. Throws Error outside a job.
+[[nodiscard]] at::Generator this_generator();
 
 /// For a job that runs long. A stop is requested if its future is cancelled, if its pool is
 /// cancelled after the job was added or is destroyed by an exception, and by `exit`. Outside a job

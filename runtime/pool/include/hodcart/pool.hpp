@@ -20,12 +20,22 @@ struct PoolAccess;
 /// This rank's share of those, where a launcher has started several on this machine.
 [[nodiscard]] int default_workers();
 
+/// A function for each worker, which takes the worker's index or nothing.
+class WorkerInit : public std::function<void(int worker)> {
+ public:
+  using function::function;
+  WorkerInit(std::function<void(int)> init) : function(std::move(init)) {}
+  template <std::invocable Init>
+    requires(!std::invocable<Init, int>)
+  WorkerInit(Init init) : function([init](int /*worker*/) mutable { init(); }) {}
+};
+
 struct PoolOptions {
   /// With 0, each job runs inside the call that adds it, as worker 0.
   int workers = default_workers();
   Handoff handoff = Handoff::share;
   /// Runs on each worker before the constructor returns.
-  std::function<void(int worker)> init{};
+  WorkerInit init{};
   /// How many jobs `addjob` lets be pending. 0 means 1,024 in a sharing pool, and 4 for each worker
   /// in a copying one, where every pending job holds its own tensors.
   int capacity = 0;
@@ -37,6 +47,8 @@ struct PoolOptions {
   /// `exit` runs the queued jobs. It gives up, with a failing status, after this long in which
   /// their number has not fallen.
   std::chrono::milliseconds exit_timeout = std::chrono::seconds(30);
+  /// With a worker's index, it is the seed of that worker's `this_generator()`.
+  std::uint64_t seed = 0;
 };
 
 /// Runs jobs on worker threads. A job is `job(fn, captures...)` or any callable without arguments.
@@ -172,7 +184,10 @@ class Pool {
     detail::Writer writer(handoff_);
     auto shared = std::make_shared<const Function>(detail::write_function(writer, std::move(fn)));
     auto start = [this, shared, where](std::ranges::range_value_t<Inputs> element) {
-      auto call = [shared](auto&& input) { return detail::call_with(*shared, input); };
+      // The range outlives its jobs, so they need not all count on one cache line.
+      auto call = [&function = *shared](auto&& input) {
+        return detail::call_with(function, input);
+      };
       return submit(job(share(std::move(call)), std::move(element)), where);
     };
     return detail::MapRange(std::views::all(std::forward<Inputs>(inputs)), std::move(start),
@@ -197,8 +212,9 @@ class Pool {
   Future<detail::ResultOf<Work>> submit_as(detail::JobKind kind, int worker, Work&& work,
                                            Where where) {
     detail::Writer writer(handoff_);
-    detail::SharedPromise promise = std::make_shared<detail::JobPromise<detail::ClosureOf<Work>>>(
-        detail::make_closure(writer, std::forward<Work>(work)));
+    detail::SharedPromise promise =
+        detail::make_recycled<detail::JobPromise<detail::ClosureOf<Work>>>(
+            detail::make_closure(writer, std::forward<Work>(work)));
     promise->kind = kind;
     promise->origin.where = where;
     submit_promise(worker, promise, writer);

@@ -6,6 +6,7 @@
 //
 // The overloads for temporaries refuse a write to what a Hash or Vec has just given out.
 
+#include <hodcart/detail/recycling.hpp>
 #include <hodcart/value.hpp>
 #include <initializer_list>
 #include <list>
@@ -77,7 +78,7 @@ class Tuple : public detail::Handle<detail::TupleNode> {
 class Dict : public detail::Handle<detail::DictNode> {
  public:
   using Entry = std::pair<Value, Value>;
-  using const_iterator = std::list<Entry>::const_iterator;
+  using const_iterator = std::list<Entry, detail::RecyclingAllocator<Entry>>::const_iterator;
 
   Dict();
   Dict(std::initializer_list<Entry> entries);

@@ -55,6 +55,7 @@ class Vec : public detail::Handle<detail::VecNode> {
   /// An index past the end grows the Vec, with holes.
   void set(std::int64_t index, Value value) const;
   void push_back(Value value) const;
+  void push_back(const std::same_as<std::string> auto& text) const { push_text(text); }
   /// Moves later elements up. An index past the end grows the Vec, with holes.
   void insert(std::int64_t index, Value value) const;
   /// Moves later elements down and returns the one removed.
@@ -75,6 +76,7 @@ class Vec : public detail::Handle<detail::VecNode> {
  private:
   friend struct detail::Access;
   using Handle::Handle;
+  void push_text(std::string_view text) const;
 };
 
 /// A 64-bit counter. It takes no lock.

@@ -28,16 +28,21 @@ using ThenResult = typename decltype(close_over_result<T>(std::declval<Writer&>(
 template <class T, class Fn>
 class ThenPromise final : public Promise<ThenResult<T, Fn>> {
  public:
-  explicit ThenPromise(Fn&& fn) : fn_(std::move(fn)) {}
+  ThenPromise(Fn&& fn, SharedPromise&& source) : fn_(std::move(fn)), source_(std::move(source)) {}
 
  private:
   void invoke() override {
     Writer writer(this->handoff);
-    this->outcome.emplace(close_over_result<T>(writer, *fn_, this->sources().front()).run());
+    this->outcome.emplace(close_over_result<T>(writer, *fn_, source_).run());
   }
   void release_captures() noexcept override { fn_.reset(); }
+  std::span<SharedPromise> sources() noexcept override { return {&source_, 1}; }
+  [[nodiscard]] std::span<const std::byte> extent() const noexcept override {
+    return std::as_bytes(std::span(&fn_, 1));
+  }
 
   std::optional<Fn> fn_;
+  SharedPromise source_;
 };
 
 template <class T>
@@ -45,16 +50,24 @@ using Gathered = std::conditional_t<std::is_void_v<T>, void, std::vector<Stored<
 
 template <class T>
 class GatherPromise final : public Promise<Gathered<T>> {
+ public:
+  explicit GatherPromise(std::vector<SharedPromise> sources) : sources_(std::move(sources)) {}
+
+ private:
   void invoke() override {
     Stored<Gathered<T>> results;
     if constexpr (!std::is_void_v<T>) {
-      results.reserve(this->sources().size());
-      for (const SharedPromise& source : this->sources()) results.push_back(open_source<T>(source));
+      results.reserve(sources_.size());
+      for (const SharedPromise& source : sources_) results.push_back(open_source<T>(source));
     }
     Writer writer(Handoff::share);
     this->outcome.emplace(writer, std::move(results));
   }
   void release_captures() noexcept override {}
+  std::span<SharedPromise> sources() noexcept override { return sources_; }
+  [[nodiscard]] std::span<const std::byte> extent() const noexcept override { return {}; }
+
+  std::vector<SharedPromise> sources_;
 };
 
 }  // namespace hodcart::detail

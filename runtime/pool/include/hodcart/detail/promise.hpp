@@ -6,11 +6,13 @@
 #include <boost/intrusive/list_hook.hpp>
 #include <hodcart/detail/closure.hpp>
 #include <hodcart/detail/signal.hpp>
+#include <hodcart/detail/spin_lock.hpp>
 #include <hodcart/job_error.hpp>
 #include <span>
 
 namespace hodcart::detail {
 
+class HeldPool;
 class JobList;
 class PromiseBase;
 class RunningJob;
@@ -58,11 +60,13 @@ class PromiseBase {
   /// Whether it was dropped or cancelled before it could run.
   [[nodiscard]] bool was_dropped() const noexcept { return (progress_.load() & dropped) != 0; }
 
-  /// Makes `next` start when all of `sources` have ended.
-  static void follow(const SharedPromise& next, std::vector<SharedPromise> sources) noexcept;
+  /// Makes `next` start when all of its sources have ended, in the pool of the first, and with the
+  /// calling thread's modes.
+  static void follow(const SharedPromise& next, std::source_location where) noexcept;
   /// Whether it has no source that has yet to end.
   [[nodiscard]] bool is_runnable() const noexcept { return sources_left_.load() == 0; }
-  [[nodiscard]] bool is_queued() const noexcept { return list_.load() != nullptr; }
+  /// The memory of what its job has captured.
+  [[nodiscard]] virtual std::span<const std::byte> extent() const noexcept = 0;
   [[nodiscard]] bool has_sources() const noexcept { return has_sources_; }
   /// `last`, and all that it waits for at any remove, each before its own sources.
   static std::vector<SharedPromise> with_sources(const SharedPromise& last);
@@ -78,16 +82,9 @@ class PromiseBase {
   // These are set before any other thread knows the promise.
   PoolId pool = PoolId::none;
   Origin origin;
-  JobKind kind = JobKind::ordinary;
-  Handoff handoff = Handoff::share;
   std::shared_ptr<const Profile> profile;
-
- protected:
-  /// For `invoke`. Nothing else changes them while the promise is claimed.
-  [[nodiscard]] std::span<const SharedPromise> sources() const noexcept
-      HODCART_LOCKING(no_thread_safety_analysis) {
-    return sources_;
-  }
+  Handoff handoff = Handoff::share;
+  JobKind kind = JobKind::ordinary;
 
  private:
   friend class JobList;
@@ -96,17 +93,22 @@ class PromiseBase {
 
   virtual void invoke() = 0;
   virtual void release_captures() noexcept = 0;
+  /// What it waits for. The end empties each under `lock_`, and nothing else changes them.
+  virtual std::span<SharedPromise> sources() noexcept { return {}; }
 
   bool inherit_error() noexcept;
   void compute(const RunningJob* job) noexcept;
   void cancel_unstarted(bool is_failure) noexcept;
-  SharedPromise end() noexcept;
+  SharedPromise end(const RunningJob* job = nullptr) noexcept;
   static void count_source_ended(SharedPromise next) noexcept;
+  /// For one whose sources have ended. If that ends it too, it returns the promise that follows.
+  static SharedPromise start(const SharedPromise& next, const HeldPool& pool) noexcept;
 
   std::atomic<std::uint8_t> progress_ = 0;
+  SpinLock lock_;
   bool is_failure_ = false;  // If nobody takes the error.
   bool has_sources_ = false;
-  std::atomic<std::size_t> sources_left_ = 0;
+  std::atomic<std::uint32_t> sources_left_ = 0;
   std::exception_ptr error_;
   std::source_location failed_at_;
 
@@ -116,11 +118,9 @@ class PromiseBase {
   std::atomic<JobList*> list_ = nullptr;
 
   // Whoever sets `watches_` or `next_` also sets `watched`, so that the end takes the lock.
-  Mutex mutex_;
-  Watch* watches_ HODCART_GUARDED_BY(mutex_) = nullptr;
-  SharedPromise next_ HODCART_GUARDED_BY(mutex_);
-  std::vector<SharedPromise> sources_ HODCART_GUARDED_BY(mutex_);
-  std::shared_ptr<Stop> stop_ HODCART_GUARDED_BY(mutex_);
+  Watch* watches_ HODCART_GUARDED_BY(lock_) = nullptr;
+  SharedPromise next_ HODCART_GUARDED_BY(lock_);
+  Stop* stop_ HODCART_GUARDED_BY(lock_) = nullptr;  // It owns that.
 };
 
 template <class Result>
@@ -137,6 +137,9 @@ class JobPromise final : public Promise<typename Work::Result> {
  private:
   void invoke() override { this->outcome.emplace(closure_->run()); }
   void release_captures() noexcept override { closure_.reset(); }
+  [[nodiscard]] std::span<const std::byte> extent() const noexcept override {
+    return std::as_bytes(std::span(&closure_, 1));
+  }
 
   std::optional<Work> closure_;
 };
@@ -144,12 +147,15 @@ class JobPromise final : public Promise<typename Work::Result> {
 // What a Future's methods do. Each throws Error in the child of a fork.
 void wait(const SharedPromise& promise);
 bool wait_until(const SharedPromise& promise, Instant deadline);
-std::size_t wait_any(std::span<const SharedPromise> promises);
+/// Among `count` promises, of which some may be null. It looks at `first` first.
+std::size_t wait_any(std::size_t count,
+                     c10::function_ref<const SharedPromise&(std::size_t)> promise_at,
+                     std::size_t first);
 void cancel(const SharedPromise& promise);
 /// Drops a job that has no sources, or waits for it, and forgets how it ended.
 void abandon(const SharedPromise& promise) noexcept;
-/// Gives `next` the pool of `source`, and the calling thread's modes.
-void prepare_continuation(PromiseBase& next, const PromiseBase& source, std::source_location where);
+/// All that can fail in making one. It returns the calling thread's profile, or null.
+std::shared_ptr<const Profile> prepare_continuation(const PromiseBase& source);
 /// Throws Error in the child of a fork, for a job of its parent's.
 void refuse_inherited(const PromiseBase& promise);
 

@@ -107,7 +107,8 @@ class Ring {
   void close() { tail_.fetch_or(closed); }
   [[nodiscard]] bool is_closed() const { return tail_.load() >= closed; }
 
-  /// The position after the last that was claimed for a push.
+  /// The positions after the last that was claimed for a pop, and for a push.
+  [[nodiscard]] Position begin() const { return head_.load(); }
   [[nodiscard]] Position end() const { return tail_.load() & ~closed; }
   [[nodiscard]] bool is_empty() const {
     const Position head = head_.load();

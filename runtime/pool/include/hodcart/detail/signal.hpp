@@ -43,8 +43,9 @@ class Signal {
     if (has_sleepers()) wake(true);
   }
 
-  /// Sleeps once, unless `has_news`: until it is notified, the deadline, or a stop.
-  void sleep(Condition has_news, Instant deadline = never, const std::stop_token& stop = {});
+  /// Sleeps once, unless `has_news`: until it is notified, the deadline, or a stop. Returns false
+  /// if it was the deadline.
+  bool sleep(Condition has_news, Instant deadline = never, const std::stop_token& stop = {});
 
  private:
   void wake(bool all);

@@ -2,8 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <hodcart/detail/recycling.hpp>
 #include <memory>
 #include <source_location>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -40,7 +43,12 @@ class Task {
       ::new (static_cast<void*>(storage_)) Body{std::forward<Args>(args)...};
       ops_ = &ops_of<Body>;
     } else {
-      emplace<Boxed<Body>>(std::unique_ptr<Body>(new Body{std::forward<Args>(args)...}));
+      Boxed<Body> boxed;
+      std::unique_ptr<Body, typename Boxed<Body>::Free> memory(
+          RecyclingAllocator<Body>().allocate(1));
+      ::new (static_cast<void*>(memory.get())) Body{std::forward<Args>(args)...};
+      boxed.body.reset(memory.release());
+      emplace<Boxed<Body>>(std::move(boxed));
     }
   }
 
@@ -59,6 +67,18 @@ class Task {
 
   explicit operator bool() const noexcept { return ops_ != nullptr; }
   void run(Task& end) { ops_->run(storage_, end); }
+  /// The first word of a body that owns something. It is most often a tensor, or the body's own
+  /// box.
+  [[nodiscard]] const void* first_owned() const {
+    const void* word = nullptr;
+    if (ops_ != nullptr && ops_->destroy != nullptr)
+      std::memcpy(static_cast<void*>(&word), storage_, sizeof(word));
+    return word;
+  }
+  /// The memory of its body, and so of what that has captured.
+  [[nodiscard]] std::span<const std::byte> extent() {
+    return ops_ == nullptr ? std::span<const std::byte>() : ops_->extent(storage_);
+  }
   void reset() noexcept {
     const Ops* ops = std::exchange(ops_, nullptr);
     if (ops != nullptr && ops->destroy != nullptr) ops->destroy(storage_);
@@ -72,13 +92,37 @@ class Task {
     void (*run)(void* body, Task& end);
     void (*relocate)(void* from, void* to) noexcept;
     void (*destroy)(void* body) noexcept;  // Null if it would do nothing.
+    std::span<const std::byte> (*extent)(void* body);
   };
 
   template <class Body>
   struct Boxed {
+    struct Free {
+      void operator()(Body* memory) const { RecyclingAllocator<Body>().deallocate(memory, 1); }
+    };
+    struct Delete {
+      void operator()(Body* made) const {
+        std::destroy_at(made);
+        Free()(made);
+      }
+    };
+
     void operator()(Task& end) { (*body)(end); }
-    std::unique_ptr<Body> body;
+    [[nodiscard]] std::span<const std::byte> extent() const {
+      return std::as_bytes(std::span(body.get(), 1));
+    }
+
+    std::unique_ptr<Body, Delete> body;
   };
+
+  template <class Body>
+  static std::span<const std::byte> extent_of(void* body) {
+    if constexpr (requires { as<Body>(body)->extent(); }) {
+      return as<Body>(body)->extent();
+    } else {
+      return std::as_bytes(std::span(as<Body>(body), 1));
+    }
+  }
 
   template <class Body>
   static constexpr bool fits = sizeof(Body) <= inline_bytes && alignof(Body) <= alignof(void*) &&
@@ -100,7 +144,8 @@ class Task {
                                 ::new (to) Body(std::move(*as<Body>(from)));
                                 std::destroy_at(as<Body>(from));
                               },
-                              std::is_trivially_destructible_v<Body> ? nullptr : destroy<Body>};
+                              std::is_trivially_destructible_v<Body> ? nullptr : destroy<Body>,
+                              extent_of<Body>};
 
   const Ops* ops_ = nullptr;
   alignas(void*) std::byte storage_[inline_bytes];

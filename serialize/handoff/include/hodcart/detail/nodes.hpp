@@ -82,6 +82,13 @@ struct Access {
     object.kind_ = Value::Kind::object;
     return object;
   }
+  /// None, a bool or a number, from its bits.
+  static Value plain_value(Value::Kind kind, std::int64_t bits) {
+    Value value;
+    value.kind_ = kind;
+    value.data_.number = bits;
+    return value;
+  }
   /// For what a Hash or Vec gives out.
   static Value given_out(Value snapshot) { return Value::marked(std::move(snapshot), true); }
 };

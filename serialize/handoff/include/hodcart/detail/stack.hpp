@@ -12,6 +12,10 @@ namespace hodcart::detail {
 /// Whether less than a quarter of the calling thread's stack is left.
 bool is_stack_low() noexcept;
 
+/// Whether the address is in a frame of one of this call's callers, and below `limit` if that is
+/// given.
+bool is_in_callers_frame(const void* address, const void* limit = nullptr) noexcept;
+
 /// Runs `action` on this thread, but on another stack. What it throws passes through.
 void run_on_new_stack(c10::function_ref<void()> action);
 

@@ -60,7 +60,8 @@ class Writer {
   }
 
   Handoff mode;
-  bool postpones = true;  // Not for a value that is used before `finish`.
+  bool postpones = true;       // Not for a value that is used before `finish`.
+  bool has_one_value = false;  // Then nothing later in the message can be the same container.
   HostCopier* host_copier = nullptr;
   std::uint64_t bytes_shared = 0;
   std::uint64_t bytes_copied = 0;
@@ -78,7 +79,7 @@ class Writer {
   void before_reuse();
   Value write_root(const Value& value);
   Value write_container(const Value& value);
-  Value fill_container(const Value& value);
+  Value fill_container(const Value& value, bool is_remembered);
   c10::IValue write_container(const c10::IValue& value);
 
   std::unique_ptr<Memo, MemoDeleter> memo_;  // Made on first use: sharing a tensor needs none.

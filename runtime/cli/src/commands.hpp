@@ -35,4 +35,11 @@ void convert(const ConvertOptions& options);
 /// Returns whether the files differ.
 bool diff(const std::string& first, const std::string& second);
 
+struct HandoffBenchOptions {
+  std::vector<std::uint64_t> sizes;
+  std::vector<std::string> files;
+  int rounds = 25;
+};
+void bench_handoff(const HandoffBenchOptions& options);
+
 }  // namespace hodcart::cli

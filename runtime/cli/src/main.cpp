@@ -85,6 +85,22 @@ int main(int argc, char** argv) {
   diff->add_option("A", compared[0])->required();
   diff->add_option("B", compared[1])->required();
 
+  cli::HandoffBenchOptions timing;
+  CLI::App* bench = app.add_subcommand("bench", "Measure this machine")->require_subcommand(1);
+  CLI::App* handoff = bench->add_subcommand(
+      "handoff", "Share or copy? Time a value's trip to a worker in each way");
+  handoff->add_option("FILE", timing.files, "Also time what these checkpoints hold");
+  handoff
+      ->add_option("--sizes", timing.sizes,
+                   "Of one tensor, as in 4KiB,1MiB; by default up to 16MiB")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("SIZE,...");
+  handoff->add_option("--rounds", timing.rounds)
+      ->check(CLI::Range(6, 100'000))
+      ->capture_default_str();
+
   try {
     app.parse(argc, argv);
     converting.metadata = parsed_metadata(metadata);
@@ -103,6 +119,7 @@ int main(int argc, char** argv) {
     if (!format.empty()) converting.format = cli::format_names.at(format);
     if (*inspect) cli::inspect(inspecting);
     if (*convert) cli::convert(converting);
+    if (*handoff) cli::bench_handoff(timing);
     const bool differ = *diff && cli::diff(compared[0], compared[1]);
     if (!std::cout.flush()) throw hodcart::Error("cannot write to the standard output");
     return differ ? 1 : 0;
@@ -117,8 +134,9 @@ int main(int argc, char** argv) {
     const bool names_one = std::ranges::any_of(
         std::array{inspecting.file, converting.in, converting.out, compared[0], compared[1]},
         is_named);
-    std::cerr << "hodcart: " << (names_one ? "" : hodcart::detail::printable(files) + ": ") << cause
-              << '\n';
+    std::cerr << "hodcart: "
+              << (names_one || files.empty() ? "" : hodcart::detail::printable(files) + ": ")
+              << cause << '\n';
     return *diff ? diff_trouble : bad_file;
   }
 }

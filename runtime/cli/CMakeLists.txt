@@ -1,10 +1,12 @@
 find_package(CLI11 CONFIG REQUIRED)
 
 # The benchmark calls these too.
-add_library(hodcart_commands STATIC src/convert.cpp src/diff.cpp src/inspect.cpp)
+add_library(hodcart_commands STATIC
+  src/bench_handoff.cpp src/convert.cpp src/diff.cpp src/inspect.cpp src/round_trips.cpp)
 target_include_directories(hodcart_commands INTERFACE src)
 target_link_libraries(hodcart_commands
-  PUBLIC hodcart::files PRIVATE hodcart_fmt hodcart::libdeflate nlohmann_json::nlohmann_json)
+  PUBLIC hodcart::files hodcart::pool
+  PRIVATE hodcart_fmt hodcart::libdeflate nlohmann_json::nlohmann_json)
 hodcart_compile_options(hodcart_commands)
 
 hodcart_program(hodcart_command SOURCES src/main.cpp USES hodcart_commands CLI11::CLI11)
