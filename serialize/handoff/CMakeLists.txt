@@ -5,3 +5,6 @@ hodcart_room(handoff
     src/write_ivalue.cpp src/write_tensor.cpp src/write_value.cpp
   USES hodcart::base torch Boost::headers
   PRIVATE ${CMAKE_DL_LIBS})
+# PyTorch's wheels export parts of std::filesystem, among them a remove_all that crashes. The
+# system's library comes first, so that its definitions win.
+target_link_options(hodcart_handoff PUBLIC -Wl,--push-state,--no-as-needed,-lstdc++,--pop-state)

@@ -51,6 +51,12 @@ int main(int argc, char** argv) {
     local.submit([] { throw std::runtime_error("the disk is full"); });
     std::exit(0);
   }
+  if (how == "from_guest") {
+    Pool local(1);
+    local.submit([silent] { silent.receive(); });
+    local.submit([] { std::puts("saved"), std::exit(0); });
+    silent.receive();
+  }
   if (how == "from_background" || how == "from_child") {
     Pool local(1);
     const auto leave = [&] {

@@ -105,6 +105,20 @@ TEST_CASE("an error reaches every receiver, and passes down a pipeline") {
   CHECK_ERROR("a bad file", source.get());
 }
 
+TEST_CASE("a pipeline that is started again does not hear of the old error") {
+  const Channel<int> channel(2);
+  const auto send_late = [](const Channel<int>& to) {
+    std::this_thread::sleep_for(50ms);
+    send_all(to, 3);
+  };
+  Pool pool(2);
+  CHECK_THROWS(pool.submit(job(send_then_throw, channel, 0)).get());
+  CHECK_ERROR("a bad file", pool.submit(job(drain, channel)).get());
+  GENERATE(false, true) ? pool.addjob(job(send_late, channel))
+                        : pool.addjob([&] { send_late(channel); });
+  CHECK(pool.submit(job(drain, channel)).get() == first_numbers(3));
+}
+
 TEST_CASE("a closed channel, and one whose job caught its own exception, hear of no error") {
   const Channel<int> closed(1);
   const Channel<int> open(1);
@@ -124,9 +138,9 @@ TEST_CASE("a cancelled sender is told only to a receiver that would wait for eve
   pool.addjob(job(send_all, channel, 1));
   pool.cancel();
   CHECK(!channel.receive_for(1ms));
-  CHECK_THROWS_AS(channel.receive(), JobCancelled);
-  pool.addjob(job(send_all, channel, 3));
   gate.open();
+  CHECK_THROWS_AS(channel.receive(), JobCancelled);
+  pool.addjob([&] { std::this_thread::sleep_for(long_pause), send_all(channel, 3); });
   CHECK(drain(channel) == first_numbers(3));
 }
 
@@ -137,7 +151,7 @@ TEST_CASE("a job's send returns false once no other copy of the channel is left"
   const auto send_for_ever = [](const Channel<int>& own) {
     while (own.send(1)) continue;
   };
-  Pool pool(2);
+  Pool pool({.workers = 2, .exit_timeout = 1s});
   {
     const Channel<int> channel(8);
     for (int i = 0; i < senders; ++i) {
@@ -176,6 +190,21 @@ TEST_CASE("a wait that another thread can still end is never broken") {
     };
     CHECK(pool.submit(with_helper).get() == first_numbers(5));
   }
+  SECTION("a queued job counts on its turn, and the reader is late") {
+    const Channel<int> channel(1);
+    std::vector<int> values;
+    std::jthread late([&] {
+      std::this_thread::sleep_for(long_pause);
+      values = drain(channel);
+    });
+    pool.addjob([&] {
+      for (const int n : first_numbers(9)) channel.send(n);
+    });
+    pool.addjob([&] { channel.close(); });
+    pool.synchronize();
+    late.join();
+    CHECK(values == first_numbers(9));
+  }
   SECTION("jobs are queued behind one whose sender is late") {
     const Channel<int> channel(1);
     std::vector<Future<int>> received(3);
@@ -212,6 +241,19 @@ TEST_CASE("more stages than workers give their values, and each worker runs one 
   pool.synchronize();
   CHECK(unlocked == (workers == 1 ? 200 : 0));
   CHECK(pool.submit(this_worker).get() < workers);
+}
+
+TEST_CASE("a sender that will give up in time, and may then receive, does not stop another") {
+  Pool pool(2);
+  std::vector<Future<bool>> sent;
+  {
+    const Channel<int> channel(1);
+    channel.send(0);
+    sent.push_back(
+        pool.submit([channel] { return channel.send_for(1, 100ms) || channel.receive(); }));
+    sent.push_back(pool.submit([channel] { return channel.send(2); }));
+  }
+  CHECK(when_all(std::move(sent)).get() == std::vector{true, true});
 }
 
 TEST_CASE("a slow reader on another thread still holds queued senders back") {

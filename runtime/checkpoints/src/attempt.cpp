@@ -38,7 +38,7 @@ Attempt::Attempt(const std::filesystem::path& folder, const Steps& steps, const 
 }
 
 Attempt::~Attempt() {
-  if (!lock_.is_open()) return;
+  if (!lock_.is_open() || getpid() != process_) return;
   try {
     // A rank that was alone and saved nothing only came to read.
     const auto is_ours = [&](const auto& entry) { return entry.attempt == number_; };

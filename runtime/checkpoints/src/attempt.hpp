@@ -56,6 +56,7 @@ class Attempt {
   std::int64_t number_ = 0;  // 0 until it has joined.
   bool is_settled_ = false;  // A step is finished in it, so all its members are real.
   Descriptor lock_;
+  pid_t process_ = getpid();  // The child of a fork leaves the marker alone.
 };
 
 }  // namespace hodcart::detail

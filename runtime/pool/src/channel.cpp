@@ -1,4 +1,5 @@
 #include <c10/util/ScopeExit.h>
+#include <pthread.h>
 
 #include <hodcart/channel.hpp>
 #include <hodcart/detail/describe.hpp>
@@ -9,6 +10,13 @@
 
 namespace hodcart::detail {
 namespace {
+
+constinit std::atomic<std::uint64_t> forks = 0;
+
+std::uint64_t forks_so_far() {
+  [[maybe_unused]] static const int is_counting = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks.load(std::memory_order_relaxed);
+}
 
 /// Gives the outcome of a wait that needs no sleep.
 std::optional<bool> wait_awake(Condition seems_possible, Condition is_possible, Instant deadline) {
@@ -37,7 +45,12 @@ std::size_t checked_channel_capacity(std::int64_t capacity) {
 }
 
 ChannelHandle::ChannelHandle(std::shared_ptr<ChannelCore> core) noexcept : core_(std::move(core)) {
-  core_->add(*this);
+  core_->add(*this, nullptr);
+}
+
+ChannelHandle::ChannelHandle(const ChannelHandle& other) noexcept
+    : ChannelHook(), core_(other.core_) {
+  core_->add(*this, &other);
 }
 
 ChannelHandle& ChannelHandle::operator=(const ChannelHandle& other) noexcept {
@@ -45,7 +58,7 @@ ChannelHandle& ChannelHandle::operator=(const ChannelHandle& other) noexcept {
   core_->remove(*this);
   const std::shared_ptr<ChannelCore> old = std::exchange(core_, other.core_);
   has_received_.store(false, std::memory_order_relaxed);
-  core_->add(*this);
+  core_->add(*this, &other);
   return *this;
 }
 
@@ -54,13 +67,24 @@ ChannelHandle::~ChannelHandle() {
   core_->remove(*this);
 }
 
-void ChannelCore::add(ChannelHandle& handle) noexcept {
+ChannelCore::ChannelCore() : forks_(forks_so_far()) {}
+
+bool ChannelCore::is_inherited() const { return forks.load(std::memory_order_relaxed) != forks_; }
+
+void ChannelCore::add(ChannelHandle& handle, const ChannelHandle* source) noexcept {
+  if (is_inherited()) return;
   const Lock lock(mutex_);
-  was_copied_ = was_copied_ || !handles_.empty();
+  if (source != nullptr) {
+    was_copied_ = true;
+    // A worker copies a job's captures as it starts it, but they are as old as the job.
+    handle.failures_before_ =
+        is_worker_thread ? source->failures_before_ : failures_ - unheard_.size();
+  }
   handles_.push_back(handle);
 }
 
 void ChannelCore::remove(ChannelHandle& handle) noexcept {
+  if (is_inherited()) return;
   bool are_senders_alone = false;
   {
     const Lock lock(mutex_);
@@ -75,6 +99,7 @@ ChannelUser& ChannelCore::user() {
   ChannelUses& uses = ChannelUses::of_caller();
   if (ChannelUser* known = uses.find(*this)) return *known;
   ChannelUser& added = uses.add(*this);
+  if (is_inherited()) return added;
   const Lock lock(mutex_);
   users_.push_back(added);
   return added;
@@ -82,7 +107,8 @@ ChannelUser& ChannelCore::user() {
 
 [[gnu::flatten]] ChannelUser& ChannelCore::user(ChannelEnd end) {
   ChannelUser& caller = user();
-  if (bool& uses_end = end == ChannelEnd::sending ? caller.sends : caller.receives; !uses_end) {
+  if (bool& uses_end = end == ChannelEnd::sending ? caller.sends : caller.receives;
+      !uses_end && !is_inherited()) {
     const Lock lock(mutex_);
     uses_end = true;
   }
@@ -90,6 +116,7 @@ ChannelUser& ChannelCore::user() {
 }
 
 void ChannelCore::remove(ChannelUser& user) noexcept {
+  if (is_inherited()) return;
   {
     const Lock lock(mutex_);
     users_.erase(users_.iterator_to(user));
@@ -98,6 +125,7 @@ void ChannelCore::remove(ChannelUser& user) noexcept {
 }
 
 bool ChannelCore::is_served_from_outside(ChannelEnd waiting, PoolId pool) const {
+  if (is_inherited()) return true;
   const Lock lock(mutex_);
   return std::ranges::any_of(users_, [&](const ChannelUser& user) {
     const bool serves = waiting == ChannelEnd::sending ? user.receives : user.sends;
@@ -109,7 +137,7 @@ bool ChannelCore::is_served_from_outside(ChannelEnd waiting, PoolId pool) const 
 // made only for itself.
 std::size_t ChannelCore::copies_of_this_job() const {
   const RunningJob* job = RunningJob::innermost();
-  if (job == nullptr || !was_copied_) return 0;
+  if (job == nullptr || !was_copied_ || is_inherited()) return 0;
   return std::ranges::count_if(handles_, [&](const ChannelHandle& handle) {
     return !handle.has_received() && job->owns(&handle);
   });
@@ -120,7 +148,7 @@ bool ChannelCore::await_room(Condition seems_possible, Condition is_possible, In
     return *outcome;
   const std::stop_token stop = stop_token_unless_stopped();
   std::size_t own = 0;
-  {
+  if (deadline == never) {  // A job that gives up in time may go on to receive.
     const Lock lock(mutex_);
     own = copies_of_this_job();
     copies_of_waiting_senders_ += own;
@@ -143,13 +171,21 @@ bool ChannelCore::await_value(const ChannelUser& receiver, Condition seems_possi
                               Condition is_possible, Instant deadline) {
   if (const std::optional<bool> outcome = wait_awake(seems_possible, is_possible, deadline))
     return *outcome;
+  const auto may_be_deserted = [&] {
+    const Lock lock(mutex_);
+    return deadline == never && has_no_known_sender(receiver);
+  };
+  // The end of a job that never touched the channel gives no signal, so it then looks now and then.
+  const bool polls = has_failed() && may_be_deserted();
   const auto has_news = [&] {
     if (is_possible()) return true;
     if (!has_failed()) return false;
+    if (!polls && may_be_deserted()) return true;
     const Lock lock(mutex_);
-    return !unheard_.empty() || owes_failure(receiver, deadline == never);
+    return !unheard_.empty() || owes_failure(receiver);
   };
-  sleep_in_wait(not_empty, has_news, {.channel = this, .deadline = deadline},
+  sleep_in_wait(not_empty, has_news,
+                {.channel = this, .deadline = polls ? now() + tuning::long_while : deadline},
                 stop_token_unless_stopped());
   return true;
 }

@@ -2,7 +2,8 @@
 //
 // 1. It takes its turn after the values that were sent before it, and one receiver gets it there.
 // 2. Until somebody sends again, each other receiver gets it once, in place of waiting.
-// 3. A receiver gets it again and again if nobody is left who could send.
+// 3. Until then, too, a receiver gets it again and again if nobody is seen to be left who could
+//    send: no other copy, no other sender, and no job, which might borrow the channel.
 //
 // A job that was only cancelled may be started again, so for it there is only the third.
 
@@ -10,21 +11,23 @@
 #include <hodcart/detail/stack.hpp>
 #include <hodcart/job_error.hpp>
 
+#include "exit.hpp"
 #include "running_job.hpp"
 
 namespace hodcart::detail {
 
 void ChannelCore::note_end_of_job(const std::exception_ptr& error, bool is_failure) noexcept {
+  if (is_inherited()) return;
   std::exception_ptr replaced;  // Its destructor is the user's, and so runs outside the lock.
   {
     const Lock lock(mutex_);
-    // A job may hold several copies, and a receiver may fail with what it got from here.
+    // A job may hold several copies.
     if (is_closed() || (is_failure && error == last_failure_)) return;
     has_failed_.store(true);
+    sent_at_last_news_ = sent();
     if (is_failure) {
       replaced = std::exchange(last_failure_, error);
       ++failures_;
-      sent_at_last_news_ = sent();
       try {
         unheard_.push_back({error, sent_at_last_news_});
       } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the second rule tells it.
@@ -40,16 +43,22 @@ bool ChannelCore::has_unheard_failure() const {
 }
 
 void ChannelCore::throw_failure_in_turn(ChannelUser& receiver) {
+  std::exception_ptr replaced;
   const Lock lock(mutex_);
   if (unheard_.empty() || received() < unheard_.front().after) return;
-  const std::exception_ptr error = std::move(unheard_.front().error);
+  replaced = std::exchange(receiver.last_heard, std::move(unheard_.front().error));
   unheard_.pop_front();
   receiver.failures_heard = failures_ - unheard_.size();
   sent_at_last_news_ = sent();
-  std::rethrow_exception(error);
+  std::rethrow_exception(receiver.last_heard);
 }
 
-bool ChannelCore::can_nobody_send(const ChannelUser& receiver) const {
+bool ChannelCore::is_quiet_since_failure() const {
+  return unheard_.empty() && received() == sent_at_last_news_ && sent() == sent_at_last_news_;
+}
+
+bool ChannelCore::has_no_known_sender(const ChannelUser& receiver) const {
+  if (is_inherited() || !is_quiet_since_failure()) return false;
   const RunningJob* job = RunningJob::innermost();
   const auto is_receivers = [&](const ChannelHandle& handle) {
     return &handle == receiver.handle ||
@@ -62,17 +71,19 @@ bool ChannelCore::can_nobody_send(const ChannelUser& receiver) const {
          std::ranges::all_of(handles_, is_receivers);
 }
 
-bool ChannelCore::owes_failure(const ChannelUser& receiver, bool waits_for_ever) const {
-  if (received() != sent()) return false;
-  return (receiver.failures_heard < failures_ && sent() == sent_at_last_news_) ||
-         (waits_for_ever && can_nobody_send(receiver));
+bool ChannelCore::owes_failure(const ChannelUser& receiver) const {
+  return is_quiet_since_failure() &&
+         std::max(receiver.failures_heard, receiver.handle->failures_before_) < failures_;
 }
 
 void ChannelCore::throw_failure_instead_of_waiting(ChannelUser& receiver, bool waits_for_ever) {
   throw_failure_in_turn(receiver);
+  const bool is_alone = waits_for_ever && !has_other_jobs();
+  std::exception_ptr replaced;
   const Lock lock(mutex_);
-  if (!unheard_.empty() || !owes_failure(receiver, waits_for_ever)) return;
+  if (!owes_failure(receiver) && !(is_alone && has_no_known_sender(receiver))) return;
   receiver.failures_heard = failures_;
+  replaced = std::exchange(receiver.last_heard, last_failure_);
   if (last_failure_) std::rethrow_exception(last_failure_);
   throw JobCancelled("the job that would have sent to this channel was cancelled");
 }

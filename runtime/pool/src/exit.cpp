@@ -117,6 +117,10 @@ void watch_for_exit() {
 
 void watch_for_exit_in_jobs() { watch_this_thread(true); }
 
+bool has_other_jobs() {
+  return std::ranges::any_of(all_pools(), [](const auto& pool) { return unended_jobs(*pool) > 0; });
+}
+
 bool is_exiting_thread() { return has_called_exit; }
 
 bool is_process_exiting() {

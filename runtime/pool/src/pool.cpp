@@ -98,12 +98,12 @@ Pool::Worker Pool::worker(int index) {
 }
 
 void Pool::submit_promise(int worker, const detail::SharedPromise& promise,
-                          const detail::Writer& writer) {
+                          const detail::Writer& writer, bool is_pool_kept) {
   PoolState& pool = state();
   detail::Scheduler& scheduler = pool.scheduler();
   // A job keeps its pool's state alive. Any other thread has to, until this call returns.
   const detail::RunningJob* const parent = detail::RunningJob::of(id_);
-  const auto held = parent == nullptr ? pool.shared_from_this() : nullptr;
+  const auto held = parent == nullptr && !is_pool_kept ? pool.shared_from_this() : nullptr;
   const TorchState& torch = TorchState::here();
   const bool is_users =
       promise->kind == detail::JobKind::ordinary || promise->kind == detail::JobKind::background;

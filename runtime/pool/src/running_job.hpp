@@ -8,6 +8,8 @@ class ChannelUses;
 class Scheduler;
 struct Worker;
 
+inline constinit thread_local bool is_worker_thread = false;
+
 /// Marks this thread as running a job, until the job's captures are gone. These nest when a wait
 /// runs a job, and when a job uses a pool of 0 workers.
 class RunningJob {

@@ -80,6 +80,7 @@ void Scheduler::join() noexcept {
 
 void Scheduler::replace_thread(const RunningJob& job) {
   if (is_inline_) return;
+  if (is_guest_thread) return job.worker.seat.end_loan();
   if (job.promise != nullptr && job.promise->kind == JobKind::background)
     background_.count_end(now());
   sleep_.start_searching();

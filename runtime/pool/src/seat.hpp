@@ -11,6 +11,8 @@
 
 namespace hodcart::detail {
 
+inline constinit thread_local bool is_guest_thread = false;
+
 /// What a thread sleeps for: a channel, or else a pool's jobs.
 struct Wait {
   PoolId pool = PoolId::none;

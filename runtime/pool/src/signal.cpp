@@ -6,7 +6,7 @@ namespace hodcart::detail {
 
 bool spin_for(Condition holds, Instant deadline) { return spin_until(holds, deadline); }
 
-// Sleepers are alike, so it does not matter which of them uses a wake-up.
+// Any sleeper may use a wake-up. One that finds its own used looks for news that is only for it.
 bool Signal::sleep(Condition has_news, Instant deadline, const std::stop_token& stop) {
   const std::stop_callback on_stop(stop, [this] {
     const Lock lock(mutex_);
@@ -18,14 +18,16 @@ bool Signal::sleep(Condition has_news, Instant deadline, const std::stop_token& 
     unwoken_.fetch_sub(1);
     return true;
   }
+  bool has_found_news = false;
   for (bool is_over = stop.stop_requested(); !is_over;) {
     // Before glibc 2.30, a timed wait goes by another clock, on which `never` overflows.
     deadline == never ? alarm_.wait(lock) : void(alarm_.wait_until(lock, deadline));
-    is_over = wakeups_ > 0 || stop.stop_requested() || now() >= deadline;
+    has_found_news = wakeups_ == 0 && has_news();
+    is_over = wakeups_ > 0 || has_found_news || stop.stop_requested() || now() >= deadline;
   }
   const bool was_woken = wakeups_ > 0;
   was_woken ? --wakeups_ : unwoken_.fetch_sub(1);
-  return was_woken || stop.stop_requested();
+  return was_woken || has_found_news || stop.stop_requested();
 }
 
 [[gnu::noinline]] void Signal::wake(bool all) {

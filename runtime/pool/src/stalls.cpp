@@ -6,6 +6,7 @@
 
 #include "pool_registry.hpp"
 #include "pool_state.hpp"
+#include "thread_census.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -53,11 +54,9 @@ std::optional<Stall> find_stall(Scheduler& scheduler) {
   return stall.where.line() == 0 ? std::nullopt : std::optional(stall);
 }
 
-void report_stall(std::source_location where, std::chrono::milliseconds time,
-                  std::string_view advice) {
+void report_stall(std::source_location where, std::string_view outcome) {
   std::fputs(concat("hodcart: the job added at ", printable(where.file_name()), ':', where.line(),
-                    " has waited for ", time.count(),
-                    " ms on a channel that no running thread serves; ", advice, '\n')
+                    " waits on a channel that no running thread serves; ", outcome, '\n')
                  .c_str(),
              stderr);
 }
@@ -67,17 +66,17 @@ class StallWatch {
  public:
   explicit StallWatch(const Wait& wait) : wait_(wait) {}
 
-  /// Returns whether there are any jobs to watch.
-  bool look() noexcept try {
+  /// Returns how long it can wait before the next.
+  std::chrono::nanoseconds look() noexcept try {
     bool has_jobs = false;
     for (const std::shared_ptr<PoolState>& pool : all_pools()) {
       if (!is_concerned(*pool)) continue;
       has_jobs = true;
       look_at(*pool);
     }
-    return has_jobs;
+    return (has_jobs ? 1 : 10) * tuning::long_while;
   } catch (const std::exception&) {
-    return true;  // It lacks memory or a thread, and will try again.
+    return tuning::long_while;  // It lacks memory or a thread, and will try again.
   }
 
  private:
@@ -96,15 +95,18 @@ class StallWatch {
   }
 
   [[nodiscard]] std::optional<Stall> stall_in(Scheduler& scheduler) const {
+    const ChannelCore* channel = wait_.channel;
+    if (channel != nullptr && channel->is_served_from_outside(wait_.end, scheduler.id()))
+      return std::nullopt;
     if (!scheduler.is_inline()) return find_stall(scheduler);
     const RunningJob* job = RunningJob::of(scheduler.id());
-    if (job == nullptr || wait_.channel == nullptr ||
-        wait_.channel->is_served_from_outside(wait_.end, scheduler.id())) {
-      return std::nullopt;
-    }
-    return Stall{.where = job->where()};
+    return job == nullptr || channel == nullptr ? std::nullopt
+                                                : std::optional(Stall{.where = job->where()});
   }
 
+  // A guest changes the order of jobs, which a program may count on while a thread that has yet to
+  // touch a channel is only late. So it comes at once only if there can be no such thread, or if
+  // this one waits on a channel too, as at the end of a pipeline.
   void look_at(PoolState& pool) {
     Scheduler& scheduler = pool.scheduler();
     const std::optional<Stall> stall = stall_in(scheduler);
@@ -114,21 +116,27 @@ class StallWatch {
       if (stall) stalls_.emplace(scheduler.id(), Seen{stall->progress});
       return;
     }
-    const bool has_queued = scheduler.has_job_for_guest();
-    if (has_queued && stall->lendable != nullptr &&
-        scheduler.lend(*stall->lendable, stall->lendable_sittings)) {
-      return;
-    }
     Seen& seen = before->second;
-    if (now() - seen.since < pool.exit_timeout() || std::exchange(seen.is_reported, true)) return;
-    report_stall(stall->where, pool.exit_timeout(),
-                 has_queued || scheduler.is_inline()
-                     ? "give the pool a worker for each job that waits on a channel"
-                     : "close the channel, or drop the other copies of it");
+    const bool is_long = now() - seen.since >= pool.exit_timeout();
+    const bool has_queued = scheduler.has_job_for_guest();
+    const bool lends =
+        has_queued && stall->lendable != nullptr &&
+        (wait_.channel != nullptr || is_long || has_lent_ || are_other_threads_blocked());
+    if (lends && scheduler.lend(*stall->lendable, stall->lendable_sittings)) {
+      if (std::exchange(has_lent_, true)) return;
+      return report_stall(
+          stall->where,
+          "queued jobs now take turns with it, which is slow, so give the pool more workers");
+    }
+    if (!is_long || std::exchange(seen.is_reported, true)) return;
+    report_stall(stall->where, has_queued || scheduler.is_inline()
+                                   ? "give the pool a worker for each job that waits on a channel"
+                                   : "close the channel, or drop the other copies of it");
   }
 
   const Wait& wait_;
   std::map<PoolId, Seen> stalls_;
+  bool has_lent_ = false;
 };
 
 }  // namespace
@@ -144,11 +152,13 @@ void sleep_in_wait(Signal& signal, Condition has_news, const Wait& wait,
     job->worker.running.store(where, std::memory_order_relaxed);  // A guest may have changed it.
     return;
   }
-  StallWatch watch(wait);
-  for (bool watches = wait.deadline == never; watches; watches = watch.look()) {
-    if (signal.sleep(has_news, now() + tuning::long_while, stop)) return;
+  if (wait.deadline != never) {
+    signal.sleep(has_news, wait.deadline, stop);
+    return;
   }
-  signal.sleep(has_news, wait.deadline, stop);
+  StallWatch watch(wait);
+  for (auto pause = tuning::long_while; !signal.sleep(has_news, now() + pause, stop);)
+    pause = watch.look();
 }
 
 }  // namespace hodcart::detail

@@ -32,6 +32,7 @@ enum : unsigned { bound_queue, added_queue, own_list, outside_list, other_list, 
 }  // namespace
 
 [[gnu::noinline]] void Scheduler::prepare_thread() {
+  is_worker_thread = true;
   watch_for_exit_in_jobs();
   const Lock alone(starting_);
   TorchState::prepare_thread();
@@ -48,19 +49,20 @@ enum : unsigned { bound_queue, added_queue, own_list, outside_list, other_list, 
   sleep_.stop_searching([&] { return has_shared_job(); });
   std::uint64_t streak = 0;  // Tasks that were there as soon as the last had ended.
   for (Found found;;) {
+    if (worker.seat.has_guests()) [[unlikely]] {
+      worker.seat.wait_for_guests();
+    }
     if (take(worker, found)) {
       streak = found.task ? streak + 1 : 0;
     } else if (!search(worker, found, std::exchange(streak, 0))) {
       return;
     }
     run_found(worker, found, torch);
-    if (worker.seat.has_guests()) [[unlikely]] {
-      worker.seat.wait_for_guests();
-    }
   }
 }
 
 void Scheduler::work_as_guest(Worker& worker) {
+  is_guest_thread = true;
   prepare_thread();
   const MklThreads mkl(torch_settings_.threads);
   for (Found found; !worker.seat.is_wanted() && take_for_guest(worker, found);) {

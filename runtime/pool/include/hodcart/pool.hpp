@@ -188,7 +188,9 @@ class Pool {
       auto call = [&function = *shared](auto&& input) {
         return detail::call_with(function, input);
       };
-      return submit(job(share(std::move(call)), std::move(element)), where);
+      return submit_as(detail::JobKind::ordinary, any_worker,
+                       job(share(std::move(call)), std::move(element)), where,
+                       /*is_pool_kept=*/true);
     };
     return detail::MapRange(std::views::all(std::forward<Inputs>(inputs)), std::move(start),
                             static_cast<std::size_t>(std::max(2 * workers_, 1)));
@@ -210,20 +212,20 @@ class Pool {
 
   template <class Work>
   Future<detail::ResultOf<Work>> submit_as(detail::JobKind kind, int worker, Work&& work,
-                                           Where where) {
+                                           Where where, bool is_pool_kept = false) {
     detail::Writer writer(handoff_);
     detail::SharedPromise promise =
         detail::make_recycled<detail::JobPromise<detail::ClosureOf<Work>>>(
             detail::make_closure(writer, std::forward<Work>(work)));
     promise->kind = kind;
     promise->origin.where = where;
-    submit_promise(worker, promise, writer);
+    submit_promise(worker, promise, writer, is_pool_kept);
     return detail::FutureAccess::make<detail::ResultOf<Work>>(std::move(promise));
   }
 
   void add_task(int worker, detail::Task& task, const detail::Writer& writer);
   void submit_promise(int worker, const detail::SharedPromise& promise,
-                      const detail::Writer& writer);
+                      const detail::Writer& writer, bool is_pool_kept);
   void run_on_each(c10::function_ref<detail::SharedPromise(int worker)> start);
   [[nodiscard]] detail::PoolState& state() const;
 

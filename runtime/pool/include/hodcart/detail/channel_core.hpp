@@ -24,7 +24,7 @@ using ChannelHook =
 class ChannelHandle : public ChannelHook {
  public:
   explicit ChannelHandle(std::shared_ptr<ChannelCore> core) noexcept;
-  ChannelHandle(const ChannelHandle& other) noexcept : ChannelHandle(other.core_) {}
+  ChannelHandle(const ChannelHandle& other) noexcept;
   ChannelHandle& operator=(const ChannelHandle& other) noexcept;
   ~ChannelHandle();
 
@@ -35,7 +35,10 @@ class ChannelHandle : public ChannelHook {
   }
 
  private:
+  friend class ChannelCore;
+
   std::shared_ptr<ChannelCore> core_;
+  std::uint32_t failures_before_ = 0;  // They were heard before this copy was made.
   mutable std::atomic<bool> has_received_ = false;
 };
 
@@ -47,9 +50,11 @@ struct ChannelUser : ChannelHook {
   // The user's own thread changes these, under the channel's lock.
   bool sends = false;
   bool receives = false;
-  std::uint64_t failures_heard = 0;
+  std::uint32_t failures_heard = 0;
 
-  const ChannelHandle* handle = nullptr;  // Of its last receive. No other thread looks at it.
+  // No other thread looks at these.
+  const ChannelHandle* handle = nullptr;  // Of its last receive.
+  std::exception_ptr last_heard;
 };
 
 class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
@@ -68,11 +73,12 @@ class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
     std::exception_ptr error;
   };
 
-  ChannelCore() = default;
+  ChannelCore();
   ChannelCore(const ChannelCore&) = delete;
   ChannelCore& operator=(const ChannelCore&) = delete;
 
-  void add(ChannelHandle& handle) noexcept;
+  /// The source is null for the first.
+  void add(ChannelHandle& handle, const ChannelHandle* source) noexcept;
   void remove(ChannelHandle& handle) noexcept;
   /// The calling job or thread.
   ChannelUser& user();
@@ -118,11 +124,15 @@ class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
   };
 
   [[nodiscard]] std::size_t copies_of_this_job() const HODCART_REQUIRES(mutex_);
-  [[nodiscard]] bool can_nobody_send(const ChannelUser& receiver) const HODCART_REQUIRES(mutex_);
-  [[nodiscard]] bool owes_failure(const ChannelUser& receiver, bool waits_for_ever) const
+  [[nodiscard]] bool is_quiet_since_failure() const HODCART_REQUIRES(mutex_);
+  [[nodiscard]] bool has_no_known_sender(const ChannelUser& receiver) const
       HODCART_REQUIRES(mutex_);
+  [[nodiscard]] bool owes_failure(const ChannelUser& receiver) const HODCART_REQUIRES(mutex_);
+  /// In the child of a fork it keeps no lists, whose entries and lock may be those of lost threads.
+  [[nodiscard]] bool is_inherited() const;
 
   alignas(cache_line_pair) std::atomic<bool> has_failed_ = false;  // Whether a job has ever thrown.
+  const std::uint64_t forks_;
   alignas(cache_line_pair) mutable Mutex mutex_;
   boost::intrusive::list<ChannelHandle> handles_ HODCART_GUARDED_BY(mutex_);
   boost::intrusive::list<ChannelUser> users_ HODCART_GUARDED_BY(mutex_);
@@ -131,7 +141,7 @@ class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
 
   std::list<Failure> unheard_ HODCART_GUARDED_BY(mutex_);
   std::exception_ptr last_failure_ HODCART_GUARDED_BY(mutex_);
-  std::uint64_t failures_ HODCART_GUARDED_BY(mutex_) = 0;
+  std::uint32_t failures_ HODCART_GUARDED_BY(mutex_) = 0;
   Position sent_at_last_news_ HODCART_GUARDED_BY(mutex_) = 0;  // When one was last noted or heard.
 };
 
