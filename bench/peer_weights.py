@@ -1,5 +1,6 @@
 """PyTorch's side of contenders/weights.cpp. With arguments, it writes that side's inputs."""
 
+import multiprocessing
 import os
 import sys
 import warnings
@@ -10,9 +11,9 @@ from time import perf_counter
 import safetensors.torch
 import torch
 import torch.distributed as dist
-import torch.distributed.checkpoint as dcp
 from peer_pytorch import flush_to_disk, warm_free_memory
 from serve import Measurements, Request, serve
+from torch.distributed.checkpoint import state_dict_loader, state_dict_saver
 from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import Shard, distribute_tensor
@@ -52,7 +53,9 @@ def merge_sharded(request: Request) -> Measurements:
 def load_sharded(request: Request) -> Measurements:
     """It loads into tensors that are there already, which is its fastest way."""
     state = numbered_weights(int(request["tensors"]), first=-1)
-    measured = timed(request, lambda: dcp.load(state, checkpoint_id=request["data"], no_dist=True))
+    measured = timed(
+        request, lambda: state_dict_loader.load(state, checkpoint_id=request["data"], no_dist=True)
+    )
     assert_numbered(state, request)
     return measured
 
@@ -78,7 +81,7 @@ def compare_weights(request: Request) -> Measurements:
         first, second = mapped(request["data"]), mapped(request["other"])
         for name, tensor in first.items():
             errors = (tensor - second[name]).abs_()
-            assert (errors.count_nonzero(), errors.max()) == (SIDE * SIDE, 0.5)
+            assert (int(errors.count_nonzero()), float(errors.max())) == (SIDE * SIDE, 0.5)
 
     return timed(request, compare)
 
@@ -91,14 +94,15 @@ def write_sharded(rank: int, folder: Path, count: int) -> None:
         name: distribute_tensor(tensor, mesh, [Shard(int(i % 4 == 0))], src_data_rank=None)
         for i, (name, tensor) in enumerate(numbered_weights(count).items())
     }
-    dcp.save(state, checkpoint_id=folder)
+    state_dict_saver.save(state, checkpoint_id=folder)
     dist.destroy_process_group()
 
 
 def write(kind: str, path: Path, count: int, first: float) -> None:
     if kind == "sharded":
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-        torch.multiprocessing.spawn(write_sharded, (path, count), 2)
+        with multiprocessing.get_context("spawn").Pool(2) as ranks:
+            ranks.starmap(write_sharded, [(rank, path, count) for rank in range(2)], chunksize=1)
     elif kind == "safetensors":
         safetensors.torch.save_file(numbered_weights(count, first), path)
     else:

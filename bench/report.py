@@ -140,7 +140,8 @@ def with_figures(page: str, results: Results) -> str:
         name = match[1]
         rows = [row for row in results.rows if row.suite == name]
         if name == "machine":
-            body = table(["", ""], [[key, value] for key, value in results.machine.items()])
+            facts = results.machine | {f"`{suite}`": run for suite, run in results.runs.items()}
+            body = table(["", ""], [[key, value] for key, value in facts.items()])
         elif name == "headlines":
             body = headline_markdown(results.rows)
         else:

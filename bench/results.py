@@ -66,15 +66,15 @@ class Row:
 @dataclass
 class Results:
     machine: dict[str, str]
+    runs: dict[str, str]  # When each suite ran, and how disturbed it was.
     rows: list[Row]
 
     def write(self, path: Path) -> None:
         rows = ",\n".join(
             json.dumps(dataclasses.asdict(row), ensure_ascii=False) for row in self.rows
         )
-        path.write_text(
-            f'{{"machine": {json.dumps(self.machine)},\n"rows": [\n{rows}\n]}}\n', "utf-8"
-        )
+        head = f'"machine": {json.dumps(self.machine)},\n"runs": {json.dumps(self.runs)}'
+        path.write_text(f'{{{head},\n"rows": [\n{rows}\n]}}\n', "utf-8")
 
     @staticmethod
     def read(path: Path) -> "Results":
@@ -83,4 +83,4 @@ class Results:
             Row(**row | {"targets": [Target(**target) for target in row["targets"]]})
             for row in stored["rows"]
         ]
-        return Results(stored["machine"], rows)
+        return Results(stored["machine"], stored.get("runs", {}), rows)

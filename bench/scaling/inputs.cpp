@@ -59,7 +59,7 @@ std::string jpeg_of_waves(std::mt19937& random) {
 }  // namespace
 
 Path write_pictures(const Path& folder, std::int64_t count) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   std::vector<std::string> pictures(std::min<std::int64_t>(count, 32));
   for (std::string& picture : pictures) picture = jpeg_of_waves(random);
   for (std::int64_t i = 0; i < count; ++i) {
@@ -97,7 +97,7 @@ Path write_shard(const Path& file, const Path& pictures) {
 }
 
 Path write_tokens(const Path& file, std::int64_t count) {
-  std::mt19937 random(2);
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed)
   std::vector<std::uint16_t> tokens(count);
   for (std::uint16_t& token : tokens) token = random() % 700 == 0 ? 0 : 1 + random() % 50'000;
   write_file(file, {reinterpret_cast<const char*>(tokens.data()), 2 * tokens.size()});
@@ -106,7 +106,7 @@ Path write_tokens(const Path& file, std::int64_t count) {
 
 Path write_table(const Path& file, std::int64_t rows) {
   constexpr int columns = 10;
-  std::mt19937 random(3);
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
   std::string text;
   for (std::int64_t row = -1; row < rows; ++row) {
     for (int column = 0; column < columns; ++column) {

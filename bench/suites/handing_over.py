@@ -117,7 +117,9 @@ def study(arena: Arena) -> Iterator[Row]:
             return "hash" in cases[case] or cases[case]["bytes"] >= 64 * MIB
 
         common = {"workers": 1, "tensors": 1, **more}
-        return {case: (slow if is_slow(case) else quick, common | cases[case]) for case in names}
+        return {
+            case: (slow if is_slow(case) else quick, {**common, **cases[case]}) for case in names
+        }
 
     timed = arena.sweep("hand_over", named(*WAYS), plan(cases, 41, 7))
     weighed = arena.sweep("hand_over", named(*WAYS), plan(cases, 3, 1, memory=True))

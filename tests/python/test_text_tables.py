@@ -229,6 +229,12 @@ def test_cells_keep_their_spaces_and_rows_their_nulls(tables, file):
     check_errors(tables, [("line 3 is empty", request) for request in ambiguous])
 
 
+def test_spaces_after_delimiters_may_be_absent_before_quotes(tables, file):
+    spaced, quoted = tables(file('y, a\n1, tea\n2," b, c"\n'), file('"y","a"\n1, tea\n2,"b"\n'))
+    assert columns_in(spaced)["a"] == [b"tea", b" b, c"]
+    assert columns_in(quoted)["a"] == [b" tea", b"b"]
+
+
 def test_a_name_matches_no_other_column(tables, file):
     pairs = [("t-1", "t1"), ("t-1", "t_1"), ("x1_1", "x11"), ("_id", "id"), ("cd4-", "cd4")]
     cases = [(a, b) for pair in pairs for a, b in [pair, pair[::-1]]]

@@ -28,12 +28,14 @@ void Pinning::pin_workers(Pool& pool) const {
 std::vector<double> time_trips(double seconds, const std::function<void()>& trip) {
   const auto time_for = [&](double microseconds) {
     std::vector<double> times;
-    for (double spent = 0; spent < microseconds; spent += times.back()) {
+    double spent = 0;
+    while (spent < microseconds) {
       const auto start = std::chrono::steady_clock::now();
       trip();
       times.push_back(
           std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
               .count());
+      spent += times.back();
     }
     return times;
   };

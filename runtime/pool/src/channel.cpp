@@ -48,6 +48,7 @@ ChannelHandle::ChannelHandle(std::shared_ptr<ChannelCore> core) noexcept : core_
   core_->add(*this, nullptr);
 }
 
+// NOLINTNEXTLINE(bugprone-copy-constructor-init): a copy has a place of its own in the list.
 ChannelHandle::ChannelHandle(const ChannelHandle& other) noexcept
     : ChannelHook(), core_(other.core_) {
   core_->add(*this, &other);

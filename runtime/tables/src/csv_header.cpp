@@ -30,6 +30,7 @@ std::vector<SampledRecord> first_records(std::string_view text, bool is_whole_fi
 }
 
 /// Whether a space follows every delimiter that something follows, and that is outside quotes.
+/// Below the header a quote may follow instead, since most readers know it only there.
 bool has_spaces(std::span<const SampledRecord> records, const CsvDialect& dialect) {
   bool has_any = false;
   for (const SampledRecord& record : records) {
@@ -39,6 +40,7 @@ bool has_spaces(std::span<const SampledRecord> records, const CsvDialect& dialec
       if (text[i] == dialect.quote) is_in_quotes = !is_in_quotes;
       if (is_in_quotes || text[i] != dialect.delimiter || text[i + 1] == dialect.delimiter)
         continue;
+      if (text[i + 1] == dialect.quote && &record != &records.front()) continue;
       if (text[i + 1] != ' ') return false;
       has_any = true;
     }

@@ -42,8 +42,8 @@ bool keeps_labels(const Dataset& before, const Dataset& after, const std::string
       const auto theirs = example(before, index)[field].as<at::Tensor>().to(at::kLong);
       // Some may be left out, as are the labels of boxes outside a crop.
       if (!at::isin(ours, theirs).all().item<bool>()) return false;
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): a bad example is the loader's to report.
+    } catch (const Error&) {
+      continue;  // A bad example is the loader's to report.
     }
   }
   return true;
