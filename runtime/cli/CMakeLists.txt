@@ -2,7 +2,8 @@ find_package(CLI11 CONFIG REQUIRED)
 
 # The benchmark calls these too.
 add_library(hodcart_commands STATIC
-  src/bench_handoff.cpp src/convert.cpp src/diff.cpp src/inspect.cpp src/round_trips.cpp)
+  src/bench_handoff.cpp src/convert.cpp src/diff.cpp src/element_errors.cpp src/inspect.cpp
+  src/round_trips.cpp)
 target_include_directories(hodcart_commands INTERFACE src)
 target_link_libraries(hodcart_commands
   PUBLIC hodcart::files hodcart::pool
@@ -16,6 +17,7 @@ set_target_properties(hodcart_command PROPERTIES
   INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
   INSTALL_RPATH_USE_LINK_PATH ON)
 target_compile_options(hodcart_commands PRIVATE $<$<CONFIG:Release>:-O1>)  # Their time goes in the library.
+set_source_files_properties(src/element_errors.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 hodcart_build_quickly(hodcart_command)
 target_compile_definitions(hodcart_command PRIVATE HODCART_VERSION="${PROJECT_VERSION}")
 install(TARGETS hodcart_command)

@@ -123,6 +123,7 @@ TEST_CASE("however launches are cut short, no step mixes two, and a whole launch
     std::ranges::shuffle(order, random);
     const std::size_t arrived = random() % 3 == 0 ? 1 + random() % 2 : 3;
     std::vector<Checkpoints> ranks;
+    ranks.reserve(arrived);
     for (std::size_t i = 0; i < arrived; ++i) ranks.push_back(as_rank(folder, order.at(i), 3, 2));
     if (arrived < 3) continue;
 

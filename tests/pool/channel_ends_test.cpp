@@ -253,7 +253,8 @@ TEST_CASE("a sender that will give up in time, and may then receive, does not st
         pool.submit([channel] { return channel.send_for(1, 100ms) || channel.receive(); }));
     sent.push_back(pool.submit([channel] { return channel.send(2); }));
   }
-  CHECK(when_all(std::move(sent)).get() == std::vector{true, true});
+  const std::vector<bool> results = when_all(std::move(sent)).get();
+  CHECK(results == std::vector{true, true});
 }
 
 TEST_CASE("a slow reader on another thread still holds queued senders back") {

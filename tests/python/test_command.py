@@ -7,6 +7,7 @@ import subprocess
 import zlib
 
 import numpy as np
+import pytest
 import safetensors.torch
 import torch
 
@@ -112,6 +113,24 @@ def test_diff_lists_keys_with_the_largest_error(command, saved):
         "s: shape [2] against [3]",
         "big: 1 of 1 elements differ, largest error 1",
         f"a: only in {first}",
+    ]
+
+
+@pytest.mark.parametrize("size", [4, 100_001])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+def test_diff_counts_extreme_values_in_any_piece(command, saved, size, dtype):
+    nan, inf, huge = float("nan"), float("inf"), 2.0**127
+    pairs = {"same": (nan, nan), "zero": (0.0, -0.0), "both": (inf, inf)}
+    pairs |= {"nan": (nan, 1), "inf": (-inf, inf), "huge": (huge, -huge)}
+    first, second = ({name: torch.zeros(size, dtype=dtype) for name in pairs} for _ in range(2))
+    for name, (ours, theirs) in pairs.items():
+        first[name][0], second[name][0] = ours, theirs
+        second[name][-1] = 3
+    lines = command("diff", saved(first), saved(second, "b.pt"), status=1).stdout.splitlines()
+    errors = [(1, "3")] * 3 + [(2, "nan"), (2, "inf"), (2, "3.40282e+38")]
+    assert lines == [
+        f"{name}: {count} of {size} elements differ, largest error {largest}"
+        for name, (count, largest) in zip(pairs, errors, strict=True)
     ]
 
 

@@ -83,7 +83,8 @@ TEST_CASE("pictures are known by their content and their classes") {
   const auto photos = [&](const std::string& root, const std::string& second_class, char level) {
     for (const std::string& name : {std::string("cat"), second_class}) {
       std::filesystem::create_directories(folder / root / name);
-      (void)folder.write(root + '/' + name + "/0.pgm", std::string("P5 1 1 255\n") + level);
+      (void)folder.write(std::filesystem::path(root) / name / "0.pgm",
+                         std::string("P5 1 1 255\n") + level);
     }
     return std::make_shared<ImageFolder>(folder / root);
   };

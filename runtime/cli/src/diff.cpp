@@ -1,9 +1,11 @@
-#include <cmath>
+#include <ATen/Parallel.h>
+
 #include <hodcart/detail/deferred.hpp>
 #include <hodcart/detail/numpy.hpp>
 #include <set>
 
 #include "commands.hpp"
+#include "element_errors.hpp"
 #include "leaves.hpp"
 #include "reading.hpp"
 
@@ -21,67 +23,7 @@ at::Tensor flat_elements(const at::Tensor& tensor) {
   return packed.as_strided({packed.numel()}, {1});
 }
 
-template <class Number>
-double distance_between(Number a, Number b) {
-  if constexpr (std::is_integral_v<Number>) {
-    // Large integers can be equal as doubles.
-    const auto larger = static_cast<std::uint64_t>(std::max(a, b));
-    return static_cast<double>(larger - static_cast<std::uint64_t>(std::min(a, b)));
-  } else if constexpr (std::is_floating_point_v<Number>) {
-    return std::abs(static_cast<double>(a) - static_cast<double>(b));
-  } else {
-    return std::abs(a - b);
-  }
-}
-
-class Errors {
- public:
-  void add(const at::Tensor& a, const at::Tensor& b) {
-    const auto are_both = [&](at::ScalarType dtype) {
-      return a.scalar_type() == dtype && b.scalar_type() == dtype;
-    };
-    const auto fits_float = [](const at::Tensor& tensor) {
-      return tensor.element_size() <= 2 || tensor.scalar_type() == at::kFloat;
-    };
-    if (are_both(a.scalar_type()) &&
-        std::memcmp(a.const_data_ptr(), b.const_data_ptr(), a.nbytes()) == 0) {
-      return;
-    }
-    if (a.is_complex() || b.is_complex()) return add_as<c10::complex<double>>(a, b);
-    if (are_both(at::kLong)) return add_as<std::int64_t>(a, b);
-    if (are_both(at::kUInt64)) return add_as<std::uint64_t>(a, b);
-    if (fits_float(a) && fits_float(b)) return add_as<float>(a, b);
-    add_as<double>(a, b);
-  }
-
-  [[nodiscard]] std::int64_t count() const { return count_; }
-  [[nodiscard]] double largest() const { return std::bit_cast<double>(largest_bits_); }
-
- private:
-  template <class Number>
-  void add_as(const at::Tensor& first, const at::Tensor& second) {
-    const at::Tensor firsts = first.to(c10::CppTypeToScalarType<Number>::value);
-    const at::Tensor seconds = second.to(firsts.scalar_type());
-    const std::span a(static_cast<const Number*>(firsts.const_data_ptr()), firsts.numel());
-    const auto* b = static_cast<const Number*>(seconds.const_data_ptr());
-    std::int64_t count = 0;
-    std::uint64_t largest_bits = largest_bits_;
-    for (std::size_t i = 0; i < a.size(); ++i) {
-      const double error = distance_between(a[i], b[i]);
-      // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
-      if (!std::isfinite(error) && (a[i] == b[i] || (a[i] != a[i] && b[i] != b[i]))) continue;
-      count += error != 0 ? 1 : 0;
-      largest_bits = std::max(largest_bits, std::bit_cast<std::uint64_t>(std::abs(error)));
-    }
-    count_ += count;
-    largest_bits_ = largest_bits;
-  }
-
-  std::int64_t count_ = 0;
-  std::uint64_t largest_bits_ = 0;  // Sizes sort as their bits do, with NaN above them all.
-};
-
-Difference compare_tensors(const at::Tensor& first, const at::Tensor& second) {
+Difference compare_tensors(const at::Tensor& first, const at::Tensor& second, Pool& pool) {
   if (first.sizes() != second.sizes())
     return concat("shape ", first.sizes(), " against ", second.sizes());
   std::string text;
@@ -91,20 +33,17 @@ Difference compare_tensors(const at::Tensor& first, const at::Tensor& second) {
   }
   if (first.is_meta() != second.is_meta()) return "only one has data";
   if (!first.is_meta()) {
-    constexpr std::int64_t at_once = 1 << 15;  // They stay in the cache.
     const at::Tensor a = flat_elements(detail::with_data(first));
     const at::Tensor b = flat_elements(detail::with_data(second));
-    Errors errors;
+    ElementErrors errors;
     try {
-      for (std::int64_t start = 0; start < a.numel(); start += at_once) {
-        errors.add(a.slice(0, start, start + at_once), b.slice(0, start, start + at_once));
-      }
+      errors = element_errors(a, b, pool);
     } catch (const c10::NotImplementedError&) {
       return "the bits differ";  // A dtype without arithmetic.
     }
-    if (errors.count() > 0) {
+    if (errors.count > 0) {
       text += fmt::format("{}{} of {} elements differ, largest error {:.6g}",
-                          text.empty() ? "" : "; ", errors.count(), a.numel(), errors.largest());
+                          text.empty() ? "" : "; ", errors.count, a.numel(), errors.largest);
     }
   }
   return text.empty() ? Difference() : text;
@@ -132,8 +71,8 @@ bool is_same_plain_value(const Value& a, const Value& b) {
   return bytes(a) == bytes(b);
 }
 
-Difference compare(const Value& a, const Value& b) {
-  if (has_elements(a) && has_elements(b)) return compare_tensors(tensor_in(a), tensor_in(b));
+Difference compare(const Value& a, const Value& b, Pool& pool) {
+  if (has_elements(a) && has_elements(b)) return compare_tensors(tensor_in(a), tensor_in(b), pool);
   if (is_same_plain_value(detail::plain(a), detail::plain(b))) return std::nullopt;
   const bool is_code = a.kind() == Kind::string && detail::held_text(a).starts_with("  ") &&
                        detail::held_text(a).ends_with('\n');
@@ -197,6 +136,7 @@ bool diff(const std::string& first, const std::string& second) {
   };
   {
     ProgressLine progress("comparing");
+    Pool pool(at::get_num_threads());
     const auto total = static_cast<std::uint64_t>(dense_bytes(ours));
     std::uint64_t done = 0;
     for (const auto& [name, value] : ours) {
@@ -205,7 +145,8 @@ bool diff(const std::string& first, const std::string& second) {
         note(name, "only in " + detail::printable(first));
         continue;
       }
-      if (const Difference difference = compare(value, other->second)) note(name, *difference);
+      if (const Difference difference = compare(value, other->second, pool))
+        note(name, *difference);
       theirs.erase(other);
       if (has_elements(value)) progress(done += dense_bytes(tensor_in(value)), total);
     }

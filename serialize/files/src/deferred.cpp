@@ -1,6 +1,7 @@
 #include <hodcart/detail/deferred.hpp>
 #include <hodcart/detail/tensor_parts.hpp>
 
+#include "io/bulk_read.hpp"
 #include "io/threads.hpp"
 
 namespace hodcart::detail {
@@ -46,7 +47,9 @@ void give_data(std::span<at::Tensor> tensors, const std::function<void(std::uint
   std::atomic<std::uint64_t> done = 0;
   for_each_index(tensors.size(), threads_for(total, 2 << 20), [&](std::size_t i, bool is_caller) {
     if (!is_deferred(tensors[i])) return;
-    tensors[i] = with_data(tensors[i]);
+    const c10::Storage filled = storage_to_read_into(tensors[i].storage().nbytes());
+    read_deferred(tensors[i].storage(), filled);
+    tensors[i] = with_storage(tensors[i], filled);
     done += tensors[i].nbytes();
     if (is_caller && hear) hear(done);
   });

@@ -83,7 +83,7 @@ c10::Storage Loading::storage(std::uint64_t bytes, std::size_t alignment,
   constexpr std::uint64_t least_to_borrow = 64 << 10;
   c10::Storage storage = is_held_ && is_aligned && bytes >= least_to_borrow ? mapped()
                          : scratch_ != nullptr ? scratch_->take(bytes)
-                                               : allocate_storage(bytes);
+                                               : storage_to_read_into(bytes);
   const std::uint32_t computed =
       read_bulk(input, static_cast<char*>(storage.mutable_data()), bytes, crc != nullptr,
                 [this](std::uint64_t more) { report(more); });

@@ -1,7 +1,11 @@
 #include "io/bulk_read.hpp"
 
+#include <c10/core/CPUAllocator.h>
 #include <libdeflate.h>
+#include <sys/mman.h>
 #include <zlib.h>
+
+#include <hodcart/detail/tensor_parts.hpp>
 
 #include "io/threads.hpp"
 
@@ -73,6 +77,18 @@ class SharedRead {
 
 }  // namespace
 
+c10::Storage storage_to_read_into(std::size_t bytes) {
+  constexpr std::size_t huge_page = 2 << 20;
+  void* first = nullptr;
+  if (bytes < huge_page || posix_memalign(&first, huge_page, bytes) != 0) {
+    return allocate_storage(bytes);
+  }
+  c10::DataPtr owner(first, first, std::free, at::kCPU);
+  madvise(first, bytes - bytes % huge_page, MADV_HUGEPAGE);  // Only advice: it may be refused.
+  return {c10::Storage::use_byte_size_t(), bytes, std::move(owner), c10::GetCPUAllocator(),
+          /*resizable=*/true};
+}
+
 std::uint32_t read_bulk(Input& input, char* into, std::uint64_t bytes, bool wants_crc,
                         c10::function_ref<void(std::uint64_t)> hear_done) {
   if (bytes <= chunk_bytes && !input.is_mapped_at(into)) {
@@ -81,7 +97,9 @@ std::uint32_t read_bulk(Input& input, char* into, std::uint64_t bytes, bool want
     return wants_crc ? libdeflate_crc32(0, into, bytes) : 0;
   }
   input.require(bytes);
-  const std::size_t threads = threads_for(bytes, 2 << 20);
+  // Mapping cached pages is much quicker than reading them, so a thread needs more to pay.
+  const bool is_only_mapped = input.is_mapped_at(into) && !wants_crc;
+  const std::size_t threads = threads_for(bytes, is_only_mapped ? 64 << 20 : 2 << 20);
   SharedRead read(input, into, bytes, wants_crc);
   on_threads(threads, [&](std::size_t thread) {
     read.work(thread, threads, [&] {

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <c10/core/Storage.h>
 #include <c10/util/FunctionRef.h>
 
 #include "io/input.hpp"
 
 namespace hodcart::detail {
+
+/// Uninitialised CPU memory for a loaded tensor. A large one begins at a huge page, since faulting
+/// in the small pages at its two ends would take a fifth of a load's time.
+c10::Storage storage_to_read_into(std::size_t bytes);
 
 /// Small enough that the CRC finds its bytes still in the cache.
 inline constexpr std::size_t chunk_bytes = 512 << 10;
