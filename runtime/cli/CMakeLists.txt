@@ -14,7 +14,8 @@ hodcart_program(hodcart_command SOURCES src/main.cpp USES hodcart_commands CLI11
 set_target_properties(hodcart_command PROPERTIES
   OUTPUT_NAME hodcart
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
-  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
+  # The link path leaves out folders inside the project, where a virtual environment may lie.
+  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};${TORCH_INSTALL_PREFIX}/lib"
   INSTALL_RPATH_USE_LINK_PATH ON)
 target_compile_options(hodcart_commands PRIVATE $<$<CONFIG:Release>:-O1>)  # Their time goes in the library.
 set_source_files_properties(src/element_errors.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

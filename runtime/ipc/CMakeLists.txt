@@ -4,4 +4,4 @@ hodcart_room(ipc
     src/listener.cpp src/outbox.cpp src/outgoing.cpp src/process.cpp src/shared_memory.cpp
     src/shared_tensors.cpp src/socket.cpp
   USES hodcart::pool hodcart::files
-  PRIVATE Threads::Threads)
+  PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -25,11 +25,17 @@ std::shared_ptr<Dataset> times(std::int64_t factor, const std::shared_ptr<Datase
 TEST_CASE("sources whose classes differ are not joined, through any wrapper") {
   const auto farm = labelled({"cat", "cow", "dog"});
   const auto home = labelled({"cat", "dog"});
-  const std::shared_ptr<Dataset> wrapped =
-      GENERATE_REF(home, subset(home, {1}), split(home, {1})[0], concat({home, home}),
-                   mix({{home}}), with_lengths(home, [](std::int64_t) { return 1; }),
-                   times(1, home), times(1, times(1, home), home->fields()[0]),
-                   std::shared_ptr<Dataset>(std::make_shared<DatasetWrapper>(home)));
+  const std::vector<std::shared_ptr<Dataset>> ways{
+      home,
+      subset(home, {1}),
+      split(home, {1})[0],
+      concat({home, home}),
+      mix({{home}}),
+      with_lengths(home, [](std::int64_t) { return 1; }),
+      times(1, home),
+      times(1, times(1, home), home->fields()[0]),
+      std::make_shared<DatasetWrapper>(home)};
+  const std::shared_ptr<Dataset>& wrapped = ways.at(GENERATE(0, 1, 2, 3, 4, 5, 6, 7, 8));
   CHECK(wrapped->fields()[0].classes.names() == std::vector<std::string>{"cat", "dog"});
   CHECK_ERROR(R"(label 1 of "kind" is "cow" in source 0 and "dog" in source 1)",
               concat({farm, wrapped}));

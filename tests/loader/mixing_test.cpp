@@ -81,8 +81,9 @@ TEST_CASE("a mix follows the loader's seed, also behind wrappers and in its leng
                    }),
       length);
   const std::shared_ptr<Dataset> blend = mix({{documents}});
-  const std::shared_ptr<Dataset> dataset = GENERATE_REF(
-      blend, std::shared_ptr<Dataset>(std::make_shared<DatasetWrapper>(blend)), concat({blend}));
+  const std::vector<std::shared_ptr<Dataset>> ways{blend, std::make_shared<DatasetWrapper>(blend),
+                                                   concat({blend})};
+  const std::shared_ptr<Dataset>& dataset = ways.at(GENERATE(0, 1, 2));
   const auto order_of = [&](std::uint64_t seed) {
     return gather(Loader(dataset, {.batch_size = 7, .seed = seed}).epoch(1));
   };

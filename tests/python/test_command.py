@@ -218,7 +218,7 @@ def test_bench_handoff_answers_for_sizes_and_for_a_checkpoint(command, saved):
     rows = [line for line in output.splitlines() if line.count("(") >= 3]
     names = ["a tensor of 64 B", "a tensor of 1.0 KiB", "a tensor of 8.0 MiB", f"{path} (3.9 KiB)"]
     assert [row.split("  ")[0] for row in rows] == names
-    assert "Copying starts to cost at about" in output
+    assert "Copying starts to cost" in output
     assert (
         "quarter of the memory" in command("bench", "handoff", "--sizes", "9PiB", status=1).stderr
     )

@@ -266,6 +266,21 @@ def test_long_whole_numbers_are_exact_or_refused(tables, file):
         check_errors(tables, [("is not exact in that", together)])
 
 
+def test_numbers_beyond_json_are_the_same_or_named_under_any_arrow(tables, file):
+    row = {"y": {"z": 1}, "nan": float("nan"), "inf": [-float("inf")], "huge": -(2**70)}
+    others, rounded, infinite = tables(
+        file(json.dumps(row), "jsonl", columns=["y.z"]),
+        file(json.dumps(row), "jsonl", columns=["huge"], dtypes={"huge": torch.zeros(1).double()}),
+        file(json.dumps(row), "jsonl", columns=["inf"]),
+    )
+    assert columns_in(others) == {"y.z": [1]}
+    assert columns_in(rounded) == {"huge": [-(2.0**70)]}
+    if "error" in infinite:
+        assert 'line 1: the column "inf" has -Infinity' in infinite["error"]
+    else:
+        assert columns_in(infinite) == {"inf": [row["inf"]]}
+
+
 def test_nan_in_json_is_a_null_where_nulls_gives_a_value(tables, file):
     nan = float("nan")
     rows = [{"id": 2**53 + 1, "note": "NaN"}, {"id": nan, "note": nan}]

@@ -1,5 +1,6 @@
 #include "process.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/random.h>
@@ -63,6 +64,21 @@ Process::Process() {
           before, [] { process().mutex.unlock(); }, [] { process().become_child(); }) != 0) {
     throw std::bad_alloc();
   }
+}
+
+// GNU OpenMP's threads are not in the child of a fork, whose first large copy would wait for them
+// for ever. Ending them first lets each side start new ones. LLVM's OpenMP does that by itself.
+void end_openmp_threads() {
+  constexpr int softly = 1;  // omp_pause_soft, which keeps the settings.
+  if (dlsym(RTLD_DEFAULT, "__kmpc_fork_call") != nullptr) return;
+  if (void* pause = dlsym(RTLD_DEFAULT, "omp_pause_resource_all")) {
+    reinterpret_cast<int (*)(int)>(pause)(softly);
+  }
+}
+
+// A program may fork before it has made an Inbox or an Outbox.
+[[gnu::constructor]] void prepare_openmp_for_forks() {
+  pthread_atfork(end_openmp_threads, nullptr, nullptr);
 }
 
 void Process::draw_token() {

@@ -37,6 +37,14 @@ class KeyTypes {
     for (const std::string& name : wanted_names(options)) wanted_.insert(column_key(name));
   }
 
+  /// Whether the column is wanted, or lies inside one that is.
+  [[nodiscard]] bool is_read(const std::string& column) const {
+    const std::string key = column_key(column) + '.';
+    return wanted_.empty() || std::ranges::any_of(wanted_, [&](const std::string& wanted) {
+             return key.starts_with(wanted + '.');
+           });
+  }
+
   /// Throws Error if a key holds something else than before.
   TypePointer joined(const TypePointer& known, const TypePointer& found,
                      const std::string& name) const {
@@ -115,18 +123,19 @@ TypePointer with_unsigned(const TypePointer& type, const std::string& column,
 class JsonLines final : public TextFile {
  public:
   JsonLines(const SourceFile& file, const TableOptions& options)
-      : TextFile(file), options_(options) {
-    const KeyTypes types(options);
+      : TextFile(file), options_(options), types_(options) {
     NumbersByColumn numbers;
     for (Span span{start_of_text()}; span.begin < file.size();) {
       const std::string written = whole_lines_at(span);
       span.end = span.begin + std::ssize(written);
       spans_.push_back(span);
-      const std::string text = respelt(written);
-      parts.push_back({survey(text, span.line, types), std::ssize(written)});
+      std::string text = respelt(written);
       for_each_literal(text, [&](const JsonLiteral& literal) {
         numbers[literal.column].add(literal.text, span.line + literal.line);
+        has_huge_ = has_huge_ || literal.is_huge();
       });
+      text = with_huge_as_fractions(std::move(text));
+      parts.push_back({survey(text, span.line), std::ssize(written)});
       span = {span.end, 0, span.line + std::ranges::count(text, '\n')};
     }
     schema_ = arrow::schema(with_unsigned(type_, "", numbers)->fields());
@@ -140,7 +149,7 @@ class JsonLines final : public TextFile {
   }
 
   void read(std::size_t part, BatchSink take) const override {
-    const std::string text = respelt(text_of(spans_[part]));
+    const std::string text = with_huge_as_fractions(respelt(text_of(spans_[part])));
     const std::shared_ptr<arrow::Table> table = parse_json(text, schema_);
     arrow::TableBatchReader batches(*table);
     while (const auto batch = value_of(batches.Next())) take(*batch);
@@ -159,32 +168,53 @@ class JsonLines final : public TextFile {
 
  private:
   /// Writes null for a NaN that `nulls` gives a value, and puts the numbers of `text` in quotes.
+  /// Newer releases of Arrow refuse NaN and the infinities, so those that nobody reads go too.
   [[nodiscard]] std::string respelt(std::string text) const {
-    const bool has_nulls = !options_.nulls.empty() && text.find("NaN") != std::string::npos;
-    if (!has_nulls && options_.text.empty()) return text;
+    const auto has = [&](std::string_view word) { return text.find(word) != std::string::npos; };
+    if (options_.text.empty() && !has("NaN") && !has("Infinity")) return text;
     struct Rules {
+      bool is_read = false;
       bool is_text = false;
       bool is_nan_null = false;
     };
     const NameIndex as_text(options_.text);
     boost::unordered_flat_map<std::string, Rules> known;
-    std::string result;
-    std::size_t copied = 0;
-    for_each_literal(text, [&](const JsonLiteral& literal) {
+    const auto spell = [&](const JsonLiteral& literal) -> std::optional<std::string> {
       const auto [entry, is_new] = known.try_emplace(literal.column);
       Rules& rules = entry->second;
       if (is_new) {
-        rules = {as_text.find(literal.column).has_value(),
+        rules = {types_.is_read(literal.column), as_text.find(literal.column).has_value(),
                  has_value_for_null(options_, literal.column)};
       }
-      const bool is_null = literal.text == "NaN" && (rules.is_nan_null || rules.is_text);
-      if (!is_null && !rules.is_text) return;
-      const std::size_t start = literal.text.data() - text.data();
-      result.append(text, copied, start - copied);
-      result += is_null ? "null" : '"' + std::string(literal.text) + '"';
-      copied = start + literal.text.size();
+      if (literal.text == "NaN" && (rules.is_nan_null || rules.is_text)) return "null";
+      if (rules.is_text) return '"' + std::string(literal.text) + '"';
+      if (!rules.is_read && !literal.is_finite()) return "null";
+      return std::nullopt;
+    };
+    return with_literals(std::move(text), spell);
+  }
+
+  /// Newer releases of Arrow also refuse whole numbers past 64 bits.
+  [[nodiscard]] std::string with_huge_as_fractions(std::string text) const {
+    if (!has_huge_) return text;
+    return with_literals(std::move(text), [](const JsonLiteral& literal) {
+      return literal.is_huge() ? std::optional(std::string(literal.text) + ".0") : std::nullopt;
     });
-    return result.append(text, copied);
+  }
+
+  /// Throws Error if the line has NaN or an infinity, and this release of Arrow reads neither.
+  static void blame_non_finite(std::string_view text, std::int64_t line) {
+    try {
+      parse_json(R"({"a": NaN})", nullptr);
+    } catch (const Error&) {
+      for_each_literal(text, [&](const JsonLiteral& literal) {
+        if (literal.is_finite()) return;
+        fail("line ", line, ": the column ", quote(literal.column), " has ", literal.text,
+             ", which is not JSON, and which this release of Arrow does not read; ",
+             literal.text == "NaN" ? "give it a value in `nulls`" : "mend the line",
+             ", or leave that key out of `columns`");
+      });
+    }
   }
 
   [[nodiscard]] std::string whole_lines_at(const Span& span) const {
@@ -202,26 +232,30 @@ class JsonLines final : public TextFile {
 
   // Arrow refuses lines that disagree under any key, also one that is not wanted. Halving finds
   // runs that agree, or the very line to blame.
-  std::int64_t survey(std::string_view text, std::int64_t line, const KeyTypes& types) {
+  std::int64_t survey(std::string_view text, std::int64_t line) {
     if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) return 0;
     std::size_t middle = text.find('\n', text.size() / 2);
     if (middle >= text.size() - 1) middle = text.rfind('\n', text.size() - 2);
     try {
       const std::shared_ptr<arrow::Table> table = parse_json(text, nullptr);
-      type_ = types.joined(type_, arrow::struct_(table->schema()->fields()), "");
+      type_ = types_.joined(type_, arrow::struct_(table->schema()->fields()), "");
       if (first_keys_.empty()) first_keys_ = table->ColumnNames();
       return table->num_rows();
     } catch (const Error& error) {
       const std::string_view cause = error.what();
-      if (text.size() < 2 || middle == std::string_view::npos)
+      if (text.size() < 2 || middle == std::string_view::npos) {
+        blame_non_finite(text, line);
         fail("line ", line, ": ", cause.substr(0, cause.rfind(" in row 0")));
+      }
     }
     const std::string_view first = text.substr(0, middle + 1);
-    const std::int64_t rows = survey(first, line, types);
-    return rows + survey(text.substr(middle + 1), line + std::ranges::count(first, '\n'), types);
+    const std::int64_t rows = survey(first, line);
+    return rows + survey(text.substr(middle + 1), line + std::ranges::count(first, '\n'));
   }
 
   TableOptions options_;
+  KeyTypes types_;
+  bool has_huge_ = false;
   TypePointer type_ = arrow::struct_(arrow::FieldVector());
   std::vector<std::string> first_keys_;
   std::shared_ptr<arrow::Schema> schema_;

@@ -1,5 +1,6 @@
 #include "json_literals.hpp"
 
+#include <hodcart/detail/text.hpp>
 #include <nlohmann/json.hpp>
 
 namespace hodcart::detail {
@@ -59,6 +60,26 @@ void for_each_literal(std::string_view text, c10::function_ref<void(const JsonLi
       take({text.substr(start, at - start), column, line});
     }
   }
+}
+
+bool JsonLiteral::is_huge() const {
+  return text.size() > std::numeric_limits<std::int64_t>::digits10 &&
+         text.find_first_not_of("-0123456789") == text.npos && !parsed_as<std::int64_t>(text) &&
+         !parsed_as<std::uint64_t>(text);
+}
+
+std::string with_literals(std::string text,
+                          c10::function_ref<std::optional<std::string>(const JsonLiteral&)> spell) {
+  std::string result;
+  std::size_t copied = 0;
+  for_each_literal(text, [&](const JsonLiteral& literal) {
+    const std::optional<std::string> spelling = spell(literal);
+    if (!spelling) return;
+    const std::size_t start = literal.text.data() - text.data();
+    result.append(text, copied, start - copied).append(*spelling);
+    copied = start + literal.text.size();
+  });
+  return result.append(text, copied);
 }
 
 }  // namespace hodcart::detail
