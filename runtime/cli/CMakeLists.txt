@@ -14,9 +14,12 @@ hodcart_program(hodcart_command SOURCES src/main.cpp USES hodcart_commands CLI11
 set_target_properties(hodcart_command PROPERTIES
   OUTPUT_NAME hodcart
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin
-  # The link path leaves out folders inside the project, where a virtual environment may lie.
-  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR};${TORCH_INSTALL_PREFIX}/lib"
+  INSTALL_RPATH "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}"
   INSTALL_RPATH_USE_LINK_PATH ON)
+# The link path leaves out folders inside the project, where a virtual environment may lie.
+if(hodcart_torch_root)
+  set_property(TARGET hodcart_command APPEND PROPERTY INSTALL_RPATH ${hodcart_torch_root}/lib)
+endif()
 target_compile_options(hodcart_commands PRIVATE $<$<CONFIG:Release>:-O1>)  # Their time goes in the library.
 set_source_files_properties(src/element_errors.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 hodcart_build_quickly(hodcart_command)
