@@ -91,7 +91,7 @@ def test_tensors_come_back_equal_in_values_strides_and_sharing(command, tmp_path
     }
     torch.save(dense | others, tmp_path / "in.pt")
     command("convert", tmp_path / "in.pt", tmp_path / "out.pt", "--format", form)
-    back = torch.load(tmp_path / "out.pt")
+    back = torch.load(tmp_path / "out.pt", weights_only=form == "torch")
 
     assert list(back) == list(dense | others)
     for name, tensor in dense.items():
@@ -305,7 +305,8 @@ def test_python_loads_any_views_of_a_storage(command, tmp_path, form):
             saved.append(view.requires_grad_() if random.random() < 0.3 else view)
     torch.save(saved, tmp_path / "in.pt")
     command("convert", tmp_path / "in.pt", tmp_path / "out.pt", "--format", form)
-    for ours, theirs in zip(torch.load(tmp_path / "out.pt"), saved, strict=True):
+    back = torch.load(tmp_path / "out.pt", weights_only=form == "torch")
+    for ours, theirs in zip(back, saved, strict=True):
         assert torch.equal(ours, theirs) and ours.requires_grad == theirs.requires_grad
     assert (tmp_path / "out.pt").stat().st_size < (tmp_path / "in.pt").stat().st_size
 
@@ -330,6 +331,7 @@ def test_safetensors_reads_ours_and_we_read_its(command, tmp_path):
             assert torch.equal(bits(back.get_tensor(name)), bits(tensor))
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch writes no TorchScript")
 def test_torchscript_gives_its_state_dict(command, tmp_path):
     model = network()
     model.not_state = torch.ones(1)

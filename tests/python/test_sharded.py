@@ -63,7 +63,7 @@ def test_loading_and_converting_give_what_pytorch_merges(written, name, command,
     assert_same(peer("torch_peer", {"file": str(written / name), "paths": [[]]})[0], expected)
     for options in [[], ["--format", "torch-legacy"]]:
         command("convert", written / name, tmp_path / "merged.pt", *options)
-        assert_same(torch.load(tmp_path / "merged.pt"), expected)
+        assert_same(torch.load(tmp_path / "merged.pt", weights_only=not options), expected)
     command("diff", written / name, written / f"{name}.pt")
     ours, theirs = (
         command("inspect", "--json", "--checksum", written / path).stdout

@@ -108,6 +108,7 @@ def test_modules_that_differ_only_in_a_setting_differ(command, saved):
     assert "0.p: 0.5 against 0.1" in report.stdout and "1.<class>" in report.stdout
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch writes no TorchScript")
 @pytest.mark.parametrize("kind", ["frozen", "quantized"])
 def test_torchscripts_constants_and_packed_weights_are_seen(command, table, tmp_path, kind):
     def write(name, seed):
@@ -127,6 +128,7 @@ def test_torchscripts_constants_and_packed_weights_are_seen(command, table, tmp_
     assert table(tmp_path / "out.pt") == table(path)
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch writes no TorchScript")
 def test_torchscripts_code_is_compared_and_never_overwritten(command, tmp_path):
     for name, layer in ("a.pt", nn.ReLU()), ("b.pt", nn.Tanh()):
         torch.jit.script(nn.Sequential(layer)).save(tmp_path / name)
