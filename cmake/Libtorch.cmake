@@ -17,7 +17,6 @@ function(hodcart_import_cuda_libtorch root)
   target_link_libraries(torch INTERFACE
     "-Wl,--push-state,--no-as-needed,${root}/lib/libtorch.so,--pop-state"
     ${root}/lib/libtorch_cpu.so ${root}/lib/libc10.so)
-  target_link_options(torch INTERFACE LINKER:--allow-shlib-undefined)
 endfunction()
 
 if(NOT TARGET torch)
@@ -34,5 +33,9 @@ if(NOT TARGET torch)
     hodcart_import_cuda_libtorch(${hodcart_torch_root})
   else()
     find_package(Torch REQUIRED GLOBAL)
+  endif()
+  # The linker may find the system's older NCCL, where a running program finds the wheel's own.
+  if(EXISTS ${hodcart_torch_root}/lib/libtorch_cuda.so)
+    target_link_options(torch INTERFACE LINKER:--allow-shlib-undefined)
   endif()
 endif()
