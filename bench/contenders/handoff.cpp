@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "round_trips.hpp"
-#include "trial.hpp"
+#include "study.hpp"
 
 namespace bench {
 namespace {
@@ -81,6 +81,7 @@ Measurements hand_over(const Request& request) {
   hodcart::Pool pool({.workers = workers, .capacity = way == "pointer" ? 0 : 4 * workers});
   const hodcart::cli::Pinning pinning;
   pinning.pin_workers(pool);
+  warm_for_copies(request);
   constexpr double seconds_each = 0.008;
   const std::vector<double> trips = hodcart::cli::time_trips(seconds_each, [&] {
     add_to(pool);
@@ -177,6 +178,7 @@ Measurements checkpoint_stall(const Request& request) {
   const hodcart::List state = tensors_for(request);
   hodcart::Pool saver(1);
   std::vector<at::Tensor> clones;
+  warm_free_memory(request.number("tensors") * request.number("bytes") * 5 / 4);
   const double seconds = seconds_of([&] {
     if (request.contender() == "hodcart") {
       return saver.addjob(hodcart::job(

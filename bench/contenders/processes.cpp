@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "round_trips.hpp"
-#include "trial.hpp"
+#include "study.hpp"
 
 namespace bench {
 namespace {
@@ -197,6 +197,7 @@ Measurements hand_across(const Request& request) {
       tensors.push_back(way == "shared memory" ? hodcart::to_shared(tensor) : tensor);
     }
     const auto trip = [&] { require(ask(tensors) == count, "the reader sees the value"); };
+    warm_for_copies(request);
     // The first trips make the shared memory that all later ones reuse.
     for (int i = 0; i < 2 && way != "bytes through a pipe"; ++i) trip();
     return {{"median", percentile(hodcart::cli::time_trips(0.008, trip), 0.5)}};
