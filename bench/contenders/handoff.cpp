@@ -5,6 +5,7 @@
 #include <hodcart/files.hpp>
 #include <hodcart/pickle.hpp>
 #include <hodcart/pool.hpp>
+#include <latch>
 #include <shared_mutex>
 #include <thread>
 
@@ -52,6 +53,37 @@ std::int64_t digest_pickled(const std::vector<char>& bytes) {
   return digest(hodcart::from_ivalue(value));
 }
 
+// The workers wait until all jobs are queued, or the peak would follow the race between them and
+// the driver. Small values need many jobs to show beside the size of a page.
+double peak_kib_of_a_job(const Request& request,
+                         const std::function<void(hodcart::Pool&)>& add_to) {
+  constexpr std::int64_t enough_bytes = 32 << 20;
+  constexpr std::int64_t most_jobs = 8192;
+  const std::int64_t bytes = request.contender() == "pointer" ? 1
+                             : request.words.contains("hash")
+                                 ? enough_bytes
+                                 : request.number("bytes") * request.number("tensors");
+  const std::int64_t jobs = std::clamp<std::int64_t>(enough_bytes / bytes, 1, most_jobs);
+
+  const auto workers = static_cast<int>(request.number("workers"));
+  std::latch are_held(workers);
+  std::latch are_queued(1);
+  hodcart::Pool pool({.workers = workers, .capacity = 2 * most_jobs});
+  for (int i = 0; i < workers; ++i) {
+    pool.worker(i).addjob([&] {
+      are_held.count_down();
+      are_queued.wait();
+    });
+  }
+  are_held.wait();
+  const double peak = peak_mib_of([&] {
+    for (std::int64_t i = 0; i < jobs; ++i) add_to(pool);
+    are_queued.count_down();
+    pool.synchronize();
+  });
+  return 1024 * peak / static_cast<double>(jobs);
+}
+
 Measurements hand_over(const Request& request) {
   static std::map<std::string, std::pair<Value, c10::IValue>> values;
   const std::string& way = request.contender();
@@ -76,8 +108,10 @@ Measurements hand_over(const Request& request) {
                 check);
   };
 
-  // Every way but the pointer holds a copy for each pending job, and so gets a short queue.
   const auto workers = static_cast<int>(request.number("workers"));
+  if (request.words.contains("memory")) return {{"peak", peak_kib_of_a_job(request, add_to)}};
+
+  // Every way but the pointer holds a copy for each pending job, and so gets a short queue.
   hodcart::Pool pool({.workers = workers, .capacity = way == "pointer" ? 0 : 4 * workers});
   const hodcart::cli::Pinning pinning;
   pinning.pin_workers(pool);
@@ -92,8 +126,6 @@ Measurements hand_over(const Request& request) {
     for (std::size_t i = 0; i < jobs; ++i) add_to(pool);
     pool.synchronize();
   };
-  // Finding the peak empties the heap, which would slow the rounds that are timed.
-  if (request.words.contains("memory")) return {{"peak", peak_mib_of(stream)}};
   return {{"median", percentile(trips, 0.5)},
           {"p99", percentile(trips, 0.99)},
           {"rate", static_cast<double>(jobs) / seconds_of(stream)}};

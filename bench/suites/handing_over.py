@@ -127,7 +127,7 @@ def study(arena: Arena) -> Iterator[Row]:
         yield timed[case].row(f"Round trip, median: {case}", "median", "µs")
         yield timed[case].row(f"Round trip, 99th percentile: {case}", "p99", "µs")
         yield timed[case].row(f"Throughput: {case}", "rate", "jobs/s")
-        yield weighed[case].row(f"Peak extra memory: {case}", "peak", "MiB")
+        yield weighed[case].row(f"Peak extra memory of a job: {case}", "peak", "KiB")
 
     arena.restart()
     ways = named("pointer", "shared memory", "copy", "bytes through a pipe")
