@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[1]
 UNNAMED = re.compile(r"^namespace \{$.*?^\}  // namespace$", re.MULTILINE | re.DOTALL)
 NAMESPACE = re.compile(r"namespace ([\w:]+) \{|(\}  // namespace)")
 DEFINITION = re.compile(
-    r"(?:struct|class|enum class) (\w+)(?: final)?(?: : .*| \{.*)$"
+    r"(?:struct|class|enum class) (\w+)(?: final)?(?: : [^;]*|(?: : .*)? \{.*)$"
     r"|(?:\[\[.*\]\] )?inline [^=(]*? (\w+)(?:\(| =)"
 )
 
