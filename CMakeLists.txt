@@ -18,7 +18,7 @@ endif()
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 include(GNUInstallDirs)
-include(cmake/Rooms.cmake)
+include(cmake/Libraries.cmake)
 
 include(cmake/Libtorch.cmake)
 find_package(Boost 1.81 CONFIG REQUIRED GLOBAL)
@@ -29,9 +29,11 @@ include(cmake/FileLibraries.cmake)
 include(cmake/Precompiled.cmake)
 
 add_subdirectory(serialize/base)
+add_subdirectory(serialize/io)
 add_subdirectory(serialize/handoff)
 add_subdirectory(serialize/files)
 add_subdirectory(runtime/pool)
+add_subdirectory(runtime/dataset)
 add_subdirectory(runtime/loader)
 add_subdirectory(runtime/sources)
 add_subdirectory(runtime/checkpoints)
@@ -39,15 +41,15 @@ add_subdirectory(runtime/ipc)
 if(HODCART_ASIO)
   add_subdirectory(runtime/asio)
 endif()
-hodcart_optional_room(vision ImageLibraries hodcart_image_libraries_FOUND
+hodcart_optional_library(vision runtime/decoders/image ImageLibraries hodcart_image_libraries_FOUND
   "libjpeg-turbo, libpng, libwebp, libtiff and giflib")
-hodcart_optional_room(tables TableLibraries hodcart_table_libraries_FOUND
+hodcart_optional_library(tables runtime/sources/tables TableLibraries hodcart_table_libraries_FOUND
   "Apache Arrow 21 or later, with Parquet, CSV and JSON, or pyarrow")
 
 add_library(hodcart_hodcart INTERFACE)
 target_link_libraries(hodcart_hodcart INTERFACE
-  hodcart::handoff hodcart::files hodcart::pool hodcart::loader hodcart::sources hodcart::checkpoints
-  hodcart::ipc)
+  hodcart::io hodcart::handoff hodcart::files hodcart::pool hodcart::dataset hodcart::loader
+  hodcart::sources hodcart::checkpoints hodcart::ipc)
 hodcart_export(hodcart)
 include(cmake/Package.cmake)
 

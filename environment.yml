@@ -12,6 +12,7 @@ dependencies:
   - libdeflate=1.25
   - zlib=1.3
   - nlohmann_json=3.12
+  - xxhash=0.8
   - cli11=2.7
   # hodcart::vision
   - libjpeg-turbo=3.2

@@ -3,7 +3,8 @@ find_package(Taskflow CONFIG REQUIRED)
 
 hodcart_program(hodcart_bench
   SOURCES
-    contenders/composing.cpp contenders/containers.cpp contenders/futures.cpp
+    contenders/composing.cpp contenders/containers.cpp contenders/datasets.cpp
+    contenders/futures.cpp
     contenders/files.cpp contenders/handoff.cpp contenders/images.cpp
     contenders/loader.cpp contenders/main.cpp contenders/pool.cpp contenders/processes.cpp
     contenders/tables.cpp contenders/tokens.cpp contenders/weights.cpp

@@ -159,24 +159,70 @@ def megatron_files(tokens: int, is_sparse: bool = False) -> Path:
     return prefix
 
 
-def dali() -> Command:
-    prefix = BUILD / "env-dali"
+def small_members(shards: int, members: int, size: int) -> Path:
+    def write(folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        draw = random.Random(0)
+        for shard in range(shards):
+            with tarfile.open(folder / f"{shard}.tar", "w", format=tarfile.USTAR_FORMAT) as tar:
+                for i in range(members):
+                    header = tarfile.TarInfo(f"{shard}-{i}.txt")
+                    header.size = size
+                    tar.addfile(header, io.BytesIO(draw.randbytes(size)))
+
+    return made(f"members-{shards}-{members}-{size}", write)
+
+
+def documents(count: int, mean_bytes: int) -> list[str]:
+    """Random stretches of real English in ASCII, whose lengths are log-normal."""
+    files = sorted(path for path in debian_data("prose").iterdir() if not path.suffix)
+    prose = b"".join(path.read_bytes() for path in files).decode("ascii", "ignore")
+    draw = np.random.default_rng(0)
+    lengths = np.minimum(draw.lognormal(np.log(mean_bytes) - 0.5, 1, count), 50_000).astype(int)
+    starts = draw.integers(0, len(prose) - 50_000, count)
+    return [prose[start : start + length] for start, length in zip(starts, lengths, strict=True)]
+
+
+def parquet_texts(rows: int) -> Path:
+    """In row groups of 1,000, as FineWeb has them."""
+
+    def write(path: Path) -> None:
+        scores = np.random.default_rng(1).integers(1, 6, rows)
+        table = pa.table({"id": np.arange(rows), "score": scores, "text": documents(rows, 1000)})
+        pq.write_table(table, path, row_group_size=1000)
+
+    return made(f"texts-{rows}.parquet", write)
+
+
+def parquet_tokens(tokens: int) -> Path:
+    """Lists of int32 of log-normal length, drawn from a Zipf distribution, in groups of 1,000."""
+
+    def write(path: Path) -> None:
+        draw = np.random.default_rng(0)
+        lengths = np.minimum(np.ceil(draw.lognormal(6.2, 0.5, tokens // 400)), 8192).astype(
+            np.int32
+        )
+        ends = lengths.cumsum()
+        ends = ends[ends <= tokens]
+        ids = np.floor(50_000 ** draw.random(int(ends[-1]), np.float32)).astype(np.int32)
+        lists = pa.ListArray.from_arrays(np.concatenate([[0], ends]).astype(np.int32), ids)
+        table = pa.table({"id": np.arange(len(lists)), "tokens": lists})
+        pq.write_table(table, path, row_group_size=1000)
+
+    return made(f"tokens-{tokens}.parquet", write)
+
+
+def peer_in(environment: str, script: str) -> Command:
+    """A peer whose packages are in bench/ENVIRONMENT.yml."""
+    prefix = BUILD / f"env-{environment}"
     if not (prefix / "bin/python").exists():
         conda = shutil.which("micromamba") or shutil.which("mamba") or "conda"
-        # The package asks for a CUDA driver, which its CPU operators do not use.
+        recipe = ROOT / f"bench/{environment}.yml"
+        # DALI's package asks for a CUDA driver, which its CPU operators do not use.
         subprocess.run(
-            [
-                conda,
-                "env",
-                "create",
-                "--yes",
-                "--prefix",
-                prefix,
-                "--file",
-                ROOT / "bench/dali.yml",
-            ],
+            [conda, "env", "create", "--yes", "--prefix", prefix, "--file", recipe],
             env=os.environ | {"CONDA_OVERRIDE_CUDA": "13.0"},
             stdout=sys.stderr,
             check=True,
         )
-    return (str(prefix / "bin/python"), "-B", str(ROOT / "bench/peer_dali.py"))
+    return (str(prefix / "bin/python"), "-B", str(ROOT / "bench" / script))

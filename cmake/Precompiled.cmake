@@ -1,5 +1,5 @@
 # One precompiled header for all that is built without optimisation: the tests, the samples and,
-# under a sanitizer, the rooms.
+# under a sanitizer, the libraries.
 if(HODCART_PRECOMPILE)
   file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
   add_library(hodcart_precompiled OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/precompiled.cpp)

@@ -12,6 +12,9 @@ else()  # Debian 12 has only the single header of version 2.
 endif()
 
 add_custom_target(hodcart_tests)
+if(HODCART_SANITIZE STREQUAL "thread")
+  set(under_thread_sanitizer HODCART_THREAD_SANITIZER)
+endif()
 
 # One Catch2 program. Each of its files is one CTest test, since starting libtorch takes longer than
 # most cases do.
@@ -22,13 +25,14 @@ function(hodcart_test name)
     USES ${test_USES} test_runner)
   target_include_directories(${name}_tests PRIVATE .)
   if(HODCART_SANITIZE)
-    target_compile_definitions(${name}_tests PRIVATE HODCART_SANITIZED)
+    target_compile_definitions(${name}_tests PRIVATE HODCART_SANITIZED ${under_thread_sanitizer})
   endif()
   hodcart_build_quickly(${name}_tests)
   add_dependencies(hodcart_tests ${name}_tests)
   foreach(file IN LISTS test_FILES)
     add_test(NAME ${name}.${file} COMMAND ${name}_tests --filenames-as-tags "[#${file}_test]")
-    set_tests_properties(${name}.${file} PROPERTIES LABELS ${name})
+    set_tests_properties(${name}.${file} PROPERTIES LABELS ${name}
+      ENVIRONMENT HODCART_CACHE=${PROJECT_BINARY_DIR}/cache)
   endforeach()
 endfunction()
 
@@ -42,13 +46,15 @@ else()
   hodcart_test(handoff FILES message tensors value shared_containers USES hodcart::handoff)
   hodcart_test(files FILES bulk round_trip damage saving replacing changes views libtorch module run
     numpy folder USES hodcart::files)
-  hodcart_test(sources FILES token_files packed USES hodcart::sources)
+  hodcart_test(sources FILES files token_files packed USES hodcart::sources)
   hodcart_test(checkpoints FILES run USES hodcart::checkpoints)
   hodcart_test(faults FILES memory SUPPORT faults/scarce_memory.cpp USES hodcart::hodcart)
 endif()
 hodcart_test(pool FILES jobs scheduling futures composing errors ending libtorch cancel channel
   channel_ends cpus
   USES hodcart::pool)
+hodcart_test(io FILES files patterns USES hodcart::io hodcart::handoff)
+hodcart_test(dataset FILES maps passes stored budget USES hodcart::loader hodcart::files)
 set(loader_files fields failures datasets composing changes from_torch device streamed)
 if(NOT HODCART_SANITIZE MATCHES address)
   list(APPEND loader_files epochs)

@@ -31,6 +31,7 @@ Trials composing_trials();
 Trials handoff_trials();
 Trials process_trials();
 Trials loader_trials();
+Trials dataset_trials();
 Trials token_trials();
 Trials table_trials();
 Trials image_trials();

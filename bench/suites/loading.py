@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 import inputs
-from harness import NUMPY, Arena, Contender, named
+from harness import BUILD, NUMPY, Arena, Contender, named
 from results import Row, Target
+
+CACHE = BUILD / "bench/cache"
 
 
 def loader(arena: Arena) -> Iterator[Row]:
@@ -54,6 +56,43 @@ def loader(arena: Arena) -> Iterator[Row]:
             "examples/s",
             Target(0.9 * 64, ["1 worker"], "64 workers"),
         )
+    arena.restart()
+    yield from fields_and_members(arena)
+    yield from passes(arena)
+
+
+def fields_and_members(arena: Arena) -> Iterator[Row]:
+    contest = arena.contest("short_fields", named("ragged", "padded", "fixed"), 15)
+    contest.require_agreement("mean", 0.1)
+    yield contest.row("64 bytes of text", "rate", "examples/s", Target(0.7, ["fixed"], "ragged"))
+
+    contest = arena.contest("mapped_fields", named("with_fields", "one fill"), 15)
+    contest.require_agreement("mean", 0)
+    yield contest.row(
+        "counting its words", "rate", "examples/s", Target(0.8, ["one fill"], "with_fields")
+    )
+
+    shape = {"members": 25_000, "bytes": 250}
+    data = inputs.small_members(8, shape["members"], shape["bytes"])
+    reopening = "opening for each member"
+    contest = arena.contest("tar_members", named("hodcart", reopening), 9, data=data, **shape)
+    contest.require_agreement("mean", 0.001)
+    yield contest.row("tar members of 250 bytes", "rate", "examples/s", Target(3, [reopening]))
+    arena.restart()
+
+
+def passes(arena: Arena) -> Iterator[Row]:
+    peers = ["datasets, Python", "datasets, Arrow"]
+    command = inputs.peer_in("peers", "peer_datasets.py")
+    contenders = [Contender("hodcart"), *(Contender(peer, command) for peer in peers)]
+    for rows in [20_000, 400_000]:
+        for work in ["filter", "cached"]:
+            data = inputs.parquet_texts(rows)
+            contest = arena.contest("stored_pass", contenders, 5, data=data, work=work, cache=CACHE)
+            contest.require_agreement("rows", 0)
+            yield contest.row(f"`{work}` of {rows:,} texts", "milliseconds", "ms", Target(5, peers))
+            if rows > 20_000:
+                yield contest.row(f"the second start of `{work}`", "again", "ms", Target(100))
 
 
 def tokens(arena: Arena) -> Iterator[Row]:
@@ -97,3 +136,14 @@ def tables(arena: Arena) -> Iterator[Row]:
     yield contest.row("the same from ten times the cache", "rate", "rows/s")
     yield contest.row("its peak memory", "peak", "% of the cache", Target(120))
     yield contest.row("what it reads", "read", "% of the file", Target(110))
+
+    arena.restart()
+    budget = 256 << 20
+    ways = ["sequential", "shuffled", "with_replacement", "block_shuffled", "streamed", "split"]
+    ways += ["packed of a split", "mix of 10 parts", "max_tokens", "max_tokens, streamed"]
+    data = inputs.parquet_tokens(2 * budget // 4)
+    contest = arena.contest("over_budget", named(*ways), 5, data=data, budget=budget, cache=CACHE)
+    targets = [Target(1 / 3, ["sequential"], way) for way in ways[1:]]
+    yield contest.row("an epoch of twice the budget", "milliseconds", "ms", *targets)
+    peaks = [Target(120, [], way) for way in ways]
+    yield contest.row("the peak memory of those", "peak", "% of the budget", *peaks)

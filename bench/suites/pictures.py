@@ -56,7 +56,7 @@ def images(arena: Arena) -> Iterator[Row]:
     contenders = named("hodcart", "hodcart, cached", idiomatic)
     contenders += [
         Contender("DataLoader", PYTORCH, every=4),
-        Contender("DALI", inputs.dali(), every=2),
+        Contender("DALI", inputs.peer_in("dali", "peer_dali.py"), every=2),
     ]
     contest = arena.contest("photo_epoch", contenders, 9, data=inputs.photo_crops(2000, 500, 375))
     contest.require_agreement("mean_label", 0.1)

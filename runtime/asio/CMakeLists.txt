@@ -1,1 +1,1 @@
-hodcart_room(asio SOURCES src/executor.cpp USES hodcart::pool Boost::headers Threads::Threads)
+hodcart_library(asio SOURCES src/executor.cpp USES hodcart::pool Boost::headers Threads::Threads)

@@ -1,4 +1,4 @@
-hodcart_room(checkpoints
+hodcart_library(checkpoints
   SOURCES src/attempt.cpp src/checkpoints.cpp src/folders.cpp src/random_state.cpp src/snapshot.cpp
     src/steps.cpp
   USES hodcart::files

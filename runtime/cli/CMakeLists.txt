@@ -3,11 +3,15 @@ find_package(CLI11 CONFIG REQUIRED)
 # The benchmark calls these too.
 add_library(hodcart_commands STATIC
   src/bench_handoff.cpp src/convert.cpp src/diff.cpp src/element_errors.cpp src/inspect.cpp
-  src/round_trips.cpp)
+  src/inspect_data.cpp src/round_trips.cpp)
 target_include_directories(hodcart_commands INTERFACE src)
 target_link_libraries(hodcart_commands
   PUBLIC hodcart::files hodcart::pool
-  PRIVATE hodcart_fmt hodcart::libdeflate nlohmann_json::nlohmann_json)
+  PRIVATE hodcart::sources hodcart_fmt hodcart::libdeflate nlohmann_json::nlohmann_json)
+if(TARGET hodcart::tables)
+  target_link_libraries(hodcart_commands PRIVATE hodcart::tables)
+  target_compile_definitions(hodcart_commands PRIVATE HODCART_HAS_TABLES)
+endif()
 hodcart_compile_options(hodcart_commands)
 
 hodcart_program(hodcart_command SOURCES src/main.cpp USES hodcart_commands CLI11::CLI11)

@@ -1,4 +1,4 @@
-hodcart_room(ipc
+hodcart_library(ipc
   SOURCES
     src/block.cpp src/decode.cpp src/encode.cpp src/heap.cpp src/inbox.cpp src/incoming.cpp
     src/listener.cpp src/outbox.cpp src/outgoing.cpp src/process.cpp src/shared_memory.cpp

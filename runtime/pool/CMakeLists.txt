@@ -1,4 +1,4 @@
-hodcart_room(pool
+hodcart_library(pool
   SOURCES
     src/channel.cpp src/channel_failures.cpp src/channel_use.cpp
     src/cpus.cpp src/driver.cpp src/exit.cpp src/failures.cpp src/future.cpp

@@ -1,3 +1,7 @@
-hodcart_room(base
-  SOURCES src/descriptor.cpp src/launcher.cpp src/machine.cpp src/recycling.cpp src/text.cpp
-  PRIVATE $<BUILD_INTERFACE:Boost::headers>)
+find_path(HODCART_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+hodcart_library(base
+  SOURCES src/descriptor.cpp src/fork_safe_mutex.cpp src/hashing.cpp src/launcher.cpp src/log.cpp
+    src/machine.cpp src/recycling.cpp src/text.cpp
+  USES Boost::headers Threads::Threads)
+target_include_directories(hodcart_base SYSTEM PRIVATE ${HODCART_XXHASH_INCLUDE_DIR})

@@ -18,9 +18,9 @@ set(libtorch_state
   src/state/module.cpp src/state/optimizer.cpp src/state/optimizer_matching.cpp
   src/state/saved_names.cpp src/state/scheduler.cpp src/state/sharded_load.cpp)
 
-hodcart_room(files
+hodcart_library(files
   SOURCES ${libtorch_state} ${pytorch_formats} ${other_formats}
-  USES hodcart::handoff
+  USES hodcart::handoff hodcart::io
   PRIVATE
     hodcart::libdeflate LibArchive::LibArchive ZLIB::ZLIB Threads::Threads
     $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -1,4 +1,4 @@
-hodcart_room(handoff
+hodcart_library(handoff
   SOURCES
     src/accelerator.cpp src/compaction.cpp src/containers.cpp src/describe.cpp src/graph.cpp src/hash.cpp
     src/keys.cpp src/message.cpp src/numpy.cpp src/stack.cpp src/tensor_parts.cpp src/value.cpp src/vec.cpp

@@ -162,9 +162,9 @@ TEST_CASE("the executor serves post, strands and coroutines") {
   CHECK(asio::co_spawn(erased, add_twice(other, at::zeros({1})), asio::use_future).get() == 2);
   other.synchronize();
   asio::post(executor(pool), [] { throw std::logic_error("boom"); });
-  CHECK_ERROR("boom", pool.synchronize());
+  CHECK_ERROR(argument, "boom", pool.synchronize());
   Pool without_workers(0);
-  CHECK_ERROR("at least one worker", executor(without_workers));
+  CHECK_ERROR(argument, "at least one worker", executor(without_workers));
 }
 
 TEST_CASE("a strand goes on after a cancel") {

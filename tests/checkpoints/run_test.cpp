@@ -74,7 +74,7 @@ TEST_CASE("random_state brings the generator back") {
   const at::Tensor drawn = at::rand({5});
   set_random_state(state);
   CHECK(at::rand({5}).equal(drawn));
-  CHECK_ERROR("what random_state gave", set_random_state(Value()));
+  CHECK_ERROR(argument, "what random_state gave", set_random_state(Value()));
 }
 
 TEST_CASE("the latest step is the newest that every rank finished") {
@@ -217,9 +217,9 @@ TEST_CASE("a folder that the ranks do not share is found out") {
   {
     Checkpoints alone = as_rank(folder, 0, 2);
     for (int step = 0; step < 8; ++step) alone.save(step, step);
-    CHECK_ERROR("may not be shared", alone.save(8, 8));
+    CHECK_ERROR(system, "may not be shared", alone.save(8, 8));
   }
-  CHECK_ERROR("and rank 1 none", as_rank(folder, 0, 2).latest());
+  CHECK_ERROR(system, "and rank 1 none", as_rank(folder, 0, 2).latest());
 }
 
 TEST_CASE("a rank may fall far behind, once it has saved anything") {
@@ -233,18 +233,18 @@ TEST_CASE("a rank may fall far behind, once it has saved anything") {
 
 TEST_CASE("bad options, an old step and a damaged file are errors") {
   const Folder folder;
-  CHECK_ERROR("keep is at least 1", as_rank(folder, 0, 1, 0));
-  CHECK_ERROR("outside its world", as_rank(folder, 2, 2));
+  CHECK_ERROR(argument, "keep is at least 1", as_rank(folder, 0, 1, 0));
+  CHECK_ERROR(argument, "outside its world", as_rank(folder, 2, 2));
   Checkpoints run(folder / "run");
-  CHECK_ERROR("negative", run.save(-1, 0));
+  CHECK_ERROR(argument, "negative", run.save(-1, 0));
   run.save(10, 0);
-  CHECK_ERROR("step 10 is finished", run.save(9, 0));
+  CHECK_ERROR(argument, "step 10 is finished", run.save(9, 0));
   fs::resize_file(folder / "run/step-00000010-ranks-1-attempt-1.0/state.pt", 100);
-  CHECK_ERROR("state.pt: it is cut short", run.latest());
+  CHECK_ERROR(damaged, "state.pt: it is cut short", run.latest());
 
   setenv("RANK", "0", 1);
   setenv("WORLD_SIZE", "2", 1);
-  CHECK_ERROR("from_env", Checkpoints(folder / "run"));
+  CHECK_ERROR(argument, "from_env", Checkpoints(folder / "run"));
   unsetenv("RANK");
   unsetenv("WORLD_SIZE");
 }

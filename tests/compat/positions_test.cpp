@@ -91,7 +91,7 @@ TEST_CASE("the changelog's steps finish an epoch over a file that 0.2 misread") 
   const auto rows_of = [&](const std::filesystem::path& file, const TokenFileOptions& options) {
     return testing::StoredRun{packed(token_files({file}, options), {.length = 3}), shuffled};
   };
-  CHECK_ERROR("dataset",
+  CHECK_ERROR(changed, "dataset",
               check_goes_on(rows_of(files.llm_c, {.separator = 9}), stored_run("llm.c")));
   check_goes_on(rows_of(files.llm_c, {.separator = 9, .separator_begins = false}),
                 stored_run("llm.c"));

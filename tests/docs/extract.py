@@ -1,6 +1,7 @@
 """extract.py PAGE...: writes the C++ blocks of the manual's pages as source files.
 
-The tutorial's complete programs are tutorial1.cpp and so on. All else is manual.cpp.
+The tutorial's complete programs are tutorial1.cpp and so on, and the whole files of extending.md
+are manual_extending.cpp. All else is manual.cpp.
 """
 
 import re
@@ -18,6 +19,7 @@ def write(name: str, text: str) -> None:
 
 
 parts = ['#include "docs/prelude.hpp"']
+whole_files = []
 programs = 0
 for page in map(Path, sys.argv[1:]):
     text = page.read_text("utf-8")
@@ -26,9 +28,12 @@ for page in map(Path, sys.argv[1:]):
         code = f'#line {line} "{page}"\n{block[1]}'
         if page.name == "tutorial.md" and "int main" in code:
             write(f"tutorial{(programs := programs + 1)}.cpp", code)
+        elif page.name == "extending.md":
+            whole_files.append(code)
         else:
             parts.append(
                 code if DECLARATION.search(code) else f"void block{len(parts)}() {{\n{code}}}"
             )
 assert len(parts) > 1, "no C++ blocks were found"
 write("manual.cpp", "\n".join(parts))
+write("manual_extending.cpp", "\n".join(whole_files))

@@ -16,6 +16,7 @@
 #include <hodcart/asio.hpp>
 #include <hodcart/channel.hpp>
 #include <hodcart/checkpoints.hpp>
+#include <hodcart/file_dataset.hpp>
 #include <hodcart/ipc.hpp>
 #include <hodcart/params.hpp>
 #include <hodcart/pickle.hpp>

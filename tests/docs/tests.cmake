@@ -1,6 +1,7 @@
 # Building the tests compiles the manual's examples.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
-add_custom_command(OUTPUT manual.cpp tutorial1.cpp tutorial2.cpp DEPENDS ${pages} docs/extract.py
+add_custom_command(OUTPUT manual.cpp manual_extending.cpp tutorial1.cpp tutorial2.cpp
+  DEPENDS ${pages} docs/extract.py
   COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/extract.py ${pages})
 add_custom_target(manual_sources DEPENDS manual.cpp)
 add_library(manual OBJECT manual.cpp)
@@ -22,3 +23,7 @@ foreach(program tutorial1 tutorial2)
   add_dependencies(hodcart_tests ${program})
 endforeach()
 add_test(NAME docs.tutorial COMMAND ${CMAKE_CURRENT_LIST_DIR}/tutorial.sh $<TARGET_FILE:tutorial1> $<TARGET_FILE:tutorial2>)
+
+hodcart_test(docs FILES extending SUPPORT manual_extending.cpp USES hodcart::hodcart)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/manual_extending.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+add_dependencies(docs_tests manual_sources)

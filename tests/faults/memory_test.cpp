@@ -1,11 +1,11 @@
 #include <hodcart/channel.hpp>
-#include <hodcart/detail/block_cache.hpp>
+
 #include <hodcart/files.hpp>
 #include <hodcart/ipc.hpp>
 #include <hodcart/loader.hpp>
 
 #include "ipc/processes.hpp"
-#include "loader/examples.hpp"
+#include "loader/blocked.hpp"
 #include "scarce_memory.hpp"
 #include "support/child.hpp"
 #include "support/folder.hpp"
@@ -163,27 +163,13 @@ TEST_CASE("an epoch is whole or throws, whichever allocation fails") {
 }
 
 TEST_CASE("a streamed mix of blocks is whole or throws, whichever allocation fails") {
-  using hodcart::detail::BlockCache;
-  struct Decoded final : hodcart::detail::DecodedBlock {
-    std::int64_t bytes() const override { return 1; }
-  };
-  struct Blocked final : DatasetWrapper {
-    Blocked() : DatasetWrapper(testing::numbered(6)) {}
-    std::shared_ptr<const Blocks> blocks() const override { return own; }
-    void fill(Row& row) const override {
-      static_cast<void>(cache->get(row.index() / 2, 1));
-      DatasetWrapper::fill(row);
-    }
-    std::vector<BlockCache::Size> sizes{3, {2, 1}};
-    std::shared_ptr<BlockCache> cache = std::make_shared<BlockCache>(
-        "", sizes, 3, [](std::size_t) { return std::make_shared<const Decoded>(); });
-    std::shared_ptr<const Blocks> own = hodcart::detail::blocks_in(cache, sizes);
-  };
+  using testing::Blocked;
   const int workers = GENERATE(0, 2);
   std::int64_t sum = 0;
   at_each_allocation(
       [&] {
-        const auto dataset = mix({{concat({subset(std::make_shared<Blocked>(), {5, 0, 3, 1})})}});
+        const auto dataset = mix({{concat(
+            {subset(std::make_shared<Blocked>(testing::Indices{2, 2, 2}, 48), {5, 0, 3, 1})})}});
         for (const Batch& batch : Loader(dataset, {.batch_size = 3, .workers = workers}).epoch(0)) {
           for (const std::int64_t index : testing::elements(batch["index"])) sum += index;
         }

@@ -62,7 +62,7 @@ TEST_CASE("a changed byte is found in whichever thread's chunk it lies") {
   const Threads threads(4);
   for (std::int64_t place = 4096; place < 9 * mib + 1; place += mib - 512) {
     bytes[place] ^= 1;
-    CHECK_ERROR("CRC mismatch", deserialize(bytes));
+    CHECK_ERROR(damaged, "CRC mismatch", deserialize(bytes));
     bytes[place] ^= 1;
   }
 }
@@ -84,7 +84,7 @@ TEST_CASE("progress is heard on the caller's thread, which may stop the load") {
   CHECK(heard.back() >= 48 * mib);
   CHECK(heard.back() <= 50 * mib);
 
-  CHECK_ERROR("enough", load(path, {.progress = [](auto...) { throw Error("enough"); }}));
+  CHECK_ERROR(damaged, "enough", load(path, {.progress = [](auto...) { throw Error("enough"); }}));
 }
 
 TEST_CASE("a file that shrinks between two large tensors is an error") {
@@ -93,5 +93,5 @@ TEST_CASE("a file that shrinks between two large tensors is an error") {
   save(Dict{{"a", counting(16 * mib)}, {"b", counting(16 * mib)}}, path);
   const Threads threads(4);
   const auto shrink = [&](auto...) { std::filesystem::resize_file(path, 20 * mib); };
-  CHECK_ERROR("cut short while it was being read", load(path, {.progress = shrink}));
+  CHECK_ERROR(changed, "cut short while it was being read", load(path, {.progress = shrink}));
 }

@@ -26,7 +26,7 @@ TEST_CASE("a save fails, and leaves the old file, if a tensor changes before its
   const auto change = [&](std::uint64_t, std::uint64_t) {
     ++*state[key].as<at::Tensor>().mutable_data_ptr<float>();
   };
-  CHECK_ERROR('"' + key + "\" changed while it was being saved",
+  CHECK_ERROR(changed, '"' + key + "\" changed while it was being saved",
               save(state, path, {.format = format, .progress = change}));
   CHECK((testing::bytes_of(path) == "old"));
 }
@@ -49,7 +49,7 @@ TEST_CASE("a change that is undone, a new shape and a new storage are changes to
   SECTION("grown") {
     change = [&] { first.resize_({4 * past_first_progress}); };
   }
-  CHECK_ERROR("changed while",
+  CHECK_ERROR(changed, "changed while",
               save(List{first, second}, folder / "m.pt", {.progress = [&](auto, auto) {
                      ++calls;
                      change();

@@ -71,36 +71,38 @@ TEST_CASE("ordinary accidents are named, with the path") {
   };
   const std::string zip = sample(Format::torch);
   const std::string five = "\0\0\xa0\x40"s;
-  CHECK_ERROR("m.pt: it is an empty file", load_bytes(""));
-  CHECK_ERROR("git lfs pull",
+  CHECK_ERROR(damaged, "m.pt: it is an empty file", load_bytes(""));
+  CHECK_ERROR(damaged, "git lfs pull",
               load_bytes("version https://git-lfs.github.com/spec/v1\noid sha256:0"));
-  CHECK_ERROR("HTML page", load_bytes("\xef\xbb\xbf\n<!DOCTYPE html><html>"));
-  CHECK_ERROR("gzip", load_bytes("\x1f\x8b\x08 and so on"));
-  CHECK_ERROR("cut short", load_bytes(zip.substr(0, 300)));
-  CHECK_ERROR("CRC mismatch", load_bytes(replaced(zip, five, "oops")));
+  CHECK_ERROR(damaged, "HTML page", load_bytes("\xef\xbb\xbf\n<!DOCTYPE html><html>"));
+  CHECK_ERROR(unsupported, "gzip", load_bytes("\x1f\x8b\x08 and so on"));
+  CHECK_ERROR(damaged, "cut short", load_bytes(zip.substr(0, 300)));
+  CHECK_ERROR(damaged, "CRC mismatch", load_bytes(replaced(zip, five, "oops")));
   CHECK(load(folder / "m.pt", {.mmap = true})[0].as<at::Tensor>()[4].item<float>() == 4);
-  CHECK_ERROR(R"("data/0" is missing)",
+  CHECK_ERROR(damaged, R"("data/0" is missing)",
               load_bytes(replaced(replaced(zip, "data/0", "data/9"), "data/0", "data/9")));
-  CHECK_ERROR("reaches past its storage",
+  CHECK_ERROR(damaged, "reaches past its storage",
               load_bytes(replaced(sample(Format::torch_legacy), "(K\4t", "(K\5t")));
-  CHECK_ERROR("CRLF", load_bytes(replaced(sample(Format::t7_ascii), "\n", "\r\n")));
-  CHECK_ERROR("a folder", load(folder / "."));
-  CHECK_ERROR("absent.pt: cannot open it: No such file", load(folder / "absent.pt"));
-  CHECK_ERROR("xpu:0 is absent", deserialize(zip, {.device = c10::Device(c10::kXPU, 0)}));
+  CHECK_ERROR(damaged, "CRLF", load_bytes(replaced(sample(Format::t7_ascii), "\n", "\r\n")));
+  CHECK_ERROR(not_found, "a folder", load(folder / "."));
+  CHECK_ERROR(not_found, "absent.pt: cannot open it: No such file", load(folder / "absent.pt"));
+  CHECK_ERROR(argument, "xpu:0 is absent", deserialize(zip, {.device = c10::Device(c10::kXPU, 0)}));
 }
 
 TEST_CASE("no length is believed before it is checked") {
-  CHECK_ERROR("cut short", unpickle("\x80\4\x8d\xff\xff\xff\xff\xff\xff\xff\x7f"));
-  CHECK_ERROR("out of order", unpickle("\x80\2Nr\xff\xff\xff\x7f."));
-  CHECK_ERROR("empty stack", unpickle("\x80\2N(\x85."));
-  CHECK_ERROR("no entry 3", unpickle("\x80\2h\3."));
-  CHECK_ERROR("cut short", deserialize("4\n1\n3\nV 1\n18\ntorch.FloatStorage\n99999999999\n1 2\n"));
+  CHECK_ERROR(damaged, "cut short", unpickle("\x80\4\x8d\xff\xff\xff\xff\xff\xff\xff\x7f"));
+  CHECK_ERROR(damaged, "out of order", unpickle("\x80\2Nr\xff\xff\xff\x7f."));
+  CHECK_ERROR(damaged, "empty stack", unpickle("\x80\2N(\x85."));
+  CHECK_ERROR(damaged, "no entry 3", unpickle("\x80\2h\3."));
+  CHECK_ERROR(damaged, "cut short",
+              deserialize("4\n1\n3\nV 1\n18\ntorch.FloatStorage\n99999999999\n1 2\n"));
   CHECK_ERROR(
-      "does not match",
+      damaged, "does not match",
       deserialize(safetensors(R"({"a":{"dtype":"F32","shape":[9],"data_offsets":[0,4]}})", 4)));
-  CHECK_ERROR("overlaps", deserialize(safetensors(
-                              R"({"a":{"dtype":"U8","shape":[1],"data_offsets":[1,2]}})", 2)));
-  CHECK_ERROR("twice", deserialize(safetensors(R"({"a":1,"a":2})", 0)));
+  CHECK_ERROR(
+      damaged, "overlaps",
+      deserialize(safetensors(R"({"a":{"dtype":"U8","shape":[1],"data_offsets":[1,2]}})", 2)));
+  CHECK_ERROR(damaged, "twice", deserialize(safetensors(R"({"a":1,"a":2})", 0)));
 }
 
 TEST_CASE("nesting and expansion are refused just past their limits") {
@@ -108,9 +110,9 @@ TEST_CASE("nesting and expansion are refused just past their limits") {
     return "\x80\2" + repeated("]", depth) + repeated("a", depth - 1) + '.';
   };
   CHECK(deserialize(serialize(unpickle(lists(2000)))).kind() == Value::Kind::list);
-  CHECK_ERROR("nested more than 2000", unpickle(lists(2001)));
-  CHECK_ERROR("nested more than 2000", unpickle(lists(200'000)));
-  CHECK_ERROR("nested more than 2000", serialize(List{unpickle(lists(2000))}));
+  CHECK_ERROR(unsupported, "nested more than 2000", unpickle(lists(2001)));
+  CHECK_ERROR(unsupported, "nested more than 2000", unpickle(lists(200'000)));
+  CHECK_ERROR(unsupported, "nested more than 2000", serialize(List{unpickle(lists(2000))}));
 
   const auto tables = [](int depth) {
     std::string text;
@@ -118,7 +120,7 @@ TEST_CASE("nesting and expansion are refused just past their limits") {
     return text + "1\n0\n";
   };
   CHECK(deserialize(tables(2000)).kind() == Value::Kind::list);
-  CHECK_ERROR("nested more than 2000", deserialize(tables(2001)));
+  CHECK_ERROR(unsupported, "nested more than 2000", deserialize(tables(2001)));
 
   const auto references = [](int count) {
     return "\x80\2X\0\0\x10\0"s + std::string(1 << 20, 'x') + "q\0"s +
@@ -129,11 +131,12 @@ TEST_CASE("nesting and expansion are refused just past their limits") {
            '.';
   };
   CHECK(unpickle(references(318)).kind() == Value::Kind::string);
-  CHECK_ERROR("expand to more than", unpickle(references(320)));
+  CHECK_ERROR(unsupported, "expand to more than", unpickle(references(320)));
 }
 
 TEST_CASE("text that stands for bytes must be UTF-8") {
-  CHECK_ERROR("not UTF-8", unpickle("\x80\2c_codecs\nencode\nX\1\0\0\0\377X\6\0\0\0latin1\x86R."s));
+  CHECK_ERROR(damaged, "not UTF-8",
+              unpickle("\x80\2c_codecs\nencode\nX\1\0\0\0\377X\6\0\0\0latin1\x86R."s));
 }
 
 TEST_CASE("a cycle that the result does not hold is freed") {
@@ -178,8 +181,8 @@ TEST_CASE("a pickle's memo has every entry that is asked for, and no other") {
                  "0j\x2c\x01\0\0"s)
             .as<int>() == 8);
   CHECK(last_and("h\xff").is_none());
-  CHECK_ERROR("no entry 301", last_and("j\x2d\x01\0\0"s));
-  CHECK_ERROR("no entry 4294967295", last_and("j\xff\xff\xff\xff"));
+  CHECK_ERROR(damaged, "no entry 301", last_and("j\x2d\x01\0\0"s));
+  CHECK_ERROR(damaged, "no entry 4294967295", last_and("j\xff\xff\xff\xff"));
 }
 
 TEST_CASE("a tuple or dict that a call has used is unchanged for whoever else holds it") {

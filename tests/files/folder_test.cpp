@@ -84,7 +84,7 @@ TEST_CASE("the index says which shard counts and in what order, and hides no ten
         std::vector<std::uint64_t>{std::filesystem::file_size(folder / "x.safetensors"), 0});
 
   write_index(folder, R"("b": "sub/y.safetensors", "unlisted": "x.safetensors")");
-  CHECK_ERROR(R"(two shards have "a")", load(folder / ""));
+  CHECK_ERROR(damaged, R"(two shards have "a")", load(folder / ""));
 }
 
 TEST_CASE("a bad index is an error that names the cause") {
@@ -97,20 +97,24 @@ TEST_CASE("a bad index is an error that names the cause") {
     return load(outer / "m");
   };
   CHECK(keys_of(load_with(R"("a": "inside")")) == "a ");
-  CHECK_ERROR("leaves the folder", load_with(R"("a": "../outside")"));
-  CHECK_ERROR("leaves the folder", load_with(R"("a": "./x/../../outside")"));
-  CHECK_ERROR("leaves the folder", load_with(R"("a": ")" + (outer / "outside").string() + '"'));
-  CHECK_ERROR("NUL", load_with(R"("a": "inside\u0000x")"));
-  CHECK_ERROR("m: absent: the shard is missing", load_with(R"("a": "inside", "b": "absent")"));
-  CHECK_ERROR(R"(inside: it lacks "b")", load_with(R"("b": "inside")"));
-  CHECK_ERROR("list: it holds a List", load_with(R"("a": "list")"));
-  CHECK_ERROR("a folder, not a file", load_with(R"("a": ".")"));
-  CHECK_ERROR("none of these formats", load_with(R"("a": "model.safetensors.index.json")"));
-  CHECK_ERROR(R"(the file of "a" is 1)", load_with(R"("a": 1)"));
-  CHECK_ERROR(R"("a" twice)", load_with(R"("a": "inside", "a": "inside")"));
-  CHECK_ERROR("index.json: it is damaged: the index is not JSON", load_with(R"("a")"));
-  CHECK_ERROR("nested more than", load_with(R"("a": )" + std::string(100'000, '[')));
-  CHECK_ERROR("no \"weight_map\"", load(outer.write("config.json", R"({"vocab_size": 3})")));
+  CHECK_ERROR(damaged, "leaves the folder", load_with(R"("a": "../outside")"));
+  CHECK_ERROR(damaged, "leaves the folder", load_with(R"("a": "./x/../../outside")"));
+  CHECK_ERROR(damaged, "leaves the folder",
+              load_with(R"("a": ")" + (outer / "outside").string() + '"'));
+  CHECK_ERROR(argument, "NUL", load_with(R"("a": "inside\u0000x")"));
+  CHECK_ERROR(not_found, "m: absent: the shard is missing",
+              load_with(R"("a": "inside", "b": "absent")"));
+  CHECK_ERROR(damaged, R"(inside: it lacks "b")", load_with(R"("b": "inside")"));
+  CHECK_ERROR(damaged, "list: it holds a List", load_with(R"("a": "list")"));
+  CHECK_ERROR(argument, "a folder, not a file", load_with(R"("a": ".")"));
+  CHECK_ERROR(unsupported, "none of these formats",
+              load_with(R"("a": "model.safetensors.index.json")"));
+  CHECK_ERROR(damaged, R"(the file of "a" is 1)", load_with(R"("a": 1)"));
+  CHECK_ERROR(damaged, R"("a" twice)", load_with(R"("a": "inside", "a": "inside")"));
+  CHECK_ERROR(damaged, "index.json: it is damaged: the index is not JSON", load_with(R"("a")"));
+  CHECK_ERROR(unsupported, "nested more than", load_with(R"("a": )" + std::string(100'000, '[')));
+  CHECK_ERROR(unsupported, "no \"weight_map\"",
+              load(outer.write("config.json", R"({"vocab_size": 3})")));
 }
 
 TEST_CASE("without an index, a folder means its usual weights or its only ones") {
@@ -121,13 +125,15 @@ TEST_CASE("without an index, a folder means its usual weights or its only ones")
   CHECK(keys_among({"adapter_model.bin", "training_args.bin"}) == "adapter_model.bin ");
   CHECK(keys_among({"m-1-of-2.safetensors", "m-2-of-2.safetensors"}) ==
         "m-1-of-2.safetensors m-2-of-2.safetensors ");
-  CHECK_ERROR("no model's weights", keys_among({"optimizer.pt"}));
-  CHECK_ERROR("more than one set", keys_among({"a.safetensors", "b.safetensors"}));
-  CHECK_ERROR("more than one set", keys_among({"model.safetensors", "model-1-of-1.safetensors"}));
-  CHECK_ERROR("more than one set", keys_among({"m-1-of-2.safetensors", "m-2-of-3.safetensors"}));
-  CHECK_ERROR("shard 2 of 3 is missing",
+  CHECK_ERROR(not_found, "no model's weights", keys_among({"optimizer.pt"}));
+  CHECK_ERROR(argument, "more than one set", keys_among({"a.safetensors", "b.safetensors"}));
+  CHECK_ERROR(argument, "more than one set",
+              keys_among({"model.safetensors", "model-1-of-1.safetensors"}));
+  CHECK_ERROR(argument, "more than one set",
+              keys_among({"m-1-of-2.safetensors", "m-2-of-3.safetensors"}));
+  CHECK_ERROR(not_found, "shard 2 of 3 is missing",
               keys_among({"m-1-of-3.safetensors", "m-3-of-3.safetensors"}));
-  CHECK_ERROR("shard 2 of 2 is missing",
+  CHECK_ERROR(not_found, "shard 2 of 2 is missing",
               keys_among({"m-0-of-2.safetensors", "m-1-of-2.safetensors"}));
 }
 
@@ -140,7 +146,7 @@ TEST_CASE("an index of a variant is found, and one that is left over misleads no
   CHECK(keys_of(load(folder / "")) == "new ");
 
   write_index(folder, R"("old": "part.safetensors")");
-  CHECK_ERROR("more than one set", load(folder / ""));
+  CHECK_ERROR(argument, "more than one set", load(folder / ""));
   std::filesystem::remove(folder / "part.safetensors");
   CHECK(keys_of(load(folder / "")) == "new ");
 }
@@ -200,14 +206,14 @@ TEST_CASE("a shard that is damaged, or replaced meanwhile, is found before the m
   for (const char* shard : {"0", "1"}) {
     const std::string whole = testing::bytes_of(folder / shard);
     (void)folder.write(shard, std::string(whole).replace(whole.find("\xa0\x40"), 2, "no"));
-    CHECK_ERROR("CRC mismatch", load_params(bag, path, {.rename = shorten}));
+    CHECK_ERROR(damaged, "CRC mismatch", load_params(bag, path, {.rename = shorten}));
     (void)folder.write(shard, whole);
   }
-  CHECK_ERROR("0: it changed", load_params(bag, path, {.rename = [&](const std::string& name) {
-                                             if (name == "x.b")
-                                               save(Dict{{"x.a", pair_of(6)}}, folder / "0");
-                                             return shorten(name);
-                                           }}));
+  CHECK_ERROR(changed, "0: it changed",
+              load_params(bag, path, {.rename = [&](const std::string& name) {
+                            if (name == "x.b") save(Dict{{"x.a", pair_of(6)}}, folder / "0");
+                            return shorten(name);
+                          }}));
   CHECK(testing::total(bag["a"] + bag["b"]) == 0);
   load_params(bag, path, {.rename = shorten});
   CHECK(testing::total(bag["a"] + bag["b"]) == 22);

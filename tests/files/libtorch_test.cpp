@@ -24,7 +24,7 @@ TEST_CASE("a tensor table agrees with libtorch's, both ways") {
   const Value back = unpickle({theirs.data(), theirs.size()}, their_table);
   CHECK(back["t"][1].as<at::Tensor>().is_same(x));
   CHECK(serialize(back) == serialize(value));
-  CHECK_ERROR("tensor 1, but the table has 0", unpickle(ours));
+  CHECK_ERROR(damaged, "tensor 1, but the table has 0", unpickle(ours));
 }
 
 TEST_CASE("IValues get typed containers and keep identity") {
@@ -34,7 +34,7 @@ TEST_CASE("IValues get typed containers and keep identity") {
   CHECK(tuple.toTupleRef().elements()[2].isTensorList());
   const Value back = from_ivalue(tuple);
   CHECK(back[0].as<List>().is(back[1].as<List>()));
-  CHECK_ERROR(R"("a" is an Object)", to_ivalue(Dict{{"a", Object("m.C")}}));
+  CHECK_ERROR(unsupported, R"("a" is an Object)", to_ivalue(Dict{{"a", Object("m.C")}}));
 }
 
 TEST_CASE("torch::load reads our list of tensors, and we read what libtorch saves") {

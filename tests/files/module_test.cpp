@@ -25,7 +25,8 @@ TEST_CASE("parameters and buffers load by name or by position") {
 
   Net by_position;
   torch::save(source->parameters(), (folder / "list.pt").string());
-  CHECK_ERROR(R"("norm.running_mean" is missing)", load_params(by_position, folder / "list.pt"));
+  CHECK_ERROR(argument, R"("norm.running_mean" is missing)",
+              load_params(by_position, folder / "list.pt"));
   load_params(by_position, folder / "list.pt", {.strict = false});
   CHECK(by_position.fc->bias.equal(source->fc->bias));
 }
@@ -61,7 +62,7 @@ TEST_CASE("a prefix is stripped, and floating dtypes convert") {
   for (const auto& [name, tensor] : state_dict(source)) {
     state.set("module." + name.as<std::string>(), tensor.as<at::Tensor>().to(at::kDouble));
   }
-  CHECK_ERROR(R"(try .strip_prefix = "module.")", load_state_dict(target, state));
+  CHECK_ERROR(argument, R"(try .strip_prefix = "module.")", load_state_dict(target, state));
   load_state_dict(target, state, {.strip_prefix = "module."});
   CHECK(has_same_state(target, source));
 }
@@ -76,7 +77,7 @@ TEST_CASE("rename hears each name once, after the prefix, and may leave an entry
                                }});
   CHECK(heard == std::vector<std::string>{"A", "B", "cache"});
   CHECK((testing::total(bag["a"]) == 2 && testing::total(bag["b"]) == 1));
-  CHECK_ERROR(R"(two entries have the name "a")",
+  CHECK_ERROR(argument, R"(two entries have the name "a")",
               load_state_dict(bag, state, {.rename = [](const std::string&) { return "a"; }}));
 }
 
@@ -128,7 +129,7 @@ TEST_CASE("a buffer takes any dtype that converts exactly") {
   Bag bag({{"mask", at::zeros({2})}, {"small", at::zeros({2}, at::kByte)}});
   load_state_dict(bag, Dict{{"mask", at::arange(2).to(at::kBool)}, {"small", at::arange(2.0)}});
   CHECK(bag["mask"].equal(at::arange(2.0)));
-  CHECK_ERROR(R"("small" is int8)",
+  CHECK_ERROR(argument, R"("small" is int8)",
               load_state_dict(
                   bag, Dict{{"mask", at::ones({2})}, {"small", at::ones({2}, at::kChar).neg()}}));
 }
@@ -137,8 +138,10 @@ TEST_CASE("a tied weight may be saved once, but not with two values") {
   const at::Tensor weight = at::zeros({2, 2}).requires_grad_();
   Bag bag({{"in", weight}, {"out", weight}, {"turned", weight.detach().t()}});
   const at::Tensor saved = at::arange(4.0).view({2, 2});
-  CHECK_ERROR("saved values differ", load_state_dict(bag, Dict{{"in", saved}, {"out", saved + 1}}));
-  CHECK_ERROR("saved values differ", load_state_dict(bag, Dict{{"in", saved}, {"turned", saved}}));
+  CHECK_ERROR(argument, "saved values differ",
+              load_state_dict(bag, Dict{{"in", saved}, {"out", saved + 1}}));
+  CHECK_ERROR(argument, "saved values differ",
+              load_state_dict(bag, Dict{{"in", saved}, {"turned", saved}}));
   CHECK(testing::total(weight) == 0);
   load_state_dict(bag, Dict{{"out", saved}});
   load_state_dict(
@@ -149,7 +152,7 @@ TEST_CASE("a tied weight may be saved once, but not with two values") {
 TEST_CASE("a finite value that would become infinite is refused") {
   const at::ScalarType dtype = GENERATE(at::kHalf, at::kFloat8_e4m3fn);
   Bag bag({{"w", at::zeros({2}, dtype)}});
-  CHECK_ERROR(R"("w" has a value of size 100000, which is too large)",
+  CHECK_ERROR(argument, R"("w" has a value of size 100000, which is too large)",
               load_state_dict(bag, Dict{{"w", at::arange(2.0) * -1e5}}));
   Bag mask({{"w", at::zeros({1}, at::kHalf)}});
   load_state_dict(mask, Dict{{"w", at::ones({1}) * -HUGE_VAL}});
@@ -159,7 +162,7 @@ TEST_CASE("a finite value that would become infinite is refused") {
 TEST_CASE("an expanded buffer loads what it can hold, and refuses the rest before any change") {
   Bag bag({{"w", at::zeros({2}).requires_grad_()}, {"ids", at::zeros({1, 3}).expand({2, 3})}});
   CHECK_ERROR(
-      R"("ids" has different values)",
+      argument, R"("ids" has different values)",
       load_state_dict(bag, Dict{{"w", at::ones({2})}, {"ids", at::arange(6.0).view({2, 3})}}));
   CHECK(testing::total(bag["w"]) == 0);
   load_state_dict(bag, Dict{{"w", at::ones({2})}, {"ids", at::arange(3.0).repeat({2, 1})}});

@@ -43,30 +43,32 @@ TEST_CASE("what NumPy's formats cannot hold is an error that names the key") {
   const at::Tensor one = at::ones({1});
   const auto npz = [](const Value& value) { return serialize(value, {.format = Format::npz}); };
   const auto npy = [](const Value& value) { return serialize(value, {.format = Format::npy}); };
-  CHECK_ERROR(R"("a.w" is bfloat16)", npz(Dict{{"a", Dict{{"w", one.to(at::kBFloat16)}}}}));
-  CHECK_ERROR(R"("step" is 3, but an .npz)", npz(Dict{{"w", one}, {"step", 3}}));
-  CHECK_ERROR("a tensor with no name", npz(one));
-  CHECK_ERROR("NUL", npz(Dict{{"a\0b"s, one}}));
-  CHECK_ERROR("over 65531 bytes", npz(Dict{{std::string(65'532, 'x'), one}}));
+  CHECK_ERROR(unsupported, R"("a.w" is bfloat16)",
+              npz(Dict{{"a", Dict{{"w", one.to(at::kBFloat16)}}}}));
+  CHECK_ERROR(unsupported, R"("step" is 3, but an .npz)", npz(Dict{{"w", one}, {"step", 3}}));
+  CHECK_ERROR(unsupported, "a tensor with no name", npz(one));
+  CHECK_ERROR(unsupported, "NUL", npz(Dict{{"a\0b"s, one}}));
+  CHECK_ERROR(unsupported, "over 65531 bytes", npz(Dict{{std::string(65'532, 'x'), one}}));
   CHECK(deserialize(npz(Dict{{std::string(65'531, 'x'), one}})).as<Dict>().size() == 1);
-  CHECK_ERROR(R"(NumPy would take for "a")", npz(Dict{{"a", one}, {"a.npy", one}}));
-  CHECK_ERROR("archivers", npz(Dict{{"__MACOSX/a", one}}));
-  CHECK_ERROR("holds one tensor", npy(Dict{{"w", one}}));
-  CHECK_ERROR("is sparse", npy(at::eye(2).to_sparse()));
+  CHECK_ERROR(unsupported, R"(NumPy would take for "a")", npz(Dict{{"a", one}, {"a.npy", one}}));
+  CHECK_ERROR(unsupported, "archivers", npz(Dict{{"__MACOSX/a", one}}));
+  CHECK_ERROR(unsupported, "holds one tensor", npy(Dict{{"w", one}}));
+  CHECK_ERROR(unsupported, "is sparse", npy(at::eye(2).to_sparse()));
 }
 
 TEST_CASE("an .npy header may be as old writers made it, but not damaged") {
   const std::string two = "\0\0\0\1"s;
   CHECK(deserialize(npy_of_shape("(2L,)", two)).as<at::Tensor>().equal(at::arange(2, at::kShort)));
-  CHECK_ERROR("damaged", deserialize(npy_of_shape("(1 2)", two)));
-  CHECK_ERROR("damaged", deserialize(npy_of_shape("(-2,)", two)));
-  CHECK_ERROR("damaged", deserialize(npy_of_shape("(2,)} {", two)));
-  CHECK_ERROR("damaged", deserialize(npy_of_shape("(4294967296, 4294967296)", "")));
-  CHECK_ERROR("cut short", deserialize(npy_of_shape("(99999999999999,)", two)));
-  CHECK_ERROR("lacks", deserialize(npy_with("{'descr': '<f4'}", two)));
-  CHECK_ERROR("several values", deserialize(npy_of_shape("(2,)", two) + npy_of_shape("(2,)", two)));
-  CHECK_ERROR("version 4.0", deserialize("\x93NUMPY\4\0\0\0\0\0"s));
-  CHECK_ERROR("the limit is 1 MiB", deserialize("\x93NUMPY\2\0\xff\xff\xff\xff"s));
+  CHECK_ERROR(damaged, "damaged", deserialize(npy_of_shape("(1 2)", two)));
+  CHECK_ERROR(damaged, "damaged", deserialize(npy_of_shape("(-2,)", two)));
+  CHECK_ERROR(damaged, "damaged", deserialize(npy_of_shape("(2,)} {", two)));
+  CHECK_ERROR(damaged, "damaged", deserialize(npy_of_shape("(4294967296, 4294967296)", "")));
+  CHECK_ERROR(damaged, "cut short", deserialize(npy_of_shape("(99999999999999,)", two)));
+  CHECK_ERROR(damaged, "lacks", deserialize(npy_with("{'descr': '<f4'}", two)));
+  CHECK_ERROR(damaged, "several values",
+              deserialize(npy_of_shape("(2,)", two) + npy_of_shape("(2,)", two)));
+  CHECK_ERROR(unsupported, "version 4.0", deserialize("\x93NUMPY\4\0\0\0\0\0"s));
+  CHECK_ERROR(unsupported, "the limit is 1 MiB", deserialize("\x93NUMPY\2\0\xff\xff\xff\xff"s));
 }
 
 TEST_CASE("a changed byte in an .npz member is found, in its header or its elements") {
@@ -74,7 +76,7 @@ TEST_CASE("a changed byte in an .npz member is found, in its header or its eleme
   for (std::size_t place = whole.find("\x93NUMPY"); place < whole.find("PK\1\2"); ++place) {
     std::string bytes = whole;
     bytes[place] ^= 2;  // It makes '<' into '>'.
-    CHECK_ERROR(R"("a": )", deserialize(bytes));
+    check_contains(message_of([&] { (void)deserialize(bytes); }), R"("a": )");
   }
 }
 

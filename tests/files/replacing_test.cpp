@@ -97,8 +97,8 @@ TEST_CASE("a save by another user keeps the group, or else gives no group more")
 TEST_CASE("a path with a NUL is no other path") {
   const testing::Folder folder;
   save(1, folder / "m.pt");
-  CHECK_ERROR("NUL", save(2, folder / "m.pt\0.new"s));
-  CHECK_ERROR("NUL", load(folder / "m.pt\0.new"s));
+  CHECK_ERROR(argument, "NUL", save(2, folder / "m.pt\0.new"s));
+  CHECK_ERROR(argument, "NUL", load(folder / "m.pt\0.new"s));
   CHECK(load(folder / "m.pt").as<int>() == 1);
 }
 
@@ -108,7 +108,7 @@ TEST_CASE("an open file with no name cannot be replaced") {
   const auto through = [](int file) { return "/proc/self/fd/" + std::to_string(file); };
   std::filesystem::remove(folder / "m.pt");
   for (const int file : {removed, memfd_create("m", 0)}) {
-    CHECK_ERROR("an open file with no name", save(1, through(file)));
+    CHECK_ERROR(argument, "an open file with no name", save(1, through(file)));
     close(file);
   }
   CHECK(folder.size() == 0);

@@ -239,37 +239,41 @@ TEST_CASE("what a format cannot hold is an error that names the key") {
   const auto write = [](Format format, const Value& value) {
     return serialize(Dict{{"a", List{value}}}, {.format = format});
   };
-  CHECK_ERROR(R"("a.0" is an undefined tensor)", write(Format::torch, at::Tensor()));
-  CHECK_ERROR(R"("a.0" is a string that is not UTF-8)", write(Format::torch, "\xff"));
-  CHECK_ERROR(R"("a.0" has a container as a key)", write(Format::torch, Dict{{List(), 1}}));
-  CHECK_ERROR(R"("a.0" is none)", write(Format::t7, Value()));
-  CHECK_ERROR(R"("a.0" is bool)", write(Format::t7, at::ones({1}, at::kBool)));
-  CHECK_ERROR(R"("a.0" has shape [])", write(Format::t7, at::ones({})));
-  CHECK_ERROR(R"("a.0" is 9007199254740993, which)", write(Format::t7, (1LL << 53) + 1));
-  CHECK_ERROR(R"("a.0" is 3, but safetensors)", write(Format::safetensors, 3));
-  CHECK_ERROR(R"("a.0" is sparse)", write(Format::safetensors, at::eye(2).to_sparse()));
-  CHECK_ERROR(R"("a.0" is empty)", write(Format::safetensors, Dict()));
-  CHECK_ERROR(R"("a" is a name)", write(Format::torchscript, at::ones({1})));
-  CHECK_ERROR(R"("a.b" would be the name of two)",
+  CHECK_ERROR(unsupported, R"("a.0" is an undefined tensor)", write(Format::torch, at::Tensor()));
+  CHECK_ERROR(unsupported, R"("a.0" is a string that is not UTF-8)", write(Format::torch, "\xff"));
+  CHECK_ERROR(unsupported, R"("a.0" has a container as a key)",
+              write(Format::torch, Dict{{List(), 1}}));
+  CHECK_ERROR(unsupported, R"("a.0" is none)", write(Format::t7, Value()));
+  CHECK_ERROR(unsupported, R"("a.0" is bool)", write(Format::t7, at::ones({1}, at::kBool)));
+  CHECK_ERROR(unsupported, R"("a.0" has shape [])", write(Format::t7, at::ones({})));
+  CHECK_ERROR(unsupported, R"("a.0" is 9007199254740993, which)",
+              write(Format::t7, (1LL << 53) + 1));
+  CHECK_ERROR(unsupported, R"("a.0" is 3, but safetensors)", write(Format::safetensors, 3));
+  CHECK_ERROR(unsupported, R"("a.0" is sparse)",
+              write(Format::safetensors, at::eye(2).to_sparse()));
+  CHECK_ERROR(unsupported, R"("a.0" is empty)", write(Format::safetensors, Dict()));
+  CHECK_ERROR(unsupported, R"("a" is a name)", write(Format::torchscript, at::ones({1})));
+  CHECK_ERROR(unsupported, R"("a.b" would be the name of two)",
               serialize(Dict{{"a.b", at::ones({1})}, {"a", Dict{{"b", at::ones({1})}}}},
                         {.format = Format::safetensors}));
-  CHECK_ERROR(R"("a.0" has a bool and a number as keys)",
+  CHECK_ERROR(unsupported, R"("a.0" has a bool and a number as keys)",
               write(Format::torch, Dict{{1, 1}, {true, 2}}));
-  CHECK_ERROR(R"("a.0" has a Tuple as a key)", write(Format::t7, Dict{{Tuple{1}, 1}}));
-  CHECK_ERROR("one key in Lua", write(Format::t7, Dict{{"k", 1}, {Bytes{"k"}, 2}}));
-  CHECK_ERROR("take for its own", write(Format::t7, Object("tds.Vec", {}, Dict())));
-  CHECK_ERROR(R"("a.0" is not a valid sparse tensor)",
+  CHECK_ERROR(unsupported, R"("a.0" has a Tuple as a key)", write(Format::t7, Dict{{Tuple{1}, 1}}));
+  CHECK_ERROR(unsupported, "one key in Lua", write(Format::t7, Dict{{"k", 1}, {Bytes{"k"}, 2}}));
+  CHECK_ERROR(unsupported, "take for its own", write(Format::t7, Object("tds.Vec", {}, Dict())));
+  CHECK_ERROR(unsupported, R"("a.0" is not a valid sparse tensor)",
               write(Format::torch,
                     at::_sparse_coo_tensor_unsafe(at::ones({1, 1}, at::kLong) * 9, at::ones({1}),
                                                   {2}, at::TensorOptions(at::kSparse))));
   for (const Format format : {Format::torch, Format::t7, Format::safetensors}) {
-    CHECK_ERROR(R"("a.0" has over 64 dimensions)",
+    CHECK_ERROR(unsupported, R"("a.0" has over 64 dimensions)",
                 write(format, at::ones(std::vector<std::int64_t>(65, 1))));
   }
-  CHECK_ERROR("has over 64 dimensions",
+  CHECK_ERROR(unsupported, "has over 64 dimensions",
               write(Format::torch, at::empty(std::vector<std::int64_t>(65, 1), at::kMeta)));
-  CHECK_ERROR("multiply to over", write(Format::safetensors, at::empty({0, 1 << 30, 1 << 30})));
-  CHECK_ERROR("only safetensors has metadata", serialize(1, {.metadata = {{"a", "b"}}}));
+  CHECK_ERROR(unsupported, "multiply to over",
+              write(Format::safetensors, at::empty({0, 1 << 30, 1 << 30})));
+  CHECK_ERROR(argument, "only safetensors has metadata", serialize(1, {.metadata = {{"a", "b"}}}));
 }
 
 TEST_CASE("safetensors' metadata stays with the value") {
@@ -295,7 +299,7 @@ TEST_CASE("raw elements go in logical order, and a short read is an error") {
   write_raw(stream, strided);
   CHECK(read_raw(stream, strided).equal(strided));
   std::istringstream few("abc");
-  CHECK_ERROR("needs 8 bytes, but the stream gave only 3", read_raw(few, at::ones({2})));
+  CHECK_ERROR(damaged, "needs 8 bytes, but the stream gave only 3", read_raw(few, at::ones({2})));
 }
 
 TEST_CASE("a product of sparse matrices comes back, though its indices are not sorted") {
@@ -339,7 +343,7 @@ TEST_CASE("several values in one file are an error, and padding is not") {
   const Format format = GENERATE(Format::torch, Format::torch_legacy, Format::t7);
   const std::string first = serialize(List{at::ones({3})}, {.format = format});
   for (const int size : {3, 500}) {
-    CHECK_ERROR("several values",
+    CHECK_ERROR(damaged, "several values",
                 deserialize(first + serialize(List{at::zeros({size})}, {.format = format})));
   }
   CHECK(deserialize(first + '\0').as<List>().size() == 1);
@@ -365,6 +369,6 @@ TEST_CASE("the deepest value is handed over, saved and loaded on a small stack")
       CHECK(testing::total(loaded.as<at::Tensor>()) == 1);
     }
     for (int depth = 0; depth < 20; ++depth) deep = List{deep};
-    CHECK_ERROR("nested more than 2000", pack(Handoff::share, deep));
+    CHECK_ERROR(unsupported, "nested more than 2000", pack(Handoff::share, deep));
   });
 }

@@ -59,22 +59,22 @@ TEST_CASE("an optimiser's state is refused where it would mean something else") 
   torch::optim::AdamW fewer(net.fc->parameters());
   torch::optim::AdamW reordered({net.fc->bias, net.fc->weight, net.norm->weight, net.norm->bias},
                                 0.25);
-  CHECK_ERROR("state of AdamW", load_state_dict(adam, state_dict(adamw)));
-  CHECK_ERROR("not the state of SGD", load_state_dict(sgd, state_dict(adamw)));
-  CHECK_ERROR("has 4 parameters, but the optimiser's has 2",
+  CHECK_ERROR(argument, "state of AdamW", load_state_dict(adam, state_dict(adamw)));
+  CHECK_ERROR(argument, "not the state of SGD", load_state_dict(sgd, state_dict(adamw)));
+  CHECK_ERROR(argument, "has 4 parameters, but the optimiser's has 2",
               load_state_dict(fewer, state_dict(adamw)));
-  CHECK_ERROR("parameter 1: \"exp_avg\" has shape [2]",
+  CHECK_ERROR(argument, "parameter 1: \"exp_avg\" has shape [2]",
               load_state_dict(reordered, state_dict(adamw)));
   CHECK(reordered.param_groups()[0].options().get_lr() == 0.25);
-  CHECK_ERROR("LBFGS", state_dict(torch::optim::LBFGS(net.parameters())));
+  CHECK_ERROR(unsupported, "LBFGS", state_dict(torch::optim::LBFGS(net.parameters())));
 
   Dict group = state_dict(adamw)["param_groups"][0].as<Dict>();
   group.set("eps", "small");
-  CHECK_ERROR(R"(its group 0: "eps": expected a real)",
+  CHECK_ERROR(argument, R"(its group 0: "eps": expected a real)",
               load_state_dict(adamw, Dict{{"state", Dict()}, {"param_groups", List{group}}}));
   const Dict stray = state_dict(adamw);
   stray["state"].as<Dict>().set(9, stray["state"][0]);
-  CHECK_ERROR(R"("9" matches no parameter)", load_state_dict(adamw, stray));
+  CHECK_ERROR(argument, R"("9" matches no parameter)", load_state_dict(adamw, stray));
 }
 
 TEST_CASE("each optimiser goes on exactly, from our state and from torch::save's") {
@@ -117,14 +117,15 @@ TEST_CASE("named state is matched by name, across groups too, and is refused wit
 
   optim::Adam regrouped(
       {optim::OptimizerParamGroup({to[0], to[1]}), optim::OptimizerParamGroup({to[2]})});
-  CHECK_ERROR(R"("k" is in a group with other parameters)",
+  CHECK_ERROR(argument, R"("k" is in a group with other parameters)",
               load_state_dict(regrouped, state, target));
-  CHECK_ERROR(R"("q" and "k" could be mistaken)", load_state_dict(regrouped, state));
-  CHECK_ERROR(R"("q" matches no parameter of the module)", load_state_dict(turned, state, Net()));
-  CHECK_ERROR("is not in the module", state_dict(turned, source));
+  CHECK_ERROR(argument, R"("q" and "k" could be mistaken)", load_state_dict(regrouped, state));
+  CHECK_ERROR(argument, R"("q" matches no parameter of the module)",
+              load_state_dict(turned, state, Net()));
+  CHECK_ERROR(argument, "is not in the module", state_dict(turned, source));
 
   state["param_groups"][1].as<Dict>().set("param_names", List{"module.v"});
-  CHECK_ERROR(R"(try .strip_prefix = "module.")", load_state_dict(turned, state, target));
+  CHECK_ERROR(argument, R"(try .strip_prefix = "module.")", load_state_dict(turned, state, target));
   load_state_dict(turned, state, target, {.strip_prefix = "module."});
 }
 
@@ -177,7 +178,7 @@ TEST_CASE("a resumed scheduler decays when the unbroken one does") {
     check(optim::StepLR(unbroken, 3, 0.5), optim::StepLR(resumed, 3, 0.5),
           [](auto& each) { each.step(); });
     optim::StepLR slower(resumed, 4, 0.5);
-    CHECK_ERROR(R"("step_size" is 3, but the scheduler has 4)",
+    CHECK_ERROR(argument, R"("step_size" is 3, but the scheduler has 4)",
                 load_state_dict(slower, state_dict(optim::StepLR(unbroken, 3, 0.5))));
   }
   SECTION("on a plateau") {
@@ -193,6 +194,6 @@ TEST_CASE("a generator goes on with the same numbers") {
   const at::Tensor next = at::randn({5});
   load_state_dict(generator, state);
   CHECK(at::randn({5}).equal(next));
-  CHECK_ERROR("cannot load the generator's state",
+  CHECK_ERROR(argument, "cannot load the generator's state",
               load_state_dict(generator, at::zeros({3}, at::kByte)));
 }

@@ -25,7 +25,7 @@ TEST_CASE("the extension picks the format, and serialize gives the same bytes") 
 TEST_CASE("a save that fails leaves the old file and no litter") {
   const testing::Folder folder;
   const fs::path path = folder.write("m.t7", "old");
-  CHECK_ERROR("m.t7: \"1\" is none", save(List{at::ones({1 << 20}), Value()}, path));
+  CHECK_ERROR(unsupported, "m.t7: \"1\" is none", save(List{at::ones({1 << 20}), Value()}, path));
   CHECK(testing::holds_in_child([&] {
     std::signal(SIGXFSZ, SIG_IGN);
     const rlimit full{1000, 1000};
@@ -34,9 +34,9 @@ TEST_CASE("a save that fails leaves the old file and no litter") {
              save(std::string(5000, 'x'), path);
            }).find("cannot write it") != std::string::npos;
   }));
-  CHECK_ERROR("No such file or directory", save(1, folder / "absent/m.pt"));
-  CHECK_ERROR("a folder", save(1, folder / "."));
-  CHECK_ERROR("not a regular file", save(1, "/dev/null"));
+  CHECK_ERROR(not_found, "No such file or directory", save(1, folder / "absent/m.pt"));
+  CHECK_ERROR(argument, "a folder", save(1, folder / "."));
+  CHECK_ERROR(argument, "not a regular file", save(1, "/dev/null"));
   CHECK(bytes_of(path) == "old");
   CHECK(folder.size() == 1);
 }
@@ -69,7 +69,7 @@ TEST_CASE("a save goes through a symbolic link and keeps the permissions") {
   CHECK(load(folder / "real.pt").as<int>() == 2);
   CHECK(fs::status(folder / "real.pt").permissions() == fs::perms(0640));
   fs::create_symlink("loop", folder / "loop");
-  CHECK_ERROR("loop", save(1, folder / "loop"));
+  CHECK_ERROR(argument, "loop", save(1, folder / "loop"));
 }
 
 TEST_CASE("a mapped tensor is private, and outlives a save over its file") {

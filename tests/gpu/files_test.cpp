@@ -38,7 +38,8 @@ TEST_CASE("tensors come back on the device that they were saved from, or on the 
     CHECK(loaded["large"].as<at::Tensor>().is_alias_of(loaded["turned"].as<at::Tensor>()) ==
           (format != Format::safetensors));
   }
-  CHECK_ERROR("is absent", load(folder / "file", {.device = c10::Device(gpu.type(), 100)}));
+  CHECK_ERROR(argument, "is absent",
+              load(folder / "file", {.device = c10::Device(gpu.type(), 100)}));
 }
 
 TEST_CASE("sparse, narrow and lazy tensors on the device keep what they are") {
@@ -78,7 +79,8 @@ TEST_CASE("a tensor on the device that changes during its save is noticed") {
   const at::Tensor weights = at::ones({10 << 20}, require_gpu());
   const Folder folder;
   const auto train = [&](std::uint64_t, std::uint64_t) { weights[5].add_(1); };
-  CHECK_ERROR("changed while", save(Dict{{"w", weights}}, folder / "file", {.progress = train}));
+  CHECK_ERROR(changed, "changed while",
+              save(Dict{{"w", weights}}, folder / "file", {.progress = train}));
 }
 
 TEST_CASE("a run's checkpoint has the values of its moment, and the device's generator") {

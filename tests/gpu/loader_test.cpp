@@ -110,5 +110,5 @@ TEST_CASE("a batch outlives its loader, and an absent device is an error") {
     break;
   }
   check_sums({(*kept)["data"].sum(1)}, 8);
-  CHECK_ERROR("is absent", Loader(numbered(1), {.device = {gpu.type(), 100}}));
+  CHECK_ERROR(argument, "is absent", Loader(numbered(1), {.device = {gpu.type(), 100}}));
 }

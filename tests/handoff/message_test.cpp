@@ -80,10 +80,10 @@ TEST_CASE("every count returns when a message is unread or fails halfway") {
 TEST_CASE("unpacking as other types names both and leaves the message") {
   Message message = pack(Handoff::share, 1, 2.0);
   // NOLINTBEGIN(bugprone-use-after-move): a failed unpack takes nothing.
-  CHECK_ERROR("holds (int, double), but unpack asked for (int, float)",
+  CHECK_ERROR(argument, "holds (int, double), but unpack asked for (int, float)",
               unpack<int, float>(std::move(message)));
   CHECK(unpack<int, double>(std::move(message)) == std::tuple(1, 2.0));
-  CHECK_ERROR("already read", unpack<int, double>(std::move(message)));
+  CHECK_ERROR(argument, "already read", unpack<int, double>(std::move(message)));
   // NOLINTEND(bugprone-use-after-move)
 }
 
@@ -149,9 +149,9 @@ TEST_CASE("opaque types pass as they are, and refuse to be copied") {
   CHECK(&through(Handoff::share, std::ref(borrowed)).get() == &borrowed);
   CHECK(*std::get<0>(
             unpack<std::unique_ptr<int>>(pack(Handoff::share, std::make_unique<int>(5)))) == 5);
-  CHECK_ERROR("hodcart::Codec", pack(Handoff::copy, pointer));
-  CHECK_ERROR("hodcart::share()", pack(Handoff::copy, std::vector{pointer}));
-  CHECK_ERROR("WithBase", pack(Handoff::copy, WithBase{}));
+  CHECK_ERROR(unsupported, "hodcart::Codec", pack(Handoff::copy, pointer));
+  CHECK_ERROR(unsupported, "hodcart::share()", pack(Handoff::copy, std::vector{pointer}));
+  CHECK_ERROR(unsupported, "WithBase", pack(Handoff::copy, WithBase{}));
   CHECK(std::get<0>(unpack<std::shared_ptr<int>>(pack(Handoff::copy, share(pointer)))) == pointer);
 }
 
@@ -180,8 +180,8 @@ TEST_CASE("nesting has a limit, and deep values are destroyed without recursion"
     return value;
   };
   CHECK(through(Handoff::share, nested(2000)).kind() == Value::Kind::list);
-  CHECK_ERROR("nested more than 2000", pack(Handoff::share, nested(2001)));
-  CHECK_ERROR("nested more than 2000", pack(Handoff::copy, nested(300'000)));
+  CHECK_ERROR(unsupported, "nested more than 2000", pack(Handoff::share, nested(2001)));
+  CHECK_ERROR(unsupported, "nested more than 2000", pack(Handoff::copy, nested(300'000)));
 }
 
 TEST_CASE("the cycles of a message die with it, and its values share them") {

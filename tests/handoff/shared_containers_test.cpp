@@ -26,8 +26,8 @@ TEST_CASE("a Hash gets, sets, erases and lists") {
   CHECK(hash.erase(1));
   CHECK_FALSE(hash.get(1).has_value());
   CHECK(hash.items().at(0).first.as<std::string>() == "w");
-  CHECK_ERROR("no key 1", hash[1]);
-  CHECK_ERROR("use a Tuple", hash.set(List{1}, 1));
+  CHECK_ERROR(not_found, "no key 1", hash[1]);
+  CHECK_ERROR(argument, "use a Tuple", hash.set(List{1}, 1));
   hash.clear();
   CHECK(x.use_count() == 1);
 }
@@ -47,8 +47,8 @@ TEST_CASE("a Vec has holes, and inserts, removes, sorts and joins") {
   const Vec vec{3, 1.5};
   vec.set(3, 2);
   CHECK(vec.get(2).is_none());
-  CHECK_ERROR("cannot compare", vec.sort());
-  CHECK_ERROR("element 2 is none", vec.concat());
+  CHECK_ERROR(argument, "cannot compare", vec.sort());
+  CHECK_ERROR(argument, "element 2 is none", vec.concat());
   CHECK(vec.remove(2).is_none());
   vec.insert(0, 10);
   vec.sort();
@@ -58,8 +58,8 @@ TEST_CASE("a Vec has holes, and inserts, removes, sorts and joins") {
   vec.resize(1);
   CHECK(vec.pop_back()->as<int>() == 10);
   CHECK_FALSE(vec.pop_back().has_value());
-  CHECK_ERROR("out of range", vec.get(0));
-  CHECK_ERROR("negative", vec.set(-1, 0));
+  CHECK_ERROR(argument, "out of range", vec.get(0));
+  CHECK_ERROR(argument, "negative", vec.set(-1, 0));
 }
 
 TEST_CASE("concurrent updates lose nothing") {
@@ -87,7 +87,7 @@ TEST_CASE("concurrent updates lose nothing") {
 TEST_CASE("an update that throws or writes changes nothing and does not hang") {
   const Hash hash;
   hash.set("a", 1);
-  CHECK_ERROR("not write to it", hash.update("a", [&](Value old) {
+  CHECK_ERROR(argument, "not write to it", hash.update("a", [&](Value old) {
     hash.set("b", hash["a"]);
     return old;
   }));
@@ -166,16 +166,20 @@ TEST_CASE("a write to a snapshot that has no name throws, and any other write wo
   hash.set("inner", Hash());
   const Vec vec{List{1}};
   const Value erased = hash;
-  CHECK_ERROR("would be lost", hash["losses"].as<List>().push_back(2));
-  CHECK_ERROR("would be lost", hash.get("losses")->as<List>().clear());
-  CHECK_ERROR("would be lost", hash.get("run").value().as<Dict>().erase("pair"));
-  CHECK_ERROR("would be lost", hash.get("run")->as<Dict>().get("losses")->as<List>().erase(0));
-  CHECK_ERROR("would be lost", hash["run"]["pair"].as<Tuple>()[0].as<List>().insert(0, 2));
-  CHECK_ERROR("would be lost", hash["run"]["model"].as<Object>().set_state(1));
-  CHECK_ERROR("would be lost", hash["run"]["model"].as<Object>().state().as<Dict>().set("a", 1));
-  CHECK_ERROR("would be lost", erased["run"].as<Dict>()["losses"].as<List>().set(0, 2));
-  CHECK_ERROR("would be lost", vec[0].as<List>().push_back(2));
-  CHECK_ERROR("would be lost", vec.update(0, [](Value old) { return old; }).as<List>().clear());
+  CHECK_ERROR(argument, "would be lost", hash["losses"].as<List>().push_back(2));
+  CHECK_ERROR(argument, "would be lost", hash.get("losses")->as<List>().clear());
+  CHECK_ERROR(argument, "would be lost", hash.get("run").value().as<Dict>().erase("pair"));
+  CHECK_ERROR(argument, "would be lost",
+              hash.get("run")->as<Dict>().get("losses")->as<List>().erase(0));
+  CHECK_ERROR(argument, "would be lost",
+              hash["run"]["pair"].as<Tuple>()[0].as<List>().insert(0, 2));
+  CHECK_ERROR(argument, "would be lost", hash["run"]["model"].as<Object>().set_state(1));
+  CHECK_ERROR(argument, "would be lost",
+              hash["run"]["model"].as<Object>().state().as<Dict>().set("a", 1));
+  CHECK_ERROR(argument, "would be lost", erased["run"].as<Dict>()["losses"].as<List>().set(0, 2));
+  CHECK_ERROR(argument, "would be lost", vec[0].as<List>().push_back(2));
+  CHECK_ERROR(argument, "would be lost",
+              vec.update(0, [](Value old) { return old; }).as<List>().clear());
 
   auto list = hash["losses"].as<List>();
   list.push_back(2);

@@ -16,18 +16,19 @@ TEST_CASE("each C++ type gives the kind that the manual says") {
   CHECK(Value(Bytes{"b"}).kind() == Kind::bytes);
   CHECK(Value(at::ones({1}).storage()).kind() == Kind::storage);
   CHECK(Value(std::vector{1, 2})[1].as<int>() == 2);
-  CHECK_ERROR("does not fit", Value(~std::uint64_t{0}));
+  CHECK_ERROR(argument, "does not fit", Value(~std::uint64_t{0}));
 }
 
 TEST_CASE("reading the wrong kind, key or index says what is there") {
   const Value value = Dict{{"step", 300}, {"list", List{1.5}}};
   CHECK(value["step"].as<double>() == 300);
-  CHECK_ERROR("expected a string, but the value is an integer", value["step"].as<std::string>());
-  CHECK_ERROR("expected an integer, but the value is a real", value["list"][0].as<int>());
-  CHECK_ERROR("300 does not fit in 8 unsigned bits", value["step"].as<std::uint8_t>());
-  CHECK_ERROR(R"(no key "st\u001bep"; it has "step", "list")", value["st\033ep"]);
-  CHECK_ERROR("index 1 is out of range for a List of size 1", value["list"][1]);
-  CHECK_ERROR("cannot look up 0 in 300", value["step"][0]);
+  CHECK_ERROR(argument, "expected a string, but the value is an integer",
+              value["step"].as<std::string>());
+  CHECK_ERROR(argument, "expected an integer, but the value is a real", value["list"][0].as<int>());
+  CHECK_ERROR(argument, "300 does not fit in 8 unsigned bits", value["step"].as<std::uint8_t>());
+  CHECK_ERROR(not_found, R"(no key "st\u001bep"; it has "step", "list")", value["st\033ep"]);
+  CHECK_ERROR(argument, "index 1 is out of range for a List of size 1", value["list"][1]);
+  CHECK_ERROR(argument, "cannot look up 0 in 300", value["step"][0]);
 }
 
 TEST_CASE("a Dict keeps insertion order, and 1 is the key 1.0") {

@@ -179,7 +179,7 @@ TEST_CASE("another user's process can neither connect nor pose as the inbox") {
     board.await(2);
   });
   board.await(1);
-  CHECK_ERROR("another user", Outbox(name));
+  CHECK_ERROR(system, "another user", Outbox(name));
 }
 
 TEST_CASE("under `ulimit -f`, shared memory that fits a file works, and more is an error") {

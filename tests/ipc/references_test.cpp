@@ -86,7 +86,7 @@ TEST_CASE("a tensor that only a dead borrower's message holds comes back whole")
     const Outbox outbox(borrower);
     outbox.send(shared_bytes(bytes, 1));
     child.wait();
-    CHECK_ERROR("is gone", outbox.send(0));
+    CHECK_ERROR(system, "is gone", outbox.send(0));
     churn(bytes);
     CHECK(has_bytes(next_in(inbox), bytes, 2));
   }
@@ -205,7 +205,7 @@ TEST_CASE("a child keeps its dead parent's tensors, but neither its name nor its
   outbox.send(shared_bytes(bytes, 1));
   board.await(1);
   receiver.kill();
-  CHECK_ERROR("its process has ended", outbox.send(2));
+  CHECK_ERROR(system, "its process has ended", outbox.send(2));
   CHECK_NOTHROW(Inbox(name));
   churn(bytes);
   board.reach(2);

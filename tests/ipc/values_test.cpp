@@ -107,18 +107,20 @@ TEST_CASE("what cannot travel is refused by name, and the outbox carries on") {
   const std::string name = new_name();
   const Inbox inbox(name);
   const Outbox outbox(name);
-  CHECK_ERROR("\"a.1\" is a Hash", outbox.send(Dict{{"a", List{at::ones({2}), Hash()}}}));
-  CHECK_ERROR("the value is a Vec", outbox.send(Vec()));
-  CHECK_ERROR("is an AtomicCounter", outbox.send(copy(List{AtomicCounter(1)})));
-  CHECK_ERROR("is on the device meta", outbox.send(at::ones({2}, at::kMeta)));
-  CHECK_ERROR("\"x\" is not in shared memory", outbox.send(share(Dict{{"x", at::ones({2})}})));
+  CHECK_ERROR(unsupported, "\"a.1\" is a Hash",
+              outbox.send(Dict{{"a", List{at::ones({2}), Hash()}}}));
+  CHECK_ERROR(unsupported, "the value is a Vec", outbox.send(Vec()));
+  CHECK_ERROR(unsupported, "is an AtomicCounter", outbox.send(copy(List{AtomicCounter(1)})));
+  CHECK_ERROR(unsupported, "is on the device meta", outbox.send(at::ones({2}, at::kMeta)));
+  CHECK_ERROR(unsupported, "\"x\" is not in shared memory",
+              outbox.send(share(Dict{{"x", at::ones({2})}})));
   const at::Tensor cut_short = at::ones({8});
   cut_short.storage().set_nbytes(4);
-  CHECK_ERROR("reaches past its storage", outbox.send(cut_short));
+  CHECK_ERROR(unsupported, "reaches past its storage", outbox.send(cut_short));
 
   Value deep = 1;
   for (int depth = 0; depth < 2000; ++depth) deep = List{deep};
-  CHECK_ERROR("nested more than 2000", outbox.send(List{deep}));
+  CHECK_ERROR(unsupported, "nested more than 2000", outbox.send(List{deep}));
   CHECK_FALSE(inbox.receive_for(0s));
   outbox.send(deep);
   CHECK(next_in(inbox).kind() == Value::Kind::list);
@@ -139,21 +141,21 @@ TEST_CASE("tensors are made in shared memory, or copied there") {
     CHECK((moved.requires_grad() && moved.is_leaf() && !is_shared(source)));
     CHECK(is_shared(to_shared(at::eye(3).to_sparse())));
 
-    CHECK_ERROR("shape [-1]", shared_empty({-1}));
-    CHECK_ERROR("the most is", shared_empty({std::int64_t{1} << 50}));
-    CHECK_ERROR("use to_shared", shared_empty({1}, at::kQInt8));
+    CHECK_ERROR(argument, "shape [-1]", shared_empty({-1}));
+    CHECK_ERROR(unsupported, "the most is", shared_empty({std::int64_t{1} << 50}));
+    CHECK_ERROR(argument, "use to_shared", shared_empty({1}, at::kQInt8));
   }
   CHECK(Footprint::now() == before);
 }
 
 TEST_CASE("names, options and ends that are wrong are clear errors") {
   const std::string name = new_name();
-  CHECK_ERROR("did not appear within 20 ms", Outbox(name, {.connect_timeout = 20ms}));
-  CHECK_ERROR("1 to 80 bytes", Inbox(""));
-  CHECK_ERROR("1 to 80 bytes", Outbox(std::string(81, 'n')));
-  CHECK_ERROR("capacity is from 1 to 1024", Outbox(name, {.capacity = 0}));
+  CHECK_ERROR(not_found, "did not appear within 20 ms", Outbox(name, {.connect_timeout = 20ms}));
+  CHECK_ERROR(argument, "1 to 80 bytes", Inbox(""));
+  CHECK_ERROR(argument, "1 to 80 bytes", Outbox(std::string(81, 'n')));
+  CHECK_ERROR(argument, "capacity is from 1 to 1024", Outbox(name, {.capacity = 0}));
   Inbox inbox(name);
-  CHECK_ERROR("is taken", Inbox(name));
+  CHECK_ERROR(argument, "is taken", Inbox(name));
   const Outbox outbox(name, {.connect_timeout = 0ms});
 
   Child child([&] {
@@ -166,7 +168,7 @@ TEST_CASE("names, options and ends that are wrong are clear errors") {
   CHECK(next_in(inbox).as<int>() == 1);
 
   const Inbox moved = std::move(inbox);
-  CHECK_ERROR("moved from", inbox.receive());  // NOLINT(bugprone-use-after-move)
+  CHECK_ERROR(argument, "moved from", inbox.receive());  // NOLINT(bugprone-use-after-move)
 }
 
 TEST_CASE("every tensor of a batch is made with the loader's allocator") {
@@ -199,6 +201,6 @@ TEST_CASE("every tensor of a batch is made with the loader's allocator") {
     ++batches;
   }
   CHECK(batches == 2);
-  CHECK_ERROR("cannot also have pin_memory",
+  CHECK_ERROR(argument, "cannot also have pin_memory",
               Loader(examples, {.pin_memory = true, .allocator = shared_allocator()}));
 }

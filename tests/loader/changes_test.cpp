@@ -77,8 +77,8 @@ TEST_CASE("a wrapper says so when its source has changed its size") {
   const Loader part(subset(dataset, {9}));
   const Loader mixed(mix({{dataset, 1}}));
   dataset->labels.pop_back();
-  CHECK_ERROR("has shrunk to 9", part.epoch(0));
-  CHECK_ERROR("call mix again", mixed.epoch(0));
+  CHECK_ERROR(changed, "has shrunk to 9", part.epoch(0));
+  CHECK_ERROR(changed, "call mix again", mixed.epoch(0));
 }
 
 TEST_CASE("an unfinished epoch refuses other data of the same size, and says how to go on") {
@@ -87,7 +87,7 @@ TEST_CASE("an unfinished epoch refuses other data of the same size, and says how
   };
   Dict position = loader({1, 2, 3}).batch(0, 0).position();
   CHECK(gather(loader({1, 2, 3}).epoch(0, position)) == Indices{2, 3});
-  CHECK_ERROR(R"(erase the position's "dataset")", loader({2, 3, 4}).epoch(0, position));
+  CHECK_ERROR(changed, R"(erase the position's "dataset")", loader({2, 3, 4}).epoch(0, position));
   CHECK(gather(loader({2, 3, 4}).epoch(1, position)) == Indices{2, 3, 4});
   CHECK(gather(Loader(numbered(3)).epoch(0, position)) == Indices{1, 2});
   position.erase("dataset");

@@ -37,9 +37,9 @@ TEST_CASE("sources whose classes differ are not joined, through any wrapper") {
       std::make_shared<DatasetWrapper>(home)};
   const std::shared_ptr<Dataset>& wrapped = ways.at(GENERATE(0, 1, 2, 3, 4, 5, 6, 7, 8));
   CHECK(wrapped->fields()[0].classes.names() == std::vector<std::string>{"cat", "dog"});
-  CHECK_ERROR(R"(label 1 of "kind" is "cow" in source 0 and "dog" in source 1)",
+  CHECK_ERROR(argument, R"(label 1 of "kind" is "cow" in source 0 and "dog" in source 1)",
               concat({farm, wrapped}));
-  CHECK_ERROR("option `classes`", mix({{wrapped}, {farm}}));
+  CHECK_ERROR(argument, "option `classes`", mix({{wrapped}, {farm}}));
 }
 
 TEST_CASE("sources whose labels agree are joined, and have the longest list") {

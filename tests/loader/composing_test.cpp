@@ -32,9 +32,10 @@ TEST_CASE("fields meet by name, whether a wrapper calls fill_from or a built-in 
   });
   CHECK(elements(batch["y"]) == Indices{-10, -11, -12, -13});
   CHECK(elements(batch["epoch"]) == Indices(4, 2));
-  CHECK_ERROR(R"(the inner dataset's is "y" (int64 []))", first_batch({{"y", at::kByte}}, fill));
-  CHECK_ERROR(R"("y" (int64 [0]))", first_batch({{"y", at::kLong, {0}}}, fill));
-  CHECK_ERROR("no example 4 in a dataset of 4",
+  CHECK_ERROR(argument, R"(the inner dataset's is "y" (int64 []))",
+              first_batch({{"y", at::kByte}}, fill));
+  CHECK_ERROR(argument, R"("y" (int64 [0]))", first_batch({{"y", at::kLong, {0}}}, fill));
+  CHECK_ERROR(argument, "no example 4 in a dataset of 4",
               Loader(make_dataset(5, inner->fields(), fill)).batch(0, 4));
 }
 
@@ -61,7 +62,7 @@ TEST_CASE("fill_from starts from zeros, shares the row's random numbers, and res
   CHECK(total(wrapped(3)["hot"]) == 4);
   CHECK(elements(wrapped(3).lengths("text")) == up_to(4));
   CHECK(wrapped(3)["drawn"].ne(0).all().item<bool>());
-  CHECK_ERROR("its maximum is 2", wrapped(2));
+  CHECK_ERROR(argument, "its maximum is 2", wrapped(2));
 }
 
 TEST_CASE("concat joins sources with fields in any order, and empty ones") {
@@ -73,8 +74,8 @@ TEST_CASE("concat joins sources with fields in any order, and empty ones") {
     REQUIRE(batch["y"].equal(-batch["index"]));
   }
   CHECK(concat(split(both, {0.5, 0.5}))->size() == 1000);
-  CHECK_ERROR(R"(source 1 has "noise")", concat({table(0, 1), numbered(1)}));
-  CHECK_ERROR("null", concat({table(0, 1), nullptr}));
+  CHECK_ERROR(argument, R"(source 1 has "noise")", concat({table(0, 1), numbered(1)}));
+  CHECK_ERROR(argument, "null", concat({table(0, 1), nullptr}));
 }
 
 TEST_CASE("transform writes new fields from tensors that it may keep") {
@@ -89,7 +90,7 @@ TEST_CASE("transform writes new fields from tensors that it may keep") {
   for (int i = 0; i < 6; ++i) CHECK(kept[i].item<int>() == -i);
   CHECK(example(*numbered(9), 5, 1)["noise"].as<at::Tensor>().equal(
       Loader(numbered(9)).batch(1, 5)["noise"][0]));
-  CHECK_ERROR("no example 6", example(*doubled, 6));
+  CHECK_ERROR(argument, "no example 6", example(*doubled, 6));
 }
 
 TEST_CASE("a wrapper of one's own keeps its fill, and an error names the innermost example") {
@@ -106,7 +107,7 @@ TEST_CASE("a wrapper of one's own keeps its fill, and an error names the innermo
     if (index == 42) throw std::runtime_error("unreadable");
   });
   const auto wrapped = std::make_shared<Negated>(subset(concat({numbered(5), bad}), {3, 47}));
-  CHECK_ERROR("example 1 (example 42 of source 1) failed: unreadable",
+  CHECK_ERROR(damaged, "example 1 (example 42 of source 1) failed: unreadable",
               gather(Loader(wrapped).epoch(0)));
 }
 
@@ -124,13 +125,14 @@ TEST_CASE("live batches end with their channel, and a bad example costs only its
   for (int n = 0; n < 6; ++n) send(n, n == 1 ? 3 : 2);
   examples.close();
   const LiveBatches range = batches(examples, fields, {.batch_size = 3});
-  CHECK_ERROR(R"(field "x" (float32 [2]) cannot take a tensor that is float32 [3])", range.begin());
+  CHECK_ERROR(argument, R"(field "x" (float32 [2]) cannot take a tensor that is float32 [3])",
+              range.begin());
   std::vector<Indices> seen;
   for (const Batch& batch : range) {
     seen.push_back(elements(batch["n"]));
     CHECK(batch.lengths("text").equal(batch["n"]));
     CHECK(total(batch["x"]) == 2 * total(batch["n"]));
-    CHECK_ERROR("no position", batch.position());
+    CHECK_ERROR(argument, "no position", batch.position());
   }
   CHECK(seen == std::vector<Indices>{{0, 2, 3}, {4, 5}});
 }

@@ -38,10 +38,10 @@ TEST_CASE("a tensor_dataset copies rows of any strides") {
     CHECK(batch[name.as<std::string>()].equal(
         tensor.as<at::Tensor>().index_select(0, batch["label"].div(2, "floor"))));
   }
-  CHECK_ERROR(R"("b" has 6 examples, but "a" has 4)",
+  CHECK_ERROR(argument, R"("b" has 6 examples, but "a" has 4)",
               tensor_dataset({{"a", table}, {"b", table.t()}}));
-  CHECK_ERROR("it is an integer", tensor_dataset({{"a", 1}}));
-  CHECK_ERROR("no dimension", tensor_dataset({{"a", at::ones({})}}));
+  CHECK_ERROR(argument, "it is an integer", tensor_dataset({{"a", 1}}));
+  CHECK_ERROR(argument, "no dimension", tensor_dataset({{"a", at::ones({})}}));
 }
 
 TEST_CASE("a subset picks examples, and a split shares them all out by its seed") {
@@ -49,7 +49,7 @@ TEST_CASE("a subset picks examples, and a split shares them all out by its seed"
     return gather(Loader(dataset, {.batch_size = 9}).epoch(0));
   };
   CHECK(read(subset(subset(numbered(10), {9, 4, 7}), {2, 0, 2})) == Indices{7, 9, 7});
-  CHECK_ERROR("example 10 of a dataset of 10", subset(numbered(10), {10}));
+  CHECK_ERROR(argument, "example 10 of a dataset of 10", subset(numbered(10), {10}));
 
   const auto parts = split(numbered(101), {0.7, 0.2, 0.1}, 3);
   Indices all;
@@ -58,8 +58,8 @@ TEST_CASE("a subset picks examples, and a split shares them all out by its seed"
   CHECK(parts[0]->size() == 71);
   CHECK(read(parts[2]) == read(split(numbered(101), {0.9, 0.1}, 3)[1]));
   CHECK(read(parts[2]) != read(split(numbered(101), {0.9, 0.1}, 4)[1]));
-  CHECK_ERROR("add up to 1", split(numbered(10), {0.5, 0.4}));
-  CHECK_ERROR("add up to 1", split(numbered(10), {}));
+  CHECK_ERROR(argument, "add up to 1", split(numbered(10), {0.5, 0.4}));
+  CHECK_ERROR(argument, "add up to 1", split(numbered(10), {}));
 }
 
 TEST_CASE("split_indices gives the parts of split, or keeps strata or groups") {
@@ -91,8 +91,8 @@ TEST_CASE("split_indices gives the parts of split, or keeps strata or groups") {
   }
   CHECK(sorted(all_strata) == up_to(1000));
   CHECK(sorted(all_groups) == up_to(1000));
-  CHECK_ERROR("2 strata, but 3 examples", split_indices(3, {1}, {.strata = {1, 2}}));
-  CHECK_ERROR("1 groups into 2 parts", split_indices(2, {0.5, 0.5}, {.groups = {1, 1}}));
+  CHECK_ERROR(argument, "2 strata, but 3 examples", split_indices(3, {1}, {.strata = {1, 2}}));
+  CHECK_ERROR(argument, "1 groups into 2 parts", split_indices(2, {0.5, 0.5}, {.groups = {1, 1}}));
 }
 
 TEST_CASE("a tensor_dataset copies windows, columns and broadcasts, of every width") {
@@ -120,8 +120,8 @@ TEST_CASE("ParallelBatchLoader evaluates in order, across changes of batch size"
   CHECK(loader.next().indices() == Indices{9});
   CHECK(loader.get_batch(1).indices() == Indices{5, 6, 7, 8, 9});
   CHECK(elements(held["index"]) == Indices{0, 1, 2, 3});
-  CHECK_ERROR("no batch 2", loader.get_batch(2));
-  CHECK_ERROR("at least 1", loader.set_batch_size(0));
+  CHECK_ERROR(argument, "no batch 2", loader.get_batch(2));
+  CHECK_ERROR(argument, "at least 1", loader.set_batch_size(0));
   CHECK(loader.batch_size() == 5);
 }
 
@@ -146,4 +146,11 @@ TEST_CASE("ParallelBatchLoader trains on fresh draws, in a mode of its own") {
   CHECK(seen[2].size() == 10);
   CHECK(std::set(seen.begin(), seen.end()).size() == seen.size());
   CHECK(seen == draws(4));
+}
+
+TEST_CASE("options take plain numbers and braces") {
+  const LoaderOptions by_place{.workers = 2, .shard = {1, 2}};
+  const LoaderOptions by_name{.shard = {.rank = 1, .world_size = 2}};
+  CHECK(gather(Loader(numbered(4), by_place).epoch(0)) == Indices{1, 3});
+  CHECK(gather(Loader(numbered(4), by_name).epoch(0)) == Indices{1, 3});
 }

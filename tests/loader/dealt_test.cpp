@@ -52,7 +52,8 @@ TEST_CASE("a sampler's run that stops on 2 ranks and goes on with 3 has the batc
 
 TEST_CASE("a sampler's batch is never cut, so those that are left must divide") {
   LoaderOptions options{.shard = {2, 3}, .sampler = triplets};
-  CHECK_ERROR("set drop_last, or allow_empty_batches", Loader(numbered(100), options).epoch(0));
+  CHECK_ERROR(argument, "set drop_last, or allow_empty_batches",
+              Loader(numbered(100), options).epoch(0));
   options.allow_empty_batches = true;
   CHECK(Loader(numbered(100), options).batch(0, 6)["noise"].sizes() == at::IntArrayRef{0, 2});
   options.drop_last = true;
@@ -66,10 +67,10 @@ TEST_CASE("a sampler's mistake is an error at its own batch") {
                                                  }}});
   auto batch = loader.epoch(7).begin();
   CHECK((++batch)->indices() == Indices{1});
-  CHECK_ERROR("epoch 7, batch 2: mine", *++batch);
-  CHECK_ERROR("epoch 7, batch 3: it names example 10", *++batch);
+  CHECK_ERROR(argument, "epoch 7, batch 2: mine", *++batch);
+  CHECK_ERROR(argument, "epoch 7, batch 3: it names example 10", *++batch);
   CHECK((++batch)->indices() == Indices{4});
-  CHECK_ERROR("takes no order",
+  CHECK_ERROR(argument, "takes no order",
               Loader(numbered(1), {.order = Order::shuffled, .sampler = triplets}));
 }
 
@@ -90,7 +91,7 @@ TEST_CASE("batches of P classes by K examples stay whole on every rank") {
     }
   }
   CHECK(seen.size() == 100);
-  CHECK_ERROR("the labels have 8", class_sampler(labels, {.classes = 9}));
+  CHECK_ERROR(argument, "the labels have 8", class_sampler(labels, {.classes = 9}));
 }
 
 TEST_CASE("a budget gives each example once, within it, and resumes on another number of ranks") {
@@ -136,22 +137,23 @@ TEST_CASE("a budget's order is pinned, and reads only a window ahead") {
   CHECK(batch->indices() == Indices{769340597048});
   CHECK((++batch)->indices() == Indices{11061090194});
   CHECK(measures == 16384);
-  CHECK_ERROR("epochs differ", loader.size());
+  CHECK_ERROR(argument, "epochs differ", loader.size());
 }
 
 TEST_CASE("an example over the budget follows on_error, and a position needs the same budget") {
   const auto dataset =
       with_lengths(numbered(6), [](std::int64_t index) { return index == 4 ? 11 : 2; });
-  CHECK_ERROR("example 4 failed: its length is 11, but max_tokens is 10",
+  CHECK_ERROR(argument, "example 4 failed: its length is 11, but max_tokens is 10",
               gather(Loader(dataset, {.batch_size = 3, .max_tokens = 10}).epoch(0)));
   const Loader skipping(
       dataset,
       {.batch_size = 3, .on_error = OnError::skip, .on_skip = [](auto&) {}, .max_tokens = 10});
   CHECK(gather(skipping.epoch(0)) == Indices{0, 1, 2, 3, 5});
   CHECK(skipping.epoch(0).size() == 2);
-  CHECK_ERROR("3 rows and 10 tokens", Loader(dataset, {.batch_size = 3, .max_tokens = 11})
-                                          .epoch(0, skipping.batch(0, 0).position()));
-  CHECK_ERROR("with_lengths", Loader(numbered(1), {.max_tokens = 10}));
+  CHECK_ERROR(argument, "3 rows and 10 tokens",
+              Loader(dataset, {.batch_size = 3, .max_tokens = 11})
+                  .epoch(0, skipping.batch(0, 0).position()));
+  CHECK_ERROR(argument, "with_lengths", Loader(numbered(1), {.max_tokens = 10}));
 }
 
 TEST_CASE("a budget fills its batches without a batch_size") {
@@ -194,7 +196,7 @@ TEST_CASE("a budget gives no rank an empty batch, also after resuming in its las
 TEST_CASE("a budget whose examples cannot reach every rank says what to set") {
   const auto dataset = with_lengths(numbered(10), [](std::int64_t) { return 9; });
   LoaderOptions options{.shard = {3, 4}, .max_tokens = 10};
-  CHECK_ERROR("set drop_last, or allow_empty_batches", Loader(dataset, options).epoch(0));
+  CHECK_ERROR(argument, "set drop_last, or allow_empty_batches", Loader(dataset, options).epoch(0));
   options.allow_empty_batches = true;
   CHECK(Loader(dataset, options).batch(0, 2).size() == 0);
   options.drop_last = true;
@@ -220,9 +222,9 @@ TEST_CASE("a batch never exceeds its budget, whatever made the lengths wrong") {
     }
     return largest;
   };
-  CHECK_ERROR("with_lengths, after any transform", largest_batch(scaled(4)));
-  CHECK_ERROR("with_lengths", largest_batch(mix({{concat({scaled(4)})}})));
-  CHECK_ERROR("said to have the length 1,",
+  CHECK_ERROR(argument, "with_lengths, after any transform", largest_batch(scaled(4)));
+  CHECK_ERROR(argument, "with_lengths", largest_batch(mix({{concat({scaled(4)})}})));
+  CHECK_ERROR(argument, "said to have the length 1,",
               largest_batch(with_lengths(documents(100), [](auto) { return 1; })));
   CHECK(largest_batch(scaled(1)) <= 2000);
   CHECK(largest_batch(with_lengths(scaled(4), [](auto i) { return 4 * document_length(i); })) <=

@@ -9,11 +9,13 @@ using namespace testing;
 
 // A backend cannot be removed again, so this is one case, hidden from runs of the whole program.
 TEST_CASE("batches reach a device on a side stream, before they are read", "[.]") {
-  CHECK_ERROR("the device xpu:0 is absent", Loader(numbered(1), {.device = {c10::kXPU, 0}}));
-  if (!at::getAccelerator()) CHECK_ERROR("pin_memory", Loader(numbered(1), {.pin_memory = true}));
+  CHECK_ERROR(argument, "the device xpu:0 is absent",
+              Loader(numbered(1), {.device = {c10::kXPU, 0}}));
+  if (!at::getAccelerator())
+    CHECK_ERROR(argument, "pin_memory", Loader(numbered(1), {.pin_memory = true}));
 
   const c10::Device device = fake_device::install();
-  CHECK_ERROR("there are only 2", Loader(numbered(1), {.device = {device.type(), 2}}));
+  CHECK_ERROR(argument, "there are only 2", Loader(numbered(1), {.device = {device.type(), 2}}));
   CHECK(fake_device::is_pinned(
       Loader(numbered(1), {.pin_memory = true}).batch(0, 0)["noise"].const_data_ptr()));
   const auto sentences = make_dataset(4, {{"x", at::kLong, {-1}, Extent::padded}},

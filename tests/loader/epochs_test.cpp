@@ -176,7 +176,7 @@ TEST_CASE("loaders share a pool without waiting for its other jobs or running th
   CHECK_FALSE(called_back);
   gate.open();
   pool->terminate();
-  CHECK_ERROR("terminated", gather(outer.epoch(7)));
+  CHECK_ERROR(argument, "terminated", gather(outer.epoch(7)));
 }
 
 TEST_CASE("fill runs with grad mode off, and batches are ordinary tensors in any mode") {

@@ -46,7 +46,7 @@ TEST_CASE("the loop throws at the bad example's batch, and the epoch can go on")
 
 TEST_CASE("a failed batch is not passed over in silence") {
   const Loader loader(numbered(50, fail_one_in_100), {.batch_size = 50});
-  CHECK_ERROR("example 42 failed", ++loader.epoch(0).begin());
+  CHECK_ERROR(damaged, "example 42 failed", ++loader.epoch(0).begin());
 }
 
 TEST_CASE("skipping leaves out the same rows at any number of workers") {
@@ -92,7 +92,7 @@ TEST_CASE("past its budget, skipping throws") {
                                                        .on_error = OnError::skip,
                                                        .max_skipped = 2,
                                                        .on_skip = [](const SkippedExample&) {}});
-  CHECK_ERROR("example 242 failed: unreadable (that is more than max_skipped, 2)",
+  CHECK_ERROR(damaged, "example 242 failed: unreadable (that is more than max_skipped, 2)",
               gather(loader.epoch(0)));
 }
 
@@ -101,21 +101,21 @@ TEST_CASE("bad options name the cause") {
   const auto weighted = [&](std::vector<double> weights) {
     return with({.order = Order::with_replacement, .weights = std::move(weights)});
   };
-  CHECK_ERROR("null", Loader(nullptr));
-  CHECK_ERROR("not -1", Loader(numbered(-1)));
-  CHECK_ERROR("batch_size must be at least 1", with({.batch_size = 0}));
-  CHECK_ERROR("workers, not -2", with({.workers = -2}));
-  CHECK_ERROR("rank 2 is outside its world", with({.shard = {2, 2}}));
-  CHECK_ERROR("world_size", with({.shard = {0, 0}}));
-  CHECK_ERROR("prefetch", with({.prefetch = -1}));
-  CHECK_ERROR("block_size", with({.block_size = 0}));
-  CHECK_ERROR("only to Order::with_replacement", with({.weights = {1, 1}}));
-  CHECK_ERROR("3 weights, but the dataset has 2", weighted({1, 1, 1}));
-  CHECK_ERROR("weight 1 is -1", weighted({1, -1}));
-  CHECK_ERROR("weight 0 is nan", weighted({std::nan(""), 1}));
-  CHECK_ERROR("sum above 0", weighted({0, 0}));
-  CHECK_ERROR("negative", with({}).epoch(-1));
-  CHECK_ERROR("no batch 2", with({}).batch(0, 2));
+  CHECK_ERROR(argument, "null", Loader(nullptr));
+  CHECK_ERROR(argument, "not -1", Loader(numbered(-1)));
+  CHECK_ERROR(argument, "batch_size must be at least 1", with({.batch_size = 0}));
+  CHECK_ERROR(argument, "workers, not -2", with({.workers = -2}));
+  CHECK_ERROR(argument, "rank 2 is outside its world", with({.shard = {2, 2}}));
+  CHECK_ERROR(argument, "world_size", with({.shard = {0, 0}}));
+  CHECK_ERROR(argument, "prefetch", with({.prefetch = -1}));
+  CHECK_ERROR(argument, "block_size", with({.block_size = 0}));
+  CHECK_ERROR(argument, "only to Order::with_replacement", with({.weights = {1, 1}}));
+  CHECK_ERROR(argument, "3 weights, but the dataset has 2", weighted({1, 1, 1}));
+  CHECK_ERROR(argument, "weight 1 is -1", weighted({1, -1}));
+  CHECK_ERROR(argument, "weight 0 is nan", weighted({std::nan(""), 1}));
+  CHECK_ERROR(argument, "sum above 0", weighted({0, 0}));
+  CHECK_ERROR(argument, "negative", with({}).epoch(-1));
+  CHECK_ERROR(argument, "no batch 2", with({}).batch(0, 2));
 }
 
 TEST_CASE("a position from elsewhere is refused") {
@@ -129,12 +129,12 @@ TEST_CASE("a position from elsewhere is refused") {
   const auto from = [&](std::int64_t size, const LoaderOptions& others) {
     return loader.epoch(0, Loader(numbered(size), others).batch(0, 0).position());
   };
-  CHECK_ERROR("dataset size is 3, but this one's is 2", changed("size", 3));
-  CHECK_ERROR(R"(seed is "2")", from(2, {.seed = 2}));
-  CHECK_ERROR(R"(order is "sequential")", from(2, {.seed = 1}));
-  CHECK_ERROR("weights", from(2, {.order = options.order, .seed = 1, .weights = {2, 1}}));
-  CHECK_ERROR("use a newer one", changed("version", 4));
-  CHECK_ERROR("no place 3", changed("next", 3));
-  CHECK_ERROR(R"(needs "epoch" as an integer)", changed("epoch", "0"));
-  CHECK_ERROR("a Dict or none", loader.epoch(0, 5));
+  CHECK_ERROR(changed, "dataset size is 3, but this one's is 2", changed("size", 3));
+  CHECK_ERROR(argument, R"(seed is "2")", from(2, {.seed = 2}));
+  CHECK_ERROR(argument, R"(order is "sequential")", from(2, {.seed = 1}));
+  CHECK_ERROR(argument, "weights", from(2, {.order = options.order, .seed = 1, .weights = {2, 1}}));
+  CHECK_ERROR(unsupported, "use a newer one", changed("version", 4));
+  CHECK_ERROR(damaged, "no place 3", changed("next", 3));
+  CHECK_ERROR(argument, R"(needs "epoch" as an integer)", changed("epoch", "0"));
+  CHECK_ERROR(argument, "a Dict or none", loader.epoch(0, 5));
 }

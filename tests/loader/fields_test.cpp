@@ -36,7 +36,7 @@ TEST_CASE("a padded field is as long as the batch's longest row") {
   CHECK(batch["tokens"].sizes() == at::IntArrayRef{3, 2});
   CHECK(elements(batch["tokens"]) == Indices{-1, -1, 10, -1, 20, 20});
   CHECK(elements(batch.lengths("tokens")) == Indices{0, 1, 2});
-  CHECK_ERROR("not ragged", batch.list("tokens"));
+  CHECK_ERROR(argument, "not ragged", batch.list("tokens"));
 }
 
 TEST_CASE("a ragged field gives a tensor for each example") {
@@ -51,8 +51,8 @@ TEST_CASE("a ragged field gives a tensor for each example") {
   CHECK(batch.list("boxes").at(0).sizes() == at::IntArrayRef{0, 4});
   CHECK(batch.list("boxes").at(2).equal(2 * at::ones({2, 4})));
   CHECK(batch.list("mask").at(2).sizes() == at::IntArrayRef{2, 3});
-  CHECK_ERROR("batch.list", batch["boxes"]);
-  CHECK_ERROR("not padded", batch.lengths("boxes"));
+  CHECK_ERROR(argument, "batch.list", batch["boxes"]);
+  CHECK_ERROR(argument, "not padded", batch.lengths("boxes"));
 }
 
 TEST_CASE("a mistake in fill is an error, never stale or stray memory") {
@@ -62,34 +62,38 @@ TEST_CASE("a mistake in fill is an error, never stale or stray memory") {
   const auto padded = [](std::function<void(Row&)> fill) {
     return batch_of({{"x", at::kFloat, {5, 2}, Extent::padded}}, std::move(fill));
   };
-  CHECK_ERROR(R"("x" holds float32, but the span asks for float64)",
+  CHECK_ERROR(argument, R"("x" holds float32, but the span asks for float64)",
               fixed([](Row& row) { (void)row.span<double>(0); }));
-  CHECK_ERROR("no field 1", fixed([](Row& row) { (void)row.span<float>(1); }));
-  CHECK_ERROR(R"(no field "y"; the dataset has "x")",
+  CHECK_ERROR(argument, "no field 1", fixed([](Row& row) { (void)row.span<float>(1); }));
+  CHECK_ERROR(argument, R"(no field "y"; the dataset has "x")",
               fixed([](Row& row) { (void)row.tensor("y"); }));
-  CHECK_ERROR(R"(did not write field "x")", fixed([](Row&) {}));
-  CHECK_ERROR("not resizable", fixed([](Row& row) { row.tensor(0).resize_({4}); }));
-  CHECK_ERROR("fixed shape", fixed([](Row& row) { row.resize(0, 1); }));
-  CHECK_ERROR("row.resize", padded([](Row& row) { (void)row.span<float>(0); }));
-  CHECK_ERROR("row.resize", padded([](Row&) {}));
-  CHECK_ERROR("did not write", padded([](Row& row) { row.resize(0, 1); }));
-  CHECK_ERROR("length 6, but its maximum is 5", padded([](Row& row) { row.resize(0, 6); }));
-  CHECK_ERROR("cannot have the sizes [1, 3]", padded([](Row& row) { row.resize(0, {1, 3}); }));
-  CHECK_ERROR(R"(the dataset has "index", "noise")", Loader(numbered(1)).batch(0, 0)["label"]);
+  CHECK_ERROR(argument, R"(did not write field "x")", fixed([](Row&) {}));
+  CHECK_ERROR(damaged, "not resizable", fixed([](Row& row) { row.tensor(0).resize_({4}); }));
+  CHECK_ERROR(argument, "fixed shape", fixed([](Row& row) { row.resize(0, 1); }));
+  CHECK_ERROR(argument, "row.resize", padded([](Row& row) { (void)row.span<float>(0); }));
+  CHECK_ERROR(argument, "row.resize", padded([](Row&) {}));
+  CHECK_ERROR(argument, "did not write", padded([](Row& row) { row.resize(0, 1); }));
+  CHECK_ERROR(argument, "length 6, but its maximum is 5",
+              padded([](Row& row) { row.resize(0, 6); }));
+  CHECK_ERROR(argument, "cannot have the sizes [1, 3]",
+              padded([](Row& row) { row.resize(0, {1, 3}); }));
+  CHECK_ERROR(argument, R"(the dataset has "index", "noise")",
+              Loader(numbered(1)).batch(0, 0)["label"]);
 }
 
 TEST_CASE("a bad Field is refused when the loader is made") {
   const auto with = [](std::vector<Field> fields) {
     return Loader(make_dataset(1, std::move(fields), [](Row&) {}));
   };
-  CHECK_ERROR("no name", with({Field()}));
-  CHECK_ERROR("named twice", with({{"x"}, {"x"}}));
-  CHECK_ERROR("cannot be negative", with({{"x", at::kFloat, {2, -2}, Extent::padded}}));
-  CHECK_ERROR("quantized", with({{"x", at::kQInt8}}));
-  CHECK_ERROR("at least one size", with({{"x", at::kFloat, {}, Extent::ragged}}));
-  CHECK_ERROR("uint8 cannot hold", with({{"x", at::kByte, {2}, Extent::padded, -1}}));
-  CHECK_ERROR("channels_last", with({{.name = "x", .shape = {2}, .channels_last = true}}));
-  CHECK_ERROR("2^63 bytes", with({{"x", at::kFloat, {1LL << 40, 1LL << 40}}}));
+  CHECK_ERROR(argument, "no name", with({Field()}));
+  CHECK_ERROR(argument, "named twice", with({{"x"}, {"x"}}));
+  CHECK_ERROR(argument, "cannot be negative", with({{"x", at::kFloat, {2, -2}, Extent::padded}}));
+  CHECK_ERROR(argument, "quantized", with({{"x", at::kQInt8}}));
+  CHECK_ERROR(argument, "at least one size", with({{"x", at::kFloat, {}, Extent::ragged}}));
+  CHECK_ERROR(argument, "uint8 cannot hold", with({{"x", at::kByte, {2}, Extent::padded, -1}}));
+  CHECK_ERROR(argument, "channels_last",
+              with({{.name = "x", .shape = {2}, .channels_last = true}}));
+  CHECK_ERROR(argument, "2^63 bytes", with({{"x", at::kFloat, {1LL << 40, 1LL << 40}}}));
 }
 
 TEST_CASE("a field starts as zeros, also in memory that is used again") {
@@ -126,7 +130,7 @@ TEST_CASE("a padded field varies in its sizes of -1, and its lengths are the fir
   CHECK(elements(batch.lengths("mel")) == Indices{0, 1, 2});
   CHECK(elements(batch["grid"]) == Indices{1, 0, 0, 1, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0});
   CHECK(elements(batch.lengths("grid")) == Indices{2, 1, 0});
-  CHECK_ERROR("cannot have the sizes [3, 1]",
+  CHECK_ERROR(argument, "cannot have the sizes [3, 1]",
               batch_of({{"mel", at::kLong, {2, -1}, Extent::padded}},
                        [](Row& row) { row.resize(0, {3, 1}); }));
 }
@@ -170,7 +174,7 @@ TEST_CASE("a batch transform changes, adds and removes tensors, with numbers of 
   CHECK(elements(batch["x"]) == Indices{0, 0, 2, 2, 4, 4, 6, 6});
   CHECK(elements(batch.lengths("x")) == Indices(4, 2));
   CHECK(batch.list("boxes").size() == 4);
-  CHECK_ERROR(R"(no field "y")", batch["y"]);
+  CHECK_ERROR(argument, R"(no field "y")", batch["y"]);
   std::set<float> noises;
   for (const int rank : {0, 1}) {
     for (const int epoch : {0, 1}) {
@@ -180,7 +184,7 @@ TEST_CASE("a batch transform changes, adds and removes tensors, with numbers of 
     }
   }
   CHECK(noises.size() == 8);
-  CHECK_ERROR(R"("n" has 1)",
+  CHECK_ERROR(argument, R"("n" has 1)",
               Loader(sentences, {.transform = [](Dict& tensors, Random&) { tensors.set("n", 1); }})
                   .batch(0, 0));
 }

@@ -13,8 +13,6 @@ using namespace testing;
 
 namespace {
 
-using torch::data::Example;
-
 /// Its `get` is not thread-safe, as libtorch allows.
 template <class Get, class Result = std::invoke_result_t<Get&, std::int64_t>>
 struct Getter : torch::data::datasets::Dataset<Getter<Get, Result>, Result> {
@@ -28,8 +26,8 @@ auto scratchy(std::int64_t odd_one = -1) {
   return Getter([odd_one, scratch = std::int64_t{0}](std::int64_t index) mutable {
     scratch = index;
     std::this_thread::sleep_for(100us);
-    return Example<>{at::ones({1, 1, index == odd_one ? 1 : 2}) * scratch,
-                     at::ones({}, at::kLong) * scratch};
+    return torch::data::Example<>{at::ones({1, 1, index == odd_one ? 1 : 2}) * scratch,
+                                  at::ones({}, at::kLong) * scratch};
   });
 }
 
@@ -52,12 +50,13 @@ TEST_CASE("a torch::data dataset moves over in one line, with its transforms") {
   CHECK(plain.sizes() == at::IntArrayRef{40, 1, 1, 2});
   CHECK(read(scratchy().map(Normalize<>(1, 2)))["data"].equal((plain - 1) / 2));
   CHECK(read(scratchy().map(Stack<>()))["data"].equal(plain));
-  const BatchLambda<std::vector<Example<>>> relative([](std::vector<Example<>> all) {
-    for (Example<>& example : all) example.data -= all.back().data;
-    return all;
-  });
+  const BatchLambda<std::vector<torch::data::Example<>>> relative(
+      [](std::vector<torch::data::Example<>> all) {
+        for (torch::data::Example<>& example : all) example.data -= all.back().data;
+        return all;
+      });
   CHECK(read(scratchy().map(relative).map(Stack<>()))["data"].equal(plain - 39));
-  CHECK_ERROR("example 5 failed: its data is float32 [1, 1, 1], but example 0's is",
+  CHECK_ERROR(argument, "example 5 failed: its data is float32 [1, 1, 1], but example 0's is",
               read(scratchy(5)));
 
   const Loader skipping(subset(from_torch(scratchy(5)), {4, 5, 6}),
@@ -72,7 +71,7 @@ TEST_CASE("by default, generators give what they give in libtorch's own loader")
   const auto shared = std::make_shared<Random>(1);
   Getter noisy([reader, shared, own = Random(2)](std::int64_t) mutable {
     if (std::this_thread::get_id() != reader) throw std::logic_error("on another thread");
-    return Example<>{at::rand({}) + own.uniform() + shared->uniform(), at::zeros({})};
+    return torch::data::Example<>{at::rand({}) + own.uniform() + shared->uniform(), at::zeros({})};
   });
   at::manual_seed(3);
   const auto drawn = gather<float>(Loader(from_torch(noisy), {.batch_size = 8}).epoch(0), "data");
@@ -85,8 +84,8 @@ TEST_CASE("by default, generators give what they give in libtorch's own loader")
 TEST_CASE("a view of a member is copied in time, and no member is dropped") {
   const Getter frames([buffer = std::vector<std::int64_t>(5000)](std::int64_t index) mutable {
     std::ranges::fill(buffer, index);
-    return Example<at::Tensor, int>{at::from_blob(buffer.data(), {5000}, at::kLong),
-                                    static_cast<int>(index)};
+    return torch::data::Example<at::Tensor, int>{at::from_blob(buffer.data(), {5000}, at::kLong),
+                                                 static_cast<int>(index)};
   });
   for (const Batch& batch :
        Loader(from_torch(frames), {.batch_size = GENERATE(1, 4), .workers = 4}).epoch(0)) {

@@ -106,21 +106,22 @@ TEST_CASE("a position holds the changes that it has passed, in its epoch and in 
   CHECK(loader(more).epoch(1, position).size() == 3);
   CHECK(loader(more).epoch(2, position).size() == 5);
   const int epoch = GENERATE(1, 2);
-  CHECK_ERROR("from 55: 1", loader({}).epoch(epoch, position));
-  CHECK_ERROR("from 69", loader({{55, {1, 2}}, {69, {0, 1}}}).epoch(epoch, position));
-  CHECK_ERROR("from 0: 3", loader(more, 3).epoch(epoch, position));
+  CHECK_ERROR(changed, "from 55: 1", loader({}).epoch(epoch, position));
+  CHECK_ERROR(changed, "from 69", loader({{55, {1, 2}}, {69, {0, 1}}}).epoch(epoch, position));
+  CHECK_ERROR(changed, "from 0: 3", loader(more, 3).epoch(epoch, position));
 }
 
 TEST_CASE("a mix refuses what it cannot keep") {
   const auto blend = mix({{numbered(5), 1}, {numbered(0), 0}});
-  CHECK_ERROR("mix last", split(blend, {1}));
-  CHECK_ERROR("mix last", subset(transform(blend, {}, [](auto&, auto&) {}), {0}));
-  CHECK_ERROR("mix last", with_lengths(concat({blend}), [](auto) { return 1; }));
-  CHECK_ERROR("shuffled already", Loader(blend, {.order = Order::with_replacement}));
-  CHECK_ERROR("source 1 is empty", mix({{numbered(5), 1}, {numbered(0), 1}}));
-  CHECK_ERROR("weight -1", mix({{numbered(5), -1}}));
-  CHECK_ERROR("weight nan", mix({{numbered(5), std::nan("")}}));
-  CHECK_ERROR("sum above 0", mix({{numbered(5), 0}}));
-  CHECK_ERROR("same fields", mix({{numbered(5), 1}, {counting(5), 1}}));
-  CHECK_ERROR("2 weights for 1 sources", mix({{numbered(5), 1}}, {.changes = {{9, {1, 1}}}}));
+  CHECK_ERROR(argument, "mix last", split(blend, {1}));
+  CHECK_ERROR(argument, "mix last", subset(transform(blend, {}, [](auto&, auto&) {}), {0}));
+  CHECK_ERROR(argument, "mix last", with_lengths(concat({blend}), [](auto) { return 1; }));
+  CHECK_ERROR(argument, "shuffled already", Loader(blend, {.order = Order::with_replacement}));
+  CHECK_ERROR(argument, "source 1 is empty", mix({{numbered(5), 1}, {numbered(0), 1}}));
+  CHECK_ERROR(argument, "weight -1", mix({{numbered(5), -1}}));
+  CHECK_ERROR(argument, "weight nan", mix({{numbered(5), std::nan("")}}));
+  CHECK_ERROR(argument, "sum above 0", mix({{numbered(5), 0}}));
+  CHECK_ERROR(argument, "same fields", mix({{numbered(5), 1}, {counting(5), 1}}));
+  CHECK_ERROR(argument, "2 weights for 1 sources",
+              mix({{numbered(5), 1}}, {.changes = {{9, {1, 1}}}}));
 }

@@ -127,6 +127,6 @@ TEST_CASE("the distributions have the right range and moments") {
   CHECK(std::abs(squares / draws - 4) < 0.12);
   CHECK(std::abs(heads - draws / 4) < 350);
   CHECK(random.uniform(2, 2) == 2);
-  CHECK_ERROR("low < high", random.integer(1, 1));
-  CHECK_ERROR("low <= high", random.uniform(1, 0));
+  CHECK_ERROR(argument, "low < high", random.integer(1, 1));
+  CHECK_ERROR(argument, "low <= high", random.uniform(1, 0));
 }

@@ -29,7 +29,9 @@ Variables operator+(Variables inner, Variables outer) { return inner.merge(outer
 
 std::pair<int, int> under(const Variables& variables) {
   const Launched launched(variables);
-  const auto [rank, world_size] = Shard::from_env();
+  const Shard shard = Shard::from_env();
+  const int rank = shard.rank;
+  const int world_size = shard.world_size;
   return {rank, world_size};
 }
 
@@ -105,13 +107,13 @@ TEST_CASE("a shard comes from the innermost launcher, and a lone process has all
   CHECK(under(terminal + Variables{{"SLURM_TASK_PID", std::to_string(getpid())}}) ==
         std::pair(0, 4));
 
-  CHECK_ERROR("say rank 0 of 1, but PMI_RANK",
+  CHECK_ERROR(argument, "say rank 0 of 1, but PMI_RANK",
               under(mpich + Variables{{"RANK", "0"}, {"WORLD_SIZE", "1"}}));
-  CHECK_ERROR("were inherited", under(mpich + open_mpi));
-  CHECK_ERROR("-pmi-port", under({{"PMI_PORT", "host:1"}, {"PMI_ID", "1"}}));
-  CHECK_ERROR("RANK is set, but WORLD_SIZE is not", under({{"RANK", "0"}}));
-  CHECK_ERROR("whole number", under({{"RANK", "1x"}, {"WORLD_SIZE", "2"}}));
-  CHECK_ERROR("outside its world", under({{"PMI_RANK", "2"}, {"PMI_SIZE", "2"}}));
+  CHECK_ERROR(argument, "were inherited", under(mpich + open_mpi));
+  CHECK_ERROR(argument, "-pmi-port", under({{"PMI_PORT", "host:1"}, {"PMI_ID", "1"}}));
+  CHECK_ERROR(argument, "RANK is set, but WORLD_SIZE is not", under({{"RANK", "0"}}));
+  CHECK_ERROR(argument, "whole number", under({{"RANK", "1x"}, {"WORLD_SIZE", "2"}}));
+  CHECK_ERROR(argument, "outside its world", under({{"PMI_RANK", "2"}, {"PMI_SIZE", "2"}}));
 }
 
 TEST_CASE("a script may export WORLD_SIZE or RANK alone, and leave the other to its launcher") {
@@ -120,8 +122,8 @@ TEST_CASE("a script may export WORLD_SIZE or RANK alone, and leave the other to 
   CHECK(under(four + Variables{{"PMI_RANK", "3"}, {"PMI_SIZE", "4"}}) == std::pair(3, 4));
   CHECK(under(Variables{{"RANK", "2"}} + slurm("0", "2")) == std::pair(2, 4));
   CHECK(under({{"WORLD_SIZE", "1"}}) == std::pair(0, 1));
-  CHECK_ERROR("WORLD_SIZE is 8", under(Variables{{"WORLD_SIZE", "8"}} + slurm("0", "2")));
-  CHECK_ERROR("WORLD_SIZE is set, but RANK is not", under(four + slurm("-5")));
+  CHECK_ERROR(argument, "WORLD_SIZE is 8", under(Variables{{"WORLD_SIZE", "8"}} + slurm("0", "2")));
+  CHECK_ERROR(argument, "WORLD_SIZE is set, but RANK is not", under(four + slurm("-5")));
 
   const Launched in_the_script_itself(four + slurm("-5"));
   CHECK(Loader(numbered(4), {.order = Order::shuffled}).size() == 4);
@@ -134,12 +136,12 @@ TEST_CASE("among several ranks, a random order needs a shard") {
                slurm("0", "1") + Variables{{"RANK", "0"}, {"WORLD_SIZE", "4"}},
                Variables{{"LOCAL_RANK", "0"}, {"WORLD_SIZE", "2"}},
                Variables{{"PMI_PORT", "host:1"}, {"PMI_ID", "0"}, {"MPI_LOCALNRANKS", "2"}}));
-  CHECK_ERROR("from_env", Loader(numbered(4), {.order = Order::shuffled}));
-  CHECK_ERROR("from_env", Loader(mix({{numbered(4), 1}})));
-  CHECK_ERROR("from_env", Loader(numbered(2), {.sampler = class_sampler({0, 1}, {})}));
+  CHECK_ERROR(argument, "from_env", Loader(numbered(4), {.order = Order::shuffled}));
+  CHECK_ERROR(argument, "from_env", Loader(mix({{numbered(4), 1}})));
+  CHECK_ERROR(argument, "from_env", Loader(numbered(2), {.sampler = class_sampler({0, 1}, {})}));
   CHECK(Loader(numbered(4)).size() == 4);
   CHECK(Loader(numbered(4), {.order = Order::shuffled, .shard = Shard{}}).size() == 4);
-  CHECK_ERROR("from_env", ParallelBatchLoader(numbered(4), numbered(4)).training());
+  CHECK_ERROR(argument, "from_env", ParallelBatchLoader(numbered(4), numbered(4)).training());
   ParallelBatchLoader sharded(numbered(4), numbered(4), {.shard = {1, 2}});
   CHECK(sharded.next().indices() == Indices{1});
   sharded.training();
@@ -149,7 +151,8 @@ TEST_CASE("among several ranks, a random order needs a shard") {
 TEST_CASE("the local rank comes from the innermost launcher") {
   const auto local_under = [](const Variables& variables) {
     const Launched launched(variables);
-    const auto [rank, count] = Shard::local_from_env();
+    const int rank = Shard::local_from_env().rank;
+    const int count = Shard::local_from_env().world_size;
     return std::pair(rank, count);
   };
   const Variables step = slurm("0") + Variables{{"SLURM_LOCALID", "1"},
@@ -163,7 +166,7 @@ TEST_CASE("the local rank comes from the innermost launcher") {
   CHECK(local_under({{"OMPI_COMM_WORLD_LOCAL_RANK", "2"}, {"OMPI_COMM_WORLD_LOCAL_SIZE", "4"}}) ==
         std::pair(2, 4));
   CHECK(local_under({{"MPI_LOCALRANKID", "0"}, {"MPI_LOCALNRANKS", "2"}}) == std::pair(0, 2));
-  CHECK_ERROR("LOCAL_RANK", local_under({{"RANK", "1"}, {"WORLD_SIZE", "2"}}));
+  CHECK_ERROR(argument, "LOCAL_RANK", local_under({{"RANK", "1"}, {"WORLD_SIZE", "2"}}));
 }
 
 TEST_CASE("the ranks of a machine share its CPUs and its memory") {

@@ -3,6 +3,7 @@
 
 #include "loader/blocked.hpp"
 #include "support/child.hpp"
+#include "support/environment.hpp"
 #include "support/testing.hpp"
 
 using namespace hodcart;
@@ -76,10 +77,10 @@ TEST_CASE("streaming resumes exactly from 4 ranks to 3") {
   const Indices whole = gather(Loader(dataset, streaming).epoch(2));
   CHECK(sorted(seen) == sorted({whole.begin(), whole.begin() + 5 * 4 * 32}));
 
-  CHECK_ERROR("16 lanes",
+  CHECK_ERROR(argument, "16 lanes",
               Loader(dataset, streaming_with([](auto& o) { o.lanes = 8; })).epoch(2, position));
   const Loader recut(std::make_shared<Blocked>(Indices(53, 40)), streaming);
-  CHECK_ERROR("streamed 40 blocks", recut.epoch(2, position));
+  CHECK_ERROR(changed, "streamed 40 blocks", recut.epoch(2, position));
   CHECK(recut.epoch(3, position).size() == recut.size());
 
   std::ranges::copy(indices_in(on_ranks(3, dataset, streaming, 2, position)),
@@ -92,7 +93,7 @@ TEST_CASE("each of 4 ranks decodes at most 30% of 256 blocks") {
   Indices sizes(256);
   Random random(1);
   for (std::int64_t& size : sizes) size = random.integer(40, 60);
-  const auto dataset = std::make_shared<Blocked>(sizes, 8 * 60);
+  const auto dataset = std::make_shared<Blocked>(sizes, 8 * 60 * 8);
   CHECK(!gather(Loader(dataset,
                        streaming_with([&](auto& o) { o.shard = {rank, 4}, o.batch_size = 4; }))
                     .epoch(0))
@@ -102,7 +103,7 @@ TEST_CASE("each of 4 ranks decodes at most 30% of 256 blocks") {
 
 TEST_CASE("on ten times the cache, each block is decoded about once, also through wrappers") {
   constexpr std::int64_t blocks = 320;
-  constexpr std::int64_t cache = blocks * 100 / 10;
+  constexpr std::int64_t cache = blocks * 100 * 8 / 10;
   const auto dataset = std::make_shared<Blocked>(Indices(blocks, 100), cache);
   const auto copy = [](const Dict& in, Row& out) {
     out.tensor(0).copy_(in["index"].as<at::Tensor>());
@@ -118,16 +119,7 @@ TEST_CASE("on ten times the cache, each block is decoded about once, also throug
   CHECK(stderr_of([&] { seen = gather(Loader(views[way], options).epoch(0)); }).empty());
   CHECK(std::ssize(std::set(seen.begin(), seen.end())) == views[way]->size());
   CHECK(dataset->total_decodes() <= blocks * 11 / 10);
-  CHECK(dataset->peak_bytes <= cache * 6 / 5);
-}
-
-TEST_CASE("a cache is sure of its largest blocks, and sets no bound where all fit") {
-  const auto capacity = [](std::int64_t limit) {
-    return hodcart::detail::BlockCache("blocks", {{1, 10}, {1, 40}, {1, 20}}, limit, {}).capacity();
-  };
-  CHECK(capacity(59) == 1);
-  CHECK(capacity(69) == 2);
-  CHECK(capacity(70) == std::numeric_limits<std::int64_t>::max());
+  CHECK(dataset->peak_bytes() <= cache * 6 / 5);
 }
 
 TEST_CASE("workers decode blocks ahead and side by side, and never one twice at once") {
@@ -145,29 +137,18 @@ TEST_CASE("workers decode blocks ahead and side by side, and never one twice at 
   CHECK(dataset->total_decodes() == 8);
 }
 
-TEST_CASE("an order that makes the cache thrash is right, and is reported once") {
-  const auto dataset = std::make_shared<Blocked>(Indices(20, 100), 300);
-  Indices seen;
-  const std::string said = stderr_of([&] {
-    seen = gather(Loader(dataset, {.batch_size = 50, .order = Order::shuffled}).epoch(0));
-  });
-  CHECK(sorted(seen) == up_to(2000));
-  check_contains(said, "Use Order::streamed, or raise cache_bytes");
-  CHECK(std::ranges::count(said, '\n') == 1);
-}
-
 TEST_CASE("a damaged block is decoded once a pass, and other failures are tried again at once") {
   const auto dataset = std::make_shared<Blocked>(Indices{5, 5});
   dataset->while_decoding = [&](std::size_t block) {
-    if (block == 0) throw hodcart::detail::DamagedBlock("torn");
-    if (dataset->decodes[1] == 1) throw Error("busy");
+    if (block == 0) throw Error("torn", ErrorKind::damaged);
+    if (dataset->decodes[1] == 1) throw Error("busy", ErrorKind::system);
   };
-  for (int i = 0; i < 5; ++i) CHECK_ERROR("torn", example(*dataset, i));
+  for (int i = 0; i < 5; ++i) CHECK_ERROR(damaged, "torn", example(*dataset, i));
   CHECK(dataset->decodes[0] == 1);
-  CHECK_ERROR("busy", example(*dataset, 5));
+  CHECK_ERROR(system, "busy", example(*dataset, 5));
   CHECK(example(*dataset, 5)["index"].as<at::Tensor>().item<int>() == 5);
   dataset->while_decoding = {};
-  CHECK_ERROR("torn", example(*dataset, 0));
+  CHECK_ERROR(damaged, "torn", example(*dataset, 0));
   CHECK_NOTHROW(example(*dataset, 0));
 }
 
@@ -185,15 +166,8 @@ TEST_CASE("the child of a fork decodes a block that the parent was decoding") {
 }
 
 TEST_CASE("what streaming cannot do is an error at the start") {
-  const auto small = std::make_shared<Blocked>(Indices(100, 10), 319);
-  CHECK_ERROR("16 lanes of two blocks need 320 bytes, but cache_bytes is 319",
-              Loader(small, streaming));
-  CHECK_ERROR("cache_bytes is 319", Loader(mix({{small}})).epoch(0).begin());
-  CHECK(Loader(small, streaming_with([](auto& o) { o.shard = {1, 2}; })).size() == 16);
-  CHECK_ERROR("lanes is 1 to", Loader(small, {.lanes = 0}));
-  CHECK_ERROR("max_tokens", Loader(with_lengths(small, [](auto) { return 1; }),
-                                   streaming_with([](auto& o) { o.max_tokens = 8; })));
-  CHECK_ERROR("a mix is shuffled already", Loader(mix({{numbered(4)}}), streaming));
+  CHECK_ERROR(argument, "lanes is 1 to", Loader(numbered(4), {.lanes = 0}));
+  CHECK_ERROR(argument, "a mix is shuffled already", Loader(mix({{numbered(4)}}), streaming));
 
   struct Listed final : DatasetWrapper {
     explicit Listed(Blocks given)
@@ -201,7 +175,8 @@ TEST_CASE("what streaming cannot do is an error at the start") {
     std::shared_ptr<const Blocks> blocks() const override { return own; }
     std::shared_ptr<const Blocks> own;
   };
-  CHECK_ERROR("must rise to its size", Loader(std::make_shared<Listed>(Blocks{{{2}}}), streaming));
-  CHECK_ERROR("each of its 3 examples once",
+  CHECK_ERROR(argument, "must rise to its size",
+              Loader(std::make_shared<Listed>(Blocks{{{2}}}), streaming));
+  CHECK_ERROR(argument, "each of its 3 examples once",
               Loader(std::make_shared<Listed>(Blocks{{{3}}, {0, 1, 1}}), streaming));
 }

@@ -1,4 +1,4 @@
-// It uses every room.
+// It uses every library.
 
 #include <ATen/ops/ones.h>
 #include <unistd.h>

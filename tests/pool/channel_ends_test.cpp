@@ -64,9 +64,9 @@ TEST_CASE("receivers get what a job sent, and then its error, however it held th
   if (how == 5) pool.submit([] {}).then(captured);
   if (how == 6) pool.submit([&] { send_then_throw(channel, count + 1); });
   for (int i = 0; i < count + (how == 6 ? 1 : 0); ++i) REQUIRE(channel.receive() == i);
-  CHECK_ERROR("a bad file", channel.receive());
+  CHECK_ERROR(argument, "a bad file", channel.receive());
   CHECK_THROWS_AS(pool.synchronize(), JobError);
-  CHECK_ERROR("a bad file", channel.receive());  // Nobody is left who could send.
+  CHECK_ERROR(argument, "a bad file", channel.receive());  // Nobody is left who could send.
   CHECK(!channel.closed());
 }
 
@@ -100,9 +100,9 @@ TEST_CASE("an error reaches every receiver, and passes down a pipeline") {
   Future<void> stage = pool.submit(job(pass_on, first, second));
   std::array readers{pool.submit(job(drain, second)), pool.submit(job(drain, second))};
   Future<void> source = pool.submit(job(send_then_throw, first, 20));
-  for (auto& reader : readers) CHECK_ERROR("a bad file", reader.get());
-  CHECK_ERROR("a bad file", stage.get());
-  CHECK_ERROR("a bad file", source.get());
+  for (auto& reader : readers) CHECK_ERROR(argument, "a bad file", reader.get());
+  CHECK_ERROR(argument, "a bad file", stage.get());
+  CHECK_ERROR(argument, "a bad file", source.get());
 }
 
 TEST_CASE("a pipeline that is started again does not hear of the old error") {
@@ -113,7 +113,7 @@ TEST_CASE("a pipeline that is started again does not hear of the old error") {
   };
   Pool pool(2);
   CHECK_THROWS(pool.submit(job(send_then_throw, channel, 0)).get());
-  CHECK_ERROR("a bad file", pool.submit(job(drain, channel)).get());
+  CHECK_ERROR(argument, "a bad file", pool.submit(job(drain, channel)).get());
   GENERATE(false, true) ? pool.addjob(job(send_late, channel))
                         : pool.addjob([&] { send_late(channel); });
   CHECK(pool.submit(job(drain, channel)).get() == first_numbers(3));

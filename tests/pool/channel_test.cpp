@@ -22,8 +22,8 @@ TEST_CASE("a channel holds exactly its capacity, in order, and drains after it i
   CHECK((channel.closed() && channel.drained()));
   CHECK_FALSE(channel.send(0));
   CHECK_FALSE(channel.receive());
-  CHECK_ERROR("capacity is from 1", Channel<int>(0));
-  CHECK_ERROR("not -1", Channel<int>(-1));
+  CHECK_ERROR(argument, "capacity is from 1", Channel<int>(0));
+  CHECK_ERROR(argument, "not -1", Channel<int>(-1));
 }
 
 TEST_CASE("values travel through a channel by the handoff table") {
@@ -52,7 +52,7 @@ TEST_CASE("a send that fails leaves its argument whole, and the channel usable")
   CHECK_FALSE(channel.send(std::move(kept)));
   const Channel<std::optional<std::unique_ptr<int>>> copying(2, Handoff::copy);
   std::optional wrapped(std::move(kept));
-  CHECK_ERROR("cannot copy", copying.send(std::move(wrapped)));
+  CHECK_ERROR(unsupported, "cannot copy", copying.send(std::move(wrapped)));
   CHECK(**wrapped == 2);
   CHECK(copying.send(std::nullopt));
   CHECK_FALSE(copying.try_receive().value().has_value());

@@ -45,7 +45,8 @@ TEST_CASE("a continuation is a job that gets the result, in the pool's mode") {
             .get() == 3);
   CHECK(pool.submit([] {}).then(share([held = x] { return held; })).get().is_same(x) ==
         (mode == Handoff::share));
-  if (mode == Handoff::copy) CHECK_ERROR("capturing lambda", pool.submit([] {}).then([x] {}));
+  if (mode == Handoff::copy)
+    CHECK_ERROR(argument, "capturing lambda", pool.submit([] {}).then([x] {}));
   const c10::NoGradGuard no_grad;
   CHECK_FALSE(pool.submit([] {}).then(c10::GradMode::is_enabled).get());
 }
@@ -57,7 +58,7 @@ TEST_CASE("a failure passes through continuations, and is reported once") {
   CHECK_THROWS_AS(pool.submit(failing).then(skipped).then(skipped).get(), std::out_of_range);
   CHECK_NOTHROW(pool.synchronize());
   pool.submit(failing).then(skipped);
-  CHECK_ERROR(":" + std::to_string(__LINE__ - 1) + " failed: mine", pool.synchronize());
+  CHECK_ERROR(argument, ":" + std::to_string(__LINE__ - 1) + " failed: mine", pool.synchronize());
   CHECK_FALSE(ran);
 }
 
@@ -171,12 +172,12 @@ TEST_CASE("when_all keeps the order, across pools, and loses no failure") {
   CHECK(when_all(std::vector<Future<int>>())
             .then([](std::vector<int> none) { return none.empty(); })
             .get());
-  CHECK_ERROR("has no job", when_all(std::vector<Future<int>>(1)));
+  CHECK_ERROR(argument, "has no job", when_all(std::vector<Future<int>>(1)));
 
   std::vector<Future<int>> mixed;
   for (int (*const work)() : {one, failing, failing}) mixed.push_back(pool.submit(work));
   CHECK_THROWS_AS(when_all(std::move(mixed)).get(), std::out_of_range);
-  CHECK_ERROR("mine", pool.synchronize());
+  CHECK_ERROR(argument, "mine", pool.synchronize());
 }
 
 TEST_CASE("parallel_for covers its range once, from a thread or a job, in jobs") {
@@ -236,7 +237,7 @@ TEST_CASE("parallel_for throws for a failure or a cancel, and never returns with
                   std::out_of_range);
   CHECK_THROWS_AS(pool.parallel_for(0, endless, [&](auto, auto) { pool.cancel(); }), JobCancelled);
   CHECK_NOTHROW(pool.terminate());
-  CHECK_ERROR("terminated", pool.parallel_for(0, 1, [](auto, auto) {}));
+  CHECK_ERROR(argument, "terminated", pool.parallel_for(0, 1, [](auto, auto) {}));
 }
 
 TEST_CASE("wait_any finds each future once, while the vector shrinks, grows or is refilled") {

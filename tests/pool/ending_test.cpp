@@ -83,7 +83,7 @@ TEST_CASE("a callback may destroy its pool, which finishes the jobs first") {
     if (call == 0) pool->dojob();
     if (call == 1) pool->synchronize();
     if (call == 2) pool->terminate();
-    if (call == 3) CHECK_ERROR("destroyed the pool", pool->addjob([] {}));
+    if (call == 3) CHECK_ERROR(argument, "destroyed the pool", pool->addjob([] {}));
   });
   CHECK(ran_by_then == 10);
   check_contains(printed, "dropped 9 callbacks");

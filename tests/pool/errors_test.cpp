@@ -55,9 +55,9 @@ TEST_CASE("dojob and terminate finish their work and then throw") {
   CHECK(ended == 1);
   CHECK_FALSE(pool.isrunning());
   CHECK_NOTHROW(pool.terminate());
-  CHECK_ERROR("terminated", pool.addjob([] {}));
-  CHECK_ERROR("terminated", pool.submit([] {}));
-  CHECK_ERROR("terminated", pool.broadcast([] {}));
+  CHECK_ERROR(argument, "terminated", pool.addjob([] {}));
+  CHECK_ERROR(argument, "terminated", pool.submit([] {}));
+  CHECK_ERROR(argument, "terminated", pool.broadcast([] {}));
 }
 
 TEST_CASE("driver calls throw instead of hanging or nesting") {
@@ -68,26 +68,28 @@ TEST_CASE("driver calls throw instead of hanging or nesting") {
   calls.emplace_back([&] { pool.addjob([] {}); });
   calls.emplace_back([&] { pool.broadcast([] {}); });
   calls.emplace_back([&] { (void)pool.local([](int) { return 0; }); });
-  for (const auto& call : calls) CHECK_ERROR("the pool's own jobs", pool.submit(call).get());
+  for (const auto& call : calls)
+    CHECK_ERROR(argument, "the pool's own jobs", pool.submit(call).get());
   for (const auto& wait : waits) {
     pool.addjob([] {}, wait);
-    CHECK_ERROR("never nest", pool.synchronize());
+    CHECK_ERROR(argument, "never nest", pool.synchronize());
   }
-  pool.addjob([] {}, [&] { std::jthread([&] { CHECK_ERROR("another thread", pool.dojob()); }); });
+  pool.addjob(
+      [] {}, [&] { std::jthread([&] { CHECK_ERROR(argument, "another thread", pool.dojob()); }); });
   pool.synchronize();
 }
 
 TEST_CASE("bad options and a failing init name the cause and leak no thread") {
   Pool(1).terminate();  // A sanitizer starts a thread of its own along with the first.
   const auto threads = testing::thread_count();
-  CHECK_ERROR("not -1", Pool(-1));
-  CHECK_ERROR("capacity", Pool({.capacity = -1}));
-  CHECK_ERROR("intra_op_threads", Pool({.intra_op_threads = 0}));
-  CHECK_ERROR("exit_timeout", Pool({.exit_timeout = 0s}));
-  CHECK_ERROR("no worker 2", Pool(2).worker(2));
-  CHECK_ERROR("no worker -1", Pool(2).worker(-1));
+  CHECK_ERROR(argument, "not -1", Pool(-1));
+  CHECK_ERROR(argument, "capacity", Pool({.capacity = -1}));
+  CHECK_ERROR(argument, "intra_op_threads", Pool({.intra_op_threads = 0}));
+  CHECK_ERROR(argument, "exit_timeout", Pool({.exit_timeout = 0s}));
+  CHECK_ERROR(argument, "no worker 2", Pool(2).worker(2));
+  CHECK_ERROR(argument, "no worker -1", Pool(2).worker(-1));
   const int workers = EACH_POOL_SIZE;
-  CHECK_ERROR("boom",
+  CHECK_ERROR(argument, "boom",
               Pool({.workers = workers, .init = [](int id) { id == 0 ? boom() : void(); }}));
   CHECK(eventually([&] { return testing::thread_count() <= threads; }));
 }

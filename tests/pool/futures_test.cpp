@@ -28,7 +28,7 @@ TEST_CASE("a future gives its result once, or the job's own exception") {
       pool.submit(job([](at::Tensor t) { return testing::total(t.add_(1)); }, copy(x)));
   CHECK(sum.get() == 8);
   CHECK(testing::total(x) == 4);
-  CHECK_ERROR("has no job", sum.get());
+  CHECK_ERROR(argument, "has no job", sum.get());
   CHECK_THROWS_AS(pool.submit([x] { throw std::out_of_range("mine"); }).get(), std::out_of_range);
   CHECK(x.use_count() == 1);
   CHECK_FALSE(called_back);
@@ -223,9 +223,9 @@ TEST_CASE("a job that a wait runs cannot overwrite the WorkerLocal of the job th
     return pool.submit([&] { return parent(uses_it_first, wait); }).get();
   };
   const auto child = [&] { pool.submit([&] { ++*scratch; }).get(); };
-  CHECK_ERROR("same WorkerLocal", run(true, child));
-  CHECK_ERROR("same WorkerLocal", run(true, [&] { pool.submit(child).get(); }));
-  CHECK_ERROR("same WorkerLocal",
+  CHECK_ERROR(argument, "same WorkerLocal", run(true, child));
+  CHECK_ERROR(argument, "same WorkerLocal", run(true, [&] { pool.submit(child).get(); }));
+  CHECK_ERROR(argument, "same WorkerLocal",
               run(true, [&] { pool.parallel_for(0, 1, [&](auto, auto) { ++*scratch; }); }));
   CHECK(run(true, [&] { pool.submit([&] { *other = 5; }).get(); }) == 1);
   CHECK(run(false, [&] { child(), child(); }) == 3);

@@ -72,8 +72,8 @@ TEST_CASE("move-only, large and over-aligned closures work") {
 TEST_CASE("a copying pool refuses a capturing lambda, unless it is shared on purpose") {
   const at::Tensor x = at::zeros({1});
   Pool pool({.workers = EACH_POOL_SIZE, .handoff = Handoff::copy});
-  CHECK_ERROR("hodcart::job(", pool.addjob([x] { x.add_(1); }));
-  CHECK_ERROR("hodcart::job(", pool.submit(job([x](int) {}, 1)));
+  CHECK_ERROR(argument, "hodcart::job(", pool.addjob([x] { x.add_(1); }));
+  CHECK_ERROR(argument, "hodcart::job(", pool.submit(job([x](int) {}, 1)));
   pool.addjob(share([x] { x.add_(1); }));
   pool.addjob([] {});
   pool.synchronize();
@@ -166,8 +166,8 @@ TEST_CASE("init, broadcast and local reach each worker") {
   int jobs = 0;
   for (const int id : ids) jobs += counts.at(id) - 1000 * id;
   CHECK(jobs == 100);
-  CHECK_ERROR("at(worker)", *counts);
-  CHECK_ERROR("the pool that made it", Pool(1).submit([counts] { ++*counts; }).get());
+  CHECK_ERROR(argument, "at(worker)", *counts);
+  CHECK_ERROR(argument, "the pool that made it", Pool(1).submit([counts] { ++*counts; }).get());
 }
 
 TEST_CASE("each dojob sees one end, with or without a callback, and the stats have counted it") {

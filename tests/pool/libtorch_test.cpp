@@ -147,7 +147,7 @@ TEST_CASE("each worker has a repeatable generator, and seeding in init leaves th
   const std::vector<float> alike =
       draws({.workers = 2, .init = [] { this_generator().set_current_seed(3); }});
   CHECK(alike[0] == alike[1]);
-  CHECK_ERROR("only a job", this_generator());
+  CHECK_ERROR(argument, "only a job", this_generator());
 
   at::manual_seed(1);
   const at::Tensor expected = at::rand({4});

@@ -79,7 +79,7 @@ TEST_CASE("an error comes with its origin") {
   Pool pool(4);
   const std::string origin = "threads_test.cpp:" + std::to_string(__LINE__ + 1);
   pool.addjob([] { at::ones({2}).add_(at::ones({3})); });
-  CHECK_ERROR(origin + " failed: The size of tensor a", pool.synchronize());
+  CHECK_ERROR(argument, origin + " failed: The size of tensor a", pool.synchronize());
 }
 
 TEST_CASE("1,000 pools in a row") {

@@ -81,7 +81,10 @@ inline void answer_all(char** arguments, hodcart::Dict (*answer)(const hodcart::
     try {
       replies.push_back(answer(request.as<hodcart::Dict>()));
     } catch (const hodcart::Error& error) {
-      replies.push_back(hodcart::Dict{{"error", error.what()}});
+      constexpr std::array kinds{"argument", "not_found", "unsupported",
+                                 "damaged",  "changed",   "system"};
+      replies.push_back(hodcart::Dict{{"error", error.what()},
+                                      {"kind", kinds.at(static_cast<std::size_t>(error.kind()))}});
     }
   }
   hodcart::save(replies, arguments[2]);

@@ -40,6 +40,7 @@ std::shared_ptr<Dataset> table_in(const Dict& request, Dict& reply) {
 Dict answer(const Dict& request) {
   Dict reply;
   std::shared_ptr<Dataset> dataset = table_in(request, reply);
+  if (request.contains("cached")) dataset = cached(dataset, request["cached"].as<std::string>());
   if (request.contains("packed"))
     dataset = packed(dataset, {.length = request["packed"].as<int>()});
   List skipped;

@@ -153,7 +153,7 @@ def test_a_replaced_shard_is_an_error_even_from_the_cache(ask, folder):
         old, new = shard_requests(folder, [pairs(0, 1), pairs(1, 0)])
         change = {"replaced": old["shards"][0], "replacement": new["shards"][0]}
         [reply] = ask(old | change | {"epochs": 2, "cache_bytes": cache})
-        assert [len(images) for images in reply["epochs"]] == [2, 0]
+        assert reply["kind"] == "changed" and old["shards"][0] in reply["error"]
 
 
 def test_a_position_over_examples_that_were_left_out_goes_on(ask, folder):

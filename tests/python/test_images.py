@@ -197,7 +197,7 @@ def test_damage_after_the_first_epoch_is_an_error_too(ask, folder):
     [reply] = ask(
         {"folder": root, "replacement": f"{root}/damaged", "replaced": f"{root}/a/1.jpg"} | options
     )
-    assert [len(images) for images in reply["epochs"]] == [1] + [0] * 8
+    assert reply["kind"] == "changed" and "a/1.jpg" in reply["error"]
 
 
 def test_harmless_oddities_of_real_files_load(ask):

@@ -285,7 +285,7 @@ def test_damage_and_change_are_errors(tables, parquet):
     for warm in [{}, {"warm": True}]:
         old, new = parquet({"a": [1, 2]}, "old"), parquet({"a": [3, 4]}, "new")
         [reply] = tables({"files": [old], "replaced": old, "replacement": new} | warm)
-        assert ["changed, replaced" in message for message in reply["skipped"]] == [True] * 2
+        assert reply["kind"] == "changed" and old in reply["error"]
 
 
 def test_labels_are_padded_with_what_a_loss_ignores(tables, parquet):

@@ -104,7 +104,7 @@ def test_a_shard_that_changes_is_an_error(tables, folder):
         root = folder({"old": pack(tar_of(pairs([1, 2]))), "new": pack(tar_of(pairs([2, 1])))})
         change = {"replaced": f"{root}/old", "replacement": f"{root}/new", "warm": True}
         [reply] = tables({"shards": [f"{root}/old"], "members": ["cls"]} | change)
-        assert ["changed, replaced" in message for message in reply["skipped"]] == [True] * 2
+        assert reply["kind"] == "changed" and f"{root}/old" in reply["error"]
 
 
 def test_a_stored_index_spares_the_shards_that_have_not_changed(tables, folder):

@@ -15,7 +15,7 @@ function(hodcart_python_test name)
   add_test(NAME python.${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND ${Python3_EXECUTABLE} -B -m pytest --quiet tests/python/test_${name}.py ${test_FILES})
   set_tests_properties(python.${name} PROPERTIES
-    LABELS python ENVIRONMENT HODCART_BUILD=${PROJECT_BINARY_DIR})
+    LABELS python ENVIRONMENT "HODCART_BUILD=${PROJECT_BINARY_DIR};HODCART_CACHE=${PROJECT_BINARY_DIR}/cache")
 endfunction()
 
 if(TARGET hodcart::vision AND NOT HODCART_SANITIZE STREQUAL "thread")  # There it takes minutes.
@@ -33,6 +33,9 @@ if(TARGET hodcart::tables AND NOT HODCART_SANITIZE STREQUAL "thread")
   hodcart_program(table_peer SOURCES python/table_peer.cpp USES hodcart::tables)
   hodcart_build_quickly(table_peer)
   hodcart_python_test(tables table_peer FILES text_tables tar_shards)
+  if(TARGET hodcart_command)
+    hodcart_python_test(data_paths table_peer hodcart_command)
+  endif()
 endif()
 if(TARGET hodcart_command)
   hodcart_program(torch_peer SOURCES python/torch_peer.cpp USES hodcart::files)

@@ -144,12 +144,12 @@ TEST_CASE("segments become a mask, or cumulative lengths") {
 
 TEST_CASE("packed refuses what it cannot pack") {
   const auto documents = in_memory({{1, 2, 3}});
-  CHECK_ERROR("with_lengths", packed(numbered(1)));
-  CHECK_ERROR("mix last", packed(mix({{documents, 1}})));
-  CHECK_ERROR(R"(no field "tokens")", packed(documents));
-  CHECK_ERROR("one whole number", packed(documents, {.tokens = "weights"}));
-  CHECK_ERROR("not 0", packed(documents, {.length = 0, .tokens = "ids"}));
-  CHECK_ERROR("has the length 2",
+  CHECK_ERROR(argument, "with_lengths", packed(numbered(1)));
+  CHECK_ERROR(argument, "mix last", packed(mix({{documents, 1}})));
+  CHECK_ERROR(argument, R"(no field "tokens")", packed(documents));
+  CHECK_ERROR(argument, "one whole number", packed(documents, {.tokens = "weights"}));
+  CHECK_ERROR(argument, "not 0", packed(documents, {.length = 0, .tokens = "ids"}));
+  CHECK_ERROR(argument, "has the length 2",
               all_rows(packed(with_lengths(documents, [](auto) { return 2; }), {.tokens = "ids"})));
 }
 
@@ -173,7 +173,7 @@ TEST_CASE("the targets come from a field named labels, if that can hold them") {
   CHECK(field_of(chat, "labels") == Indices{-100, -100, 7, 8, -100, -100});
 
   const auto tagged = with_labels({5, 6, 7, 1});
-  CHECK_ERROR("the option `labels`", example(*packed(tagged, {.length = 3}), 0));
+  CHECK_ERROR(argument, "the option `labels`", example(*packed(tagged, {.length = 3}), 0));
   CHECK(field_of(packed(tagged, {.length = 4, .labels = "labels"})) == Indices{6, 7, 1, -100});
   CHECK(field_of(packed(tagged, {.length = 4, .labels = "tokens"})) == Indices{6, 7, 8, -100});
 }

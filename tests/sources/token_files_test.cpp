@@ -56,13 +56,14 @@ TEST_CASE("a bad token file is an error that names it and the cause") {
   const auto open = [&](const std::string& bytes, TokenFileOptions options = {}) {
     return token_files({folder.write("a.bin", bytes)}, options);
   };
-  CHECK_ERROR("a.bin: it has no header", open("abcd"));
-  CHECK_ERROR("a.bin: its 3 bytes", open("abc", {.dtype = at::kUInt16}));
-  CHECK_ERROR("none is the separator 50256", open("abc", {.dtype = at::kByte, .separator = 50256}));
-  CHECK_ERROR("counts 3 tokens, but it holds 2", open(llm_c(20240520, 1, 3) + "abcd"));
-  CHECK_ERROR("not float32", open(npy("<f4", "(1,)") + "abcd"));
-  CHECK_ERROR("one dimension", open(npy("|u1", "(2, 2)") + "abcd"));
-  CHECK_ERROR("missing.idx", token_files({folder / "missing.idx"}));
+  CHECK_ERROR(argument, "a.bin: it has no header", open("abcd"));
+  CHECK_ERROR(damaged, "a.bin: its 3 bytes", open("abc", {.dtype = at::kUInt16}));
+  CHECK_ERROR(argument, "none is the separator 50256",
+              open("abc", {.dtype = at::kByte, .separator = 50256}));
+  CHECK_ERROR(damaged, "counts 3 tokens, but it holds 2", open(llm_c(20240520, 1, 3) + "abcd"));
+  CHECK_ERROR(unsupported, "not float32", open(npy("<f4", "(1,)") + "abcd"));
+  CHECK_ERROR(unsupported, "one dimension", open(npy("|u1", "(2, 2)") + "abcd"));
+  CHECK_ERROR(not_found, "missing.idx", token_files({folder / "missing.idx"}));
 
   const auto index = write_megatron(folder, "m", {{1, 2}, {3, 4}, {5, 6}});
   const std::string whole = bytes_of(index);
@@ -70,16 +71,16 @@ TEST_CASE("a bad token file is an error that names it and the cause") {
     std::string damaged = whole;
     damaged[at] = static_cast<char>(damaged[at] ^ 0x10);
     (void)folder.write("m.idx", damaged);
-    CHECK_ERROR("m.", read_all(token_files({index})));
-    CHECK_ERROR("m.",
-                gather(Loader(packed(token_files({index}), {.length = 2})).epoch(0), "tokens"));
+    const auto rows = [&] { return Loader(packed(token_files({index}), {.length = 2})); };
+    check_contains(message_of([&] { (void)read_all(token_files({index})); }), "m.");
+    check_contains(message_of([&] { (void)gather(rows().epoch(0), "tokens"); }), "m.");
   }
   (void)folder.write("m.idx", whole);
   const auto opened = token_files({index});
   CHECK(read_all(opened).size() == 3);
   std::filesystem::resize_file(folder / "m.bin", 10);
-  CHECK_ERROR("m.bin: it is cut short", token_files({index}));
-  CHECK_ERROR("m.bin: it has been changed", read_all(opened));
+  CHECK_ERROR(damaged, "m.bin: it is cut short", token_files({index}));
+  CHECK_ERROR(changed, "m.bin: it has been changed", read_all(opened));
 }
 
 TEST_CASE("a separator begins a document in llm.c's files, and in others if asked") {
@@ -106,18 +107,19 @@ TEST_CASE("a file of another format or dtype is not read as tokens") {
   const Indices tokens{500, 6, 50256, 7, 8, 50256, 41, 300};
   const std::string narrow = raw<std::uint16_t>(tokens);
   const std::string chunk = raw<std::uint32_t>({2, 16, 24, 32}) + narrow;
-  CHECK_ERROR("litdata's or MosaicML's, whose items begin at byte 16", open(chunk));
+  CHECK_ERROR(unsupported, "litdata's or MosaicML's, whose items begin at byte 16", open(chunk));
   CHECK(read_all(open(chunk, {.dtype = at::kUInt16, .header_bytes = 16})) == Documents{tokens});
-  CHECK_ERROR("gzip", open("\x1f\x8b\x08\x08" + narrow));
-  CHECK_ERROR("zstd", open("\x28\xb5\x2f\xfd" + narrow));
-  CHECK_ERROR(".pt and .npz", open("PK\3\4" + narrow, {}));
-  CHECK_ERROR("it is text", open(std::string(32, 'a') + std::string(32, ' ')));
-  CHECK_ERROR("it has the token", open(narrow, {.dtype = at::kUInt32}));
-  CHECK_ERROR("it has the token -", open(narrow, {.dtype = at::kShort}));
-  CHECK_ERROR("every second token",
+  CHECK_ERROR(unsupported, "gzip", open("\x1f\x8b\x08\x08" + narrow));
+  CHECK_ERROR(unsupported, "zstd", open("\x28\xb5\x2f\xfd" + narrow));
+  CHECK_ERROR(unsupported, ".pt and .npz", open("PK\3\4" + narrow, {}));
+  CHECK_ERROR(unsupported, "it is text", open(std::string(32, 'a') + std::string(32, ' ')));
+  CHECK_ERROR(argument, "it has the token", open(narrow, {.dtype = at::kUInt32}));
+  CHECK_ERROR(argument, "it has the token -", open(narrow, {.dtype = at::kShort}));
+  CHECK_ERROR(argument, "every second token",
               open(raw<std::uint32_t>(tokens), {.dtype = at::kUInt16, .separator = 50256}));
-  CHECK_ERROR("every second token", open(raw<std::int64_t>(tokens), {.dtype = at::kInt}));
-  CHECK_ERROR("no token is the separator 2", open(narrow, {.dtype = at::kUInt16, .separator = 2}));
+  CHECK_ERROR(argument, "every second token", open(raw<std::int64_t>(tokens), {.dtype = at::kInt}));
+  CHECK_ERROR(argument, "no token is the separator 2",
+              open(narrow, {.dtype = at::kUInt16, .separator = 2}));
   CHECK(token_files({folder.write("b.bin", narrow), folder.write("c.bin", narrow.substr(0, 4))},
                     {.dtype = at::kUInt16, .separator = 50256})
             ->size() == 4);

@@ -258,7 +258,7 @@ class Round {
   }
 
   void stream_a_mix() {
-    const auto blocked = std::make_shared<testing::Blocked>(testing::Indices(40, 3), 100);
+    const auto blocked = std::make_shared<testing::Blocked>(testing::Indices(40, 3), 400);
     std::shared_ptr<Dataset> source = concat({blocked});
     if (random_.bernoulli()) source = mix({{blocked}});
     const Loader loader(source,

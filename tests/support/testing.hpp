@@ -13,6 +13,7 @@
 #include <filesystem>
 #include <fstream>
 #include <hodcart/error.hpp>
+#include <source_location>
 #include <string>
 #include <thread>
 
@@ -50,9 +51,23 @@ inline void check_contains(const std::string& text, const std::string& part) {
   CHECK(text.find(part) != std::string::npos);
 }
 
-/// Checks that the statement throws a hodcart::Error whose message holds `part`.
-#define CHECK_ERROR(part, ...) \
-  testing::check_contains(testing::message_of([&] { (void)(__VA_ARGS__); }), part)
+/// Checks that `action` throws a hodcart::Error of that kind, whose message holds `name`.
+template <class Action>
+void check_error(hodcart::ErrorKind kind, const std::string& name, Action action,
+                 const std::source_location& where = std::source_location::current()) {
+  INFO("at " << where.file_name() << ':' << where.line());
+  try {
+    action();
+  } catch (const hodcart::Error& error) {
+    INFO(error.what());
+    CHECK(error.kind() == kind);
+    return check_contains(error.what(), name);
+  }
+  FAIL_CHECK("nothing was thrown");
+}
+
+#define CHECK_ERROR(kind, name, ...) \
+  testing::check_error(hodcart::ErrorKind::kind, name, [&] { (void)(__VA_ARGS__); })
 
 /// Waits for something that another thread is bound to do. The limit only turns a hang into a
 /// failure.

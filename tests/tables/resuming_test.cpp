@@ -59,8 +59,9 @@ TEST_CASE("a position follows files that have moved, and refuses the same names 
     return Loader(source.open(files)).epoch(0, position).size();
   };
   CHECK(batches_left({write("moved", "a" + source.file_name, "123"), second}) == 1);
-  CHECK_ERROR("whose dataset is", batches_left({second, first}));
-  CHECK_ERROR("whose dataset is", batches_left({write("again", source.file_name, "321"), second}));
+  CHECK_ERROR(changed, "whose dataset is", batches_left({second, first}));
+  CHECK_ERROR(changed, "whose dataset is",
+              batches_left({write("again", source.file_name, "321"), second}));
 }
 
 TEST_CASE("a position refuses a large file whose middle was shuffled again") {
@@ -75,7 +76,7 @@ TEST_CASE("a position refuses a large file whose middle was shuffled again") {
   };
   const Value position = loader(1).batch(0, 0).position();
   CHECK(loader(1).epoch(0, position).size() == 89'999);
-  CHECK_ERROR("whose dataset is", loader(371).epoch(0, position));
+  CHECK_ERROR(changed, "whose dataset is", loader(371).epoch(0, position));
 }
 
 TEST_CASE("pictures are known by their content and their classes") {
@@ -90,8 +91,8 @@ TEST_CASE("pictures are known by their content and their classes") {
   };
   const Value position = Loader(photos("a", "dog", 1)).batch(0, 0).position();
   CHECK(Loader(photos("b", "dog", 1)).epoch(0, position).size() == 1);
-  CHECK_ERROR("whose dataset is", Loader(photos("c", "dog", 2)).epoch(0, position));
-  CHECK_ERROR("same classes", concat({photos("a", "dog", 1), photos("d", "cow", 1)}));
+  CHECK_ERROR(changed, "whose dataset is", Loader(photos("c", "dog", 2)).epoch(0, position));
+  CHECK_ERROR(argument, "same classes", concat({photos("a", "dog", 1), photos("d", "cow", 1)}));
 }
 
 TEST_CASE("tables whose classes differ are joined only under one list") {
@@ -100,7 +101,7 @@ TEST_CASE("tables whose classes differ are joined only under one list") {
   const auto home = folder.write("home.csv", "x,kind\n1,cat\n3,dog\n");
   const TableOptions found{.classes = {{"kind", {}}}};
   const auto first = table_files({farm}, found);
-  CHECK_ERROR("option `classes`", concat({first, table_files({home}, found)}));
+  CHECK_ERROR(argument, "option `classes`", concat({first, table_files({home}, found)}));
   const auto second = table_files({home}, {.classes = {{"kind", first->classes("kind")}}});
   CHECK(gather(Loader(concat({first, second})).epoch(0), "kind") == Indices{0, 1, 2, 0, 2});
 }

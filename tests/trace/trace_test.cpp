@@ -96,7 +96,7 @@ TEST_CASE("the environment variable traces every pool into one file") {
 
 TEST_CASE("a trace that cannot be written is an error at the start") {
   const testing::Folder folder;
-  CHECK_ERROR("absent/t.json: No such file", Pool({.trace = folder / "absent/t.json"}));
+  CHECK_ERROR(not_found, "absent/t.json: No such file", Pool({.trace = folder / "absent/t.json"}));
   const PoolOptions options{.workers = 0, .trace = folder / "t.json"};
   const Pool first(options);
   CHECK(testing::holds_in_child([&] {

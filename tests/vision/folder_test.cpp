@@ -29,7 +29,7 @@ TEST_CASE("a position knows a folder by its pictures' names, and not by its plac
     return loader_of(photos_in(Folder(), names)).epoch(0, position).size();
   };
   CHECK(resume({"1.jpg", "2.jpg"}) == 1);
-  CHECK_ERROR("2 pictures", resume({"2.jpg", "3.jpg"}));
+  CHECK_ERROR(changed, "2 pictures", resume({"2.jpg", "3.jpg"}));
 }
 
 TEST_CASE("the child of a fork can read a folder that the parent was reading") {
@@ -41,4 +41,16 @@ TEST_CASE("the child of a fork can read a folder that the parent was reading") {
   for (int round = 0; round < 60; ++round) {
     REQUIRE(holds_in_child([&] { return loader_of(photos).batch(0, 0).size() == 1; }));
   }
+}
+
+TEST_CASE("pictures can be cached unless they are augmented") {
+  const Folder folder;
+  const Folder cache;
+  const auto photos = photos_in(folder, {"1.jpg", "2.jpg"});
+  const auto stored = cached(photos, cache / "plain");
+  CHECK(example(*stored, 1)["image"].as<at::Tensor>().equal(
+      example(*photos, 1)["image"].as<at::Tensor>()));
+  const auto flipped =
+      std::make_shared<ImageFolder>(folder / "", ImageOptions{.size = 2, .flip = true});
+  CHECK_ERROR(argument, "random", cached(flipped, cache / "flipped"));
 }

@@ -2,7 +2,6 @@
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/launcher.hpp>
 #include <hodcart/pool.hpp>
-#include <iostream>
 
 #include "attempt.hpp"
 #include "folders.hpp"
@@ -38,7 +37,7 @@ class Checkpoints::Run {
     try {
       wait();
     } catch (const std::exception& error) {
-      std::cerr << "hodcart: " << error.what() << '\n';
+      detail::log_line(error.what());
     }
   }
 

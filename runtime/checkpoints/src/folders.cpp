@@ -13,7 +13,7 @@ std::vector<std::string> names_in_folder(const std::filesystem::path& folder) {
   }
   // NFS calls a folder stale once another machine has removed it.
   if (error && error != std::errc::no_such_file_or_directory && error.value() != ESTALE) {
-    fail(printable(folder.native()), ": cannot list it: ", error.message());
+    fail_system(printable(folder.native()), ": cannot list it: ", error.message());
   }
   return names;
 }
@@ -21,7 +21,7 @@ std::vector<std::string> names_in_folder(const std::filesystem::path& folder) {
 bool make_folder(const std::filesystem::path& folder) {
   std::error_code error;
   const bool is_new = std::filesystem::create_directories(folder, error);
-  if (error) fail(printable(folder.native()), ": cannot make it: ", error.message());
+  if (error) fail_system(printable(folder.native()), ": cannot make it: ", error.message());
   return is_new;
 }
 

@@ -86,11 +86,12 @@ void Steps::refuse_unshared(const Shard& shard) const {
   if (own_steps.size() < most_steps_alone || std::ssize(ranks) == shard.world_size) return;
   int silent = 0;
   while (ranks.contains(silent)) ++silent;
-  fail(printable(folder_.native()), ": rank ", shard.rank, " has saved ", own_steps.size(),
-       " steps here and rank ", silent,
-       " none, so the folder may not be shared. Give all ranks one folder, and call save on each; "
-       "then remove the unfinished steps from ",
-       *own_steps.begin(), " to ", *own_steps.rbegin());
+  fail_system(
+      printable(folder_.native()), ": rank ", shard.rank, " has saved ", own_steps.size(),
+      " steps here and rank ", silent,
+      " none, so the folder may not be shared. Give all ranks one folder, and call save on each; "
+      "then remove the unfinished steps from ",
+      *own_steps.begin(), " to ", *own_steps.rbegin());
 }
 
 // Other ranks remove the same files, and a file of the user's keeps its folder.

@@ -19,8 +19,16 @@ struct InspectOptions {
   std::string file;
   bool json = false;
   bool checksum = false;
+  /// These three are for data.
+  std::int64_t rows = 5;
+  std::optional<at::ScalarType> dtype;
+  std::optional<std::int64_t> separator;
 };
 void inspect(const InspectOptions& options);
+/// Shows a table, shards, token files or other files. Returns false for what may be a checkpoint.
+bool inspect_data(const InspectOptions& options);
+/// The same for a file that has turned out to be no checkpoint, though its name allows both.
+bool inspect_as_data(const InspectOptions& options);
 
 struct ConvertOptions {
   std::string in;

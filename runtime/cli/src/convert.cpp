@@ -27,8 +27,8 @@ Value sub_value(Value value, std::string_view key, int first_index, const std::s
     }
     if (!under_prefix.empty()) return under_prefix;
     if (longest == nullptr) {
-      detail::fail(detail::printable(path), ": it has no key ", detail::quote(key),
-                   "; hodcart inspect lists those that it has");
+      detail::fail_not_found(detail::printable(path), ": it has no key ", detail::quote(key),
+                             "; hodcart inspect lists those that it has");
     }
     rest.remove_prefix(longest->first.size() + 1);
     value = longest->second;
@@ -57,21 +57,21 @@ void refuse_losses(const ConvertOptions& options, const detail::Contents& conten
   const std::string in = detail::printable(options.in);
   std::error_code absent;
   if (!contents.script.empty() && std::filesystem::equivalent(options.in, options.out, absent)) {
-    detail::fail(
+    detail::fail_unsupported(
         in,
         ": it has a model's code, which hodcart cannot write back; give the output another name");
   }
   if (options.tensors_only) return;
   if (!contents.script.empty() && format == Format::torchscript) {
-    detail::fail(
+    detail::fail_unsupported(
         in, ": it has a model's code, which hodcart cannot write; --tensors-only leaves it out");
   }
   std::map<std::string, std::string> kept = metadata(value);
   kept.erase("format");
   if (!kept.empty() && format != Format::safetensors && format != Format::torch &&
       format != Format::torch_legacy) {
-    detail::fail(in, ": it has the metadata ", detail::quote(kept.begin()->first),
-                 ", which that format has no place for; --tensors-only leaves it out");
+    detail::fail_unsupported(in, ": it has the metadata ", detail::quote(kept.begin()->first),
+                             ", which that format has no place for; --tensors-only leaves it out");
   }
 }
 
@@ -119,7 +119,7 @@ void convert(const ConvertOptions& options) {
     }
     if (message.ends_with("takes named ones")) message += ", and --key picks one";
     boost::replace_last(message, "; tensors_only", "; --tensors-only");
-    throw Error(message);
+    throw Error(message, error.kind());
   }
   tell_what_was_left_out(options, contents, value);
 }

@@ -258,8 +258,16 @@ class Tree {
 }  // namespace
 
 void inspect(const InspectOptions& options) {
-  const detail::Contents contents = read_file(
-      options.file, options.checksum ? detail::Reading::deferred : detail::Reading::outline);
+  if (inspect_data(options)) return;
+  std::optional<detail::Contents> read;
+  try {
+    read = read_file(options.file,
+                     options.checksum ? detail::Reading::deferred : detail::Reading::outline);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::system || !inspect_as_data(options)) throw;
+    return;
+  }
+  const detail::Contents& contents = *read;
   if (options.json) return print_table(contents, options);
   Tree tree(first_index(contents.format),
             options.checksum

@@ -63,8 +63,8 @@ inline double dense_bytes(const detail::Named& leaves) {
 inline void check_expansion(const std::string& path, const detail::Contents& contents,
                             double bytes) {
   if (bytes > 0x1p30 + 1000.0 * static_cast<double>(contents.file_bytes)) {
-    detail::fail(detail::printable(path), ": its tensors expand to ", size_text(bytes),
-                 ", which is more than 1 GiB plus 1,000 times its size");
+    detail::fail_unsupported(detail::printable(path), ": its tensors expand to ", size_text(bytes),
+                             ", which is more than 1 GiB plus 1,000 times its size");
   }
 }
 

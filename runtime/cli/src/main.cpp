@@ -49,15 +49,27 @@ int main(int argc, char** argv) {
 
   CLI::App app(
       "Reads PyTorch, TorchScript, Torch7, safetensors and NumPy files, Hugging Face model "
-      "folders and sharded checkpoints, and executes nothing in them.",
+      "folders, sharded checkpoints and datasets, and executes nothing in them.",
       "hodcart");
   app.set_version_flag("--version", HODCART_VERSION);
   app.require_subcommand(1);
 
   cli::InspectOptions inspecting;
-  CLI::App* inspect = app.add_subcommand("inspect", "Show what a file or a model's folder holds");
-  inspect->add_option("FILE", inspecting.file)->required();
-  inspect->add_flag("--json", inspecting.json, "Print the table of tensors as JSON");
+  CLI::App* inspect =
+      app.add_subcommand("inspect", "Show what a checkpoint, a model's folder or a dataset holds");
+  inspect->add_option("FILE", inspecting.file, "A file, a folder, or a pattern in quotes")
+      ->required();
+  inspect->add_option("--rows", inspecting.rows, "Of a dataset")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  const std::map<std::string, at::ScalarType> token_dtypes{
+      {"uint8", at::kByte},    {"uint16", at::kUInt16}, {"int16", at::kShort},
+      {"uint32", at::kUInt32}, {"int32", at::kInt},     {"int64", at::kLong}};
+  std::string dtype;
+  inspect->add_option("--dtype", dtype, "Of the tokens in files without a header")
+      ->check(CLI::IsMember(token_dtypes));
+  inspect->add_option("--separator", inspecting.separator, "The token between documents");
+  inspect->add_flag("--json", inspecting.json, "Print the table of tensors, or of fields, as JSON");
   inspect->add_flag("--checksum", inspecting.checksum,
                     "Read and check the data, and add each tensor's CRC-32");
 
@@ -117,6 +129,7 @@ int main(int argc, char** argv) {
   const c10::WarningUtils::WarningHandlerGuard quiet(&no_warnings);
   try {
     if (!format.empty()) converting.format = cli::format_names.at(format);
+    if (!dtype.empty()) inspecting.dtype = token_dtypes.at(dtype);
     if (*inspect) cli::inspect(inspecting);
     if (*convert) cli::convert(converting);
     if (*handoff) cli::bench_handoff(timing);

@@ -16,7 +16,7 @@ namespace {
 
 template <class... Parts>
 [[noreturn]] void wrong(const Parts&... parts) {
-  fail("its message is wrong: ", parts...);
+  fail_damaged("its message is wrong: ", parts...);
 }
 
 class Input {

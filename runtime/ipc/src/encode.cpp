@@ -16,8 +16,8 @@ namespace {
 using Kind = Value::Kind;
 
 [[noreturn]] void throw_too_long() {
-  fail("a message may take ", most_message_bytes >> 20,
-       " MiB apart from its tensors' data; send long text or bytes as a tensor");
+  fail_unsupported("a message may take ", most_message_bytes >> 20,
+                   " MiB apart from its tensors' data; send long text or bytes as a tensor");
 }
 
 class Output {
@@ -115,7 +115,7 @@ class Encoder {
   [[noreturn]] void refuse(const Parts&... parts) const {
     std::string name;
     for (const auto& [key, index] : path_) name = joined(name, key_text(key ? *key : Value(index)));
-    fail(name.empty() ? "the value" : quote(name), ' ', parts...);
+    fail_unsupported(name.empty() ? "the value" : quote(name), ' ', parts...);
   }
 
   void write_at(Step step, const Value& value) {

@@ -187,7 +187,8 @@ void refuse_impossible(std::uint64_t bytes) {
   sysinfo(&machine);
   const std::uint64_t most = std::min<std::uint64_t>(
       (std::uint64_t{machine.totalram} + machine.totalswap) * machine.mem_unit, most_mapped_bytes);
-  if (bytes > most) fail("cannot make ", bytes, " bytes of shared memory: the most is ", most);
+  if (bytes > most)
+    fail_unsupported("cannot make ", bytes, " bytes of shared memory: the most is ", most);
 }
 
 void remove_idle(c10::function_ref<bool(Segment&)> is_due) noexcept {
@@ -217,8 +218,8 @@ Block& hold_own(const Reference& reference) {
   const auto segment = heap().segments.find(reference.segment);
   Block* block = segment == heap().segments.end() ? nullptr : segment->second.find(reference);
   if (block == nullptr) {
-    fail("it gives back ", reference.bytes, " bytes at offset ", reference.offset, " of segment ",
-         reference.segment, ", which this process has not lent");
+    fail_damaged("it gives back ", reference.bytes, " bytes at offset ", reference.offset,
+                 " of segment ", reference.segment, ", which this process has not lent");
   }
   ++block->holds;
   return *block;

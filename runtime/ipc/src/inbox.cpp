@@ -101,9 +101,9 @@ class Inbox::State {
         if (std::optional<Value> message = read(*sender, slot))
           return {.message = std::move(message)};
         continue;
-      } catch (const detail::SystemFailure&) {
-        throw;  // The sender has done no wrong, and its message is still the next.
       } catch (const Error& wrong) {
+        // The sender has then done no wrong, and its message is still the next.
+        if (wrong.kind() == ErrorKind::system) throw;
         error = wrong.what();
       }
       const ProcessLock lock;
@@ -128,10 +128,8 @@ class Inbox::State {
   void tell(const Departure& departure) const {
     if (options_.on_leave) return options_.on_leave(departure);
     if (departure.cause != Departure::Cause::dropped) return;
-    std::fputs(detail::concat("hodcart: the inbox ", detail::quote(name_), " dropped process ",
-                              departure.pid, ": ", departure.error, '\n')
-                   .c_str(),
-               stderr);
+    detail::log_line("the inbox ", detail::quote(name_), " dropped process ", departure.pid, ": ",
+                     departure.error);
   }
 
   const std::string name_;

@@ -36,7 +36,7 @@ void Incoming::copy_next(Slot& copy) const {
 }
 
 Block& Incoming::borrow(const Reference& reference) {
-  if (reference.ticket >= most_tickets) fail("there is no ticket ", reference.ticket);
+  if (reference.ticket >= most_tickets) fail_damaged("there is no ticket ", reference.ticket);
   if (reference.is_returned != 0) return hold_own(reference);
 
   // The segment was announced before the message was sent, but the notice may not have been read.
@@ -44,15 +44,15 @@ Block& Incoming::borrow(const Reference& reference) {
   for (std::size_t read = 0; segment == segments_.end(); ++read) {
     if (has_left_ || !socket().is_open() || read == most_segments ||
         read_notice() != Outcome::done) {
-      fail("it names the segment ", reference.segment, ", which it has not announced");
+      fail_damaged("it names the segment ", reference.segment, ", which it has not announced");
     }
     segment = segments_.find(reference.segment);
   }
   const Mapping& memory = *segment->second;
   if (reference.offset % block_alignment != 0 || reference.offset >= memory.bytes() ||
       reference.bytes > memory.bytes() - reference.offset) {
-    fail("it names ", reference.bytes, " bytes at offset ", reference.offset, " in a segment of ",
-         memory.bytes());
+    fail_damaged("it names ", reference.bytes, " bytes at offset ", reference.offset,
+                 " in a segment of ", memory.bytes());
   }
   char* data = memory.data() + reference.offset;
   Loan& loan = loans_[data];
@@ -104,7 +104,7 @@ void Incoming::take_back(Block& block) noexcept {
 }
 
 void Incoming::welcome(const Letter& hello) {
-  if (hello.notice.kind != Notice::Kind::hello) fail("it did not begin with a greeting");
+  if (hello.notice.kind != Notice::Kind::hello) fail_damaged("it did not begin with a greeting");
   lane_ = std::make_shared<const Mapping>(hello.attached, 0, sizeof(Lane));
   sender_ = hello.notice.id;
   ask_for_message();
@@ -119,10 +119,10 @@ void Incoming::welcome(const Letter& hello) {
 void Incoming::map(const Letter& letter) {
   const Notice& notice = letter.notice;
   if (segments_.size() == most_segments || notice.bytes > most_mapped_bytes - mapped_bytes_) {
-    fail("its shared memory is past the limit of ", most_mapped_bytes >> 30, " GiB in ",
-         most_segments, " segments");
+    fail_unsupported("its shared memory is past the limit of ", most_mapped_bytes >> 30, " GiB in ",
+                     most_segments, " segments");
   }
-  if (segments_.contains(notice.id)) fail("it announces the segment ", notice.id, " twice");
+  if (segments_.contains(notice.id)) fail_damaged("it announces the segment ", notice.id, " twice");
   *spare_ = Mapping(letter.attached, notice.offset, notice.bytes);
   segments_.emplace(notice.id, std::move(spare_));
   mapped_bytes_ += notice.bytes;
@@ -149,8 +149,8 @@ void Incoming::act_on(const Letter& letter) {
     mapped_bytes_ -= segments_.at(notice.id)->bytes();
     segments_.erase(notice.id);
   } else if (notice.kind != Notice::Kind::look) {
-    fail("it sent a notice of kind ", static_cast<std::uint32_t>(notice.kind), " about ", notice.id,
-         ", which makes no sense");
+    fail_damaged("it sent a notice of kind ", static_cast<std::uint32_t>(notice.kind), " about ",
+                 notice.id, ", which makes no sense");
   }
 }
 
@@ -158,12 +158,11 @@ void Incoming::act_on(const Letter& letter) {
 void Incoming::on_readable() {
   try {
     if (read_notice() == Outcome::hung_up) close_socket();
-  } catch (const SystemFailure&) {
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::system) return drop(error.what());
     // The lack is this process's own, and may pass. The notice waits in the socket.
     if (has_left_) return discard(socket());
     pause_watching(true);
-  } catch (const Error& error) {
-    return drop(error.what());
   }
   settle();
 }

@@ -33,7 +33,7 @@ class Incoming final : public Endpoint, public BlockOwner {
   /// The next message's slot, which stays the next until `finish`.
   void copy_next(Slot& copy) const;
   /// A hold on a block that this message names. Throws Error for a wrong reference, and
-  /// SystemFailure if this process cannot map it now.
+  /// one of the kind `system` if this process cannot map it now.
   Block& borrow(const Reference& reference);
 
   struct Borrowed {

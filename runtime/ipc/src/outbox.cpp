@@ -17,10 +17,10 @@ class Outbox::State {
     bool was_there = false;
     while (!try_to_connect(name, options.capacity, deadline, was_there)) {
       if (nap(deadline)) continue;
-      detail::fail("the inbox ", detail::quote(name),
-                   was_there ? " did not answer" : " did not appear", " within ",
-                   options.connect_timeout.count(),
-                   " ms; start its process as the same user, or raise connect_timeout");
+      detail::fail_not_found("the inbox ", detail::quote(name),
+                             was_there ? " did not answer" : " did not appear", " within ",
+                             options.connect_timeout.count(),
+                             " ms; start its process as the same user, or raise connect_timeout");
     }
     const ProcessLock lock;
     count_outboxes(+1);

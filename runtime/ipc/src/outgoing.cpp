@@ -19,7 +19,8 @@ constexpr std::uint64_t messages_per_collection = 32;
 
 Outgoing::Outgoing(Descriptor socket, std::string_view name, std::uint64_t capacity)
     : name_(name), capacity_(capacity) {
-  if (!peer_of_this_user(socket)) fail("another user has taken the inbox name ", quote(name));
+  if (!peer_of_this_user(socket))
+    fail_system("another user has taken the inbox name ", quote(name));
   lane().wants_release = 1;
   set_socket(std::move(socket));
 }
@@ -32,10 +33,11 @@ bool Outgoing::greet() {
 }
 
 void Outgoing::check_open() const {
-  if (has_failed()) fail("the connection to the inbox ", quote(name_), " has failed: ", error_);
+  if (has_failed())
+    fail_system("the connection to the inbox ", quote(name_), " has failed: ", error_);
   if (is_sealed_ || has_ended()) {
-    fail("the inbox ", quote(name_),
-         " is gone: ", is_sealed_ ? "it was closed" : "its process has ended");
+    fail_system("the inbox ", quote(name_),
+                " is gone: ", is_sealed_ ? "it was closed" : "its process has ended");
   }
 }
 
@@ -52,14 +54,15 @@ bool Outgoing::has_room() {
 bool Outgoing::announce(const Block& block) {
   if (block.lender != nullptr) {
     if (block.lender->can_take_back(*receiver_)) return true;
-    fail("a received tensor can go by reference only to the process that made it; to send it to ",
-         quote(name_), ", write hodcart::copy(x)");
+    fail_unsupported(
+        "a received tensor can go by reference only to the process that made it; to send it to ",
+        quote(name_), ", write hodcart::copy(x)");
   }
   if (receiver_ == own_token() || announced_.contains(block.segment)) return true;
   const auto [file, offset, bytes] = place_of(block);
   if (announced_.size() == most_segments || bytes > most_mapped_bytes - announced_bytes_) {
-    fail("the inbox ", quote(name_), " cannot map more of this sender's memory than ",
-         most_mapped_bytes >> 30, " GiB, in ", most_segments, " segments");
+    fail_unsupported("the inbox ", quote(name_), " cannot map more of this sender's memory than ",
+                     most_mapped_bytes >> 30, " GiB, in ", most_segments, " segments");
   }
   announced_.emplace(block.segment, Announced{bytes});
   const Notice map{
@@ -77,8 +80,8 @@ bool Outgoing::announce(const Block& block) {
 void Outgoing::reserve_tickets(std::size_t count) {
   if (held_ + count > most_tickets) collect_releases();
   if (held_ + count > most_tickets) {
-    fail("the inbox ", quote(name_), " cannot hold more than ", most_tickets,
-         " of this sender's storages");
+    fail_unsupported("the inbox ", quote(name_), " cannot hold more than ", most_tickets,
+                     " of this sender's storages");
   }
   if (held_ + count > holds_.capacity()) holds_.reserve(2 * (held_ + count));
 }

@@ -124,7 +124,7 @@ Watcher::Watcher() {
   try {
     thread = std::thread([this] { run(); });
   } catch (const std::system_error& error) {
-    fail("cannot start a thread to watch for other processes: ", error.what());
+    fail_system("cannot start a thread to watch for other processes: ", error.what());
   }
 }
 

@@ -51,16 +51,16 @@ Mapping::Mapping(const Descriptor& file, std::uint64_t offset, std::uint64_t byt
   struct stat status{};
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstatfs(file.get(), &system) != 0 ||
       system.f_type != TMPFS_MAGIC || fstat(file.get(), &status) != 0) {
-    fail("its shared memory is missing, or not sealed against shrinking");
+    fail_damaged("its shared memory is missing, or not sealed against shrinking");
   }
   if (const std::uint64_t size = status.st_size; offset > size || bytes > size - offset) {
-    fail("it names ", bytes, " bytes at offset ", offset, " in shared memory of ", size);
+    fail_damaged("it names ", bytes, " bytes at offset ", offset, " in shared memory of ", size);
   }
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), offset);
   if (data == MAP_FAILED && errno == ENOMEM) fail_with_errno("cannot map shared memory");
   // Any other reason lies in the file, and will not pass.
   if (data == MAP_FAILED)
-    fail("cannot map shared memory: ", std::generic_category().message(errno));
+    fail_damaged("cannot map shared memory: ", std::generic_category().message(errno));
   data_ = data;
   bytes_ = bytes;
 }

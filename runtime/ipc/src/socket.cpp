@@ -110,15 +110,14 @@ Outcome peek(const Descriptor& socket, Letter& letter) {
   letter.attached = Descriptor(attached);
   if (bytes == 0) return Outcome::hung_up;
   if (letter.notice.version != protocol_version) {
-    fail("its protocol has version ", letter.notice.version, ", not ", protocol_version,
-         "; build both programs with one release of hodcart");
+    fail_unsupported("its protocol has version ", letter.notice.version, ", not ", protocol_version,
+                     "; build both programs with one release of hodcart");
   }
-  if (std::cmp_less(bytes, sizeof(Notice))) fail("its notice has only ", bytes, " bytes");
+  if (std::cmp_less(bytes, sizeof(Notice))) fail_damaged("its notice has only ", bytes, " bytes");
   if ((packet.header.msg_flags & MSG_CTRUNC) != 0) {
     // With room for one, the kernel gives the first of several.
-    if (letter.attached.is_open()) fail("its notice has more than one descriptor");
-    throw SystemFailure(
-        "there is no descriptor left for shared memory; raise the limit with ulimit -n");
+    if (letter.attached.is_open()) fail_damaged("its notice has more than one descriptor");
+    fail_system("there is no descriptor left for shared memory; raise the limit with ulimit -n");
   }
   letter.text_bytes = bytes - sizeof(Notice);
   return Outcome::done;

@@ -32,7 +32,7 @@ struct Letter {
 };
 
 /// The next Notice, which stays the next until `discard`. Throws Error for what is no Notice of
-/// this version, and SystemFailure if the process has no room for its descriptor.
+/// this version, and one of the kind `system` if the process has no room for its descriptor.
 Outcome peek(const Descriptor& socket, Letter& letter);
 void discard(const Descriptor& socket) noexcept;
 

@@ -1,8 +1,51 @@
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/example.hpp>
 
 #include "batch_data.hpp"
 
 namespace hodcart {
+namespace detail {
+namespace {
+
+const BatchField& ragged_in(const BatchData& batch, std::string_view name) {
+  const std::size_t index = batch.schema->place_of(name);
+  if (batch.schema->at(index).extent != Extent::ragged) {
+    fail("field ", quote(name), " is not ragged: read it with batch[name]");
+  }
+  return batch.fields[index];
+}
+
+const BatchField& joined_in(const BatchData& batch, std::string_view name) {
+  const BatchField& field = ragged_in(batch, name);
+  if (!field.stacked.defined()) {
+    fail("the transform has given field ", quote(name),
+         " rows that no one tensor can hold; read it with batch.list(name)");
+  }
+  return field;
+}
+
+std::vector<std::string_view> bytes_in(const BatchData& batch, std::string_view name,
+                                       bool is_list) {
+  const BatchField& field = joined_in(batch, name);
+  const at::Tensor& values = field.on_cpu.defined() ? field.on_cpu : field.stacked;
+  if (values.scalar_type() != at::kByte || values.dim() != 1 || !field.row_sizes.empty()) {
+    fail("field ", quote(name), " is not text: read it with batch.values(name)");
+  }
+  if (batch.schema->at(batch.schema->place_of(name)).is_text_list != is_list) {
+    fail("field ", quote(name),
+         is_list ? " has one text in a row: read it with batch.texts(name)"
+                 : " has lists of text: read it with batch.text_lists(name)");
+  }
+  const auto* letters = static_cast<const char*>(values.const_data_ptr());
+  const auto* offsets = field.lengths.const_data_ptr<std::int64_t>();
+  std::vector<std::string_view> rows(field.lengths.numel() - 1);
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    rows[i] = {letters + offsets[i], letters + offsets[i + 1]};
+  return rows;
+}
+
+}  // namespace
+}  // namespace detail
 
 at::Tensor Batch::operator[](std::string_view field) const {
   return (*this)[data_->schema->place_of(field)];
@@ -10,9 +53,9 @@ at::Tensor Batch::operator[](std::string_view field) const {
 
 at::Tensor Batch::operator[](std::size_t field) const {
   if (const Field& spec = data_->schema->at(field); spec.extent == Extent::ragged) {
-    detail::fail(
-        "field ", detail::quote(spec.name),
-        " is ragged: read it with batch.list(name) or, if it is a table's text, give it `classes`");
+    detail::fail("field ", detail::quote(spec.name),
+                 " is ragged: read it with batch.list(name), values(name) or texts(name) or, if it "
+                 "is a table's text, give it `classes`");
   }
   return data_->fields[field].stacked;
 }
@@ -25,12 +68,28 @@ at::Tensor Batch::lengths(std::string_view field) const {
   return data_->fields[index].lengths;
 }
 
+at::Tensor Batch::values(std::string_view field) const {
+  return detail::joined_in(*data_, field).stacked;
+}
+
+at::Tensor Batch::offsets(std::string_view field) const {
+  return detail::joined_in(*data_, field).lengths;
+}
+
 std::vector<at::Tensor> Batch::list(std::string_view field) const {
-  const std::size_t index = data_->schema->place_of(field);
-  if (data_->schema->at(index).extent != Extent::ragged) {
-    detail::fail("field ", detail::quote(field), " is not ragged: read it with batch[name]");
+  return detail::ragged_rows(detail::ragged_in(*data_, field));
+}
+
+std::vector<std::string_view> Batch::texts(std::string_view field) const {
+  return detail::bytes_in(*data_, field, /*is_list=*/false);
+}
+
+std::vector<std::vector<std::string_view>> Batch::text_lists(std::string_view field) const {
+  std::vector<std::vector<std::string_view>> lists;
+  for (const std::string_view stored : detail::bytes_in(*data_, field, /*is_list=*/true)) {
+    lists.push_back(Texts(stored));
   }
-  return data_->fields[index].rows;
+  return lists;
 }
 
 std::int64_t Batch::size() const { return std::ssize(data_->indices); }
@@ -55,16 +114,29 @@ at::Tensor tensor_in(const Value& value, const Value& name) {
   return value.as<at::Tensor>();
 }
 
+/// Whether these are still the views that `ragged_rows` gave, whatever has been written to them.
+bool are_rows_of(const BatchField& field, const std::vector<at::Tensor>& rows) {
+  return std::ranges::equal(
+      rows, ragged_rows(field), [](const at::Tensor& row, const at::Tensor& view) {
+        return row.has_storage() && !row.is_nested() && row.storage().is_alias_of(view.storage()) &&
+               row.storage_offset() == view.storage_offset() && row.sizes() == view.sizes() &&
+               row.scalar_type() == view.scalar_type() && row.is_contiguous() &&
+               !row.requires_grad() && !row.is_conj() && !row.is_neg();
+      });
+}
+
 }  // namespace
 
 Dict BatchData::tensors() const {
   Dict tensors;
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const Field& field = schema->at(i);
-    tensors.set(field.name,
-                field.extent == Extent::ragged
-                    ? Value(List(std::vector<Value>(fields[i].rows.begin(), fields[i].rows.end())))
-                    : Value(fields[i].stacked));
+    if (field.extent == Extent::ragged) {
+      const std::vector<at::Tensor> rows = ragged_rows(fields[i]);
+      tensors.set(field.name, List(std::vector<Value>(rows.begin(), rows.end())));
+    } else {
+      tensors.set(field.name, fields[i].stacked);
+    }
     if (field.extent == Extent::padded)
       tensors.set(field.name + std::string(lengths_suffix), fields[i].lengths);
   }
@@ -88,7 +160,13 @@ void BatchData::set_tensors(const Dict& tensors) {
     BatchField& own = values.emplace_back();
     if (value.kind() == Value::Kind::list) {
       field.extent = Extent::ragged;
-      for (const Value& row : value.as<List>()) own.rows.push_back(tensor_in(row, key));
+      std::vector<at::Tensor> rows;
+      for (const Value& row : value.as<List>()) rows.push_back(tensor_in(row, key));
+      const std::optional<std::size_t> before = schema ? schema->find(field.name) : std::nullopt;
+      const bool was_ragged = before && (*schema)[*before].extent == Extent::ragged;
+      const bool is_unchanged = was_ragged && are_rows_of(fields[*before], rows);
+      own = is_unchanged ? fields[*before] : ragged_field(std::move(rows));
+      if (is_unchanged) field = (*schema)[*before];
     } else {
       own.stacked = tensor_in(value, key);
       if (const auto lengths = tensors.get(field.name + std::string(lengths_suffix))) {

@@ -25,19 +25,28 @@ struct BatchContext {
            (dataset->is_constant() && !spec.has_sampler() && !options.transform);
   }
 
+  /// How many batches are to be in the making beyond the one being read, if they have these rows.
+  [[nodiscard]] int prefetch(std::int64_t rows) const;
+  /// Workers call it for each finished batch.
+  void note_size(BatchData& batch);
+
   const std::shared_ptr<const Dataset> dataset;
   const std::shared_ptr<const ScheduleSpec> shared_spec;
   const ScheduleSpec& spec = *shared_spec;
   LoaderOptions options;
   std::shared_ptr<Pool> pool;
   int workers = 0;
-  int prefetch = 0;
+
   std::optional<BatchMemory> memory;  // Unless the dataset makes its own batches.
   c10::Allocator* pinned = nullptr;
   std::atomic<std::size_t> arena_bytes =
       0;  // For the next batches, from what the last ones needed.
   std::optional<DeviceCopier> copier;
   StatsRecorder stats;
+
+ private:
+  double row_bytes_ = 0;                      // If the fields tell.
+  std::atomic<std::size_t> batch_bytes_ = 0;  // If not: of the latest batches, once there is one.
 };
 
 }  // namespace hodcart::detail

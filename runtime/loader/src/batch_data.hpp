@@ -3,16 +3,26 @@
 #include <hodcart/batch.hpp>
 #include <hodcart/detail/tensor_parts.hpp>
 
+#include <hodcart/detail/schema.hpp>
 #include "position.hpp"
-#include "schema.hpp"
 
 namespace hodcart::detail {
 
 struct BatchField {
-  at::Tensor stacked{};            // Fixed and padded fields.
-  at::Tensor lengths{};            // Padded fields.
-  std::vector<at::Tensor> rows{};  // Ragged fields.
+  at::Tensor stacked{};  // Of a ragged field, its values.
+  at::Tensor lengths{};  // Of a padded field; of a ragged one, its offsets.
+  /// If a ragged field's values are flattened: the sizes of one row after another.
+  std::vector<std::int64_t> row_sizes{};
+  /// In place of all those, for rows from a batch transform that no one tensor can hold.
+  std::vector<at::Tensor> rows{};
+  /// The values of a field of text, once `stacked` is on a device.
+  at::Tensor on_cpu{};
 };
+
+/// The rows of a ragged field, as views of its values.
+std::vector<at::Tensor> ragged_rows(const BatchField& field);
+/// The reverse, by a copy. Rows of unlike types stay as they are.
+BatchField ragged_field(std::vector<at::Tensor> rows);
 
 struct BatchData {
   /// Each tensor that a device would get. A sparse one counts as the dense ones inside it.

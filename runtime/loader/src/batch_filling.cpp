@@ -39,8 +39,9 @@ Dict batch_of_no_rows(const Dataset& dataset) {
 }  // namespace
 
 struct BatchWork::Helper {
-  Helper(const Schema& schema, std::span<FieldMemory> memory, std::uint64_t seed)
-      : cursor(schema, memory, seed), tries_runs(schema.is_all_fixed()) {}
+  Helper(const BatchMemory& source, std::span<FieldMemory> memory, FillContext& context)
+      : cursor(source.schema(), memory, context, source.chunks()),
+        tries_runs(source.schema().is_all_fixed()) {}
   RowCursor cursor;
   bool tries_runs;
 };
@@ -83,7 +84,7 @@ std::int64_t BatchWork::fill_rows(Clock::time_point started) {
     RowRun run =
         claims_.claim(std::max<std::int64_t>(std::min({affordable, fair_share, longest_run}), 1));
     if (run.count == 0) break;
-    if (!helper) helper.emplace(context_.memory->schema(), memory_, context_.spec.order.seed);
+    if (!helper) helper.emplace(*context_.memory, memory_, plan_->fill_context());
     plan_->schedule().resolve(rows_, run.first, run.count);
     if (!fill_at_once(*helper, run)) run.count = fill_each(*helper, run, started);
     filled += run.count;
@@ -92,6 +93,10 @@ std::int64_t BatchWork::fill_rows(Clock::time_point started) {
     cost = std::max((ended - std::exchange(started, ended)) / run.count, Clock::duration(1));
     if (run.count == 1) context_.stats.note_example(rows_.indices[run.first], cost);
     if (run.count == 1 && cost > 10 * run_time) call_more_helpers();
+  }
+  if (helper && !context_.memory->schema().is_all_fixed()) {
+    const Lock lock(mutex_);
+    helper->cursor.hand_over_chunks(chunks_);
   }
   return filled;
 }
@@ -115,7 +120,7 @@ bool BatchWork::fill_at_once(Helper& helper, RowRun run) {
 // back the rest, and returns how many it has filled.
 std::int64_t BatchWork::fill_each(Helper& helper, RowRun run, Clock::time_point start) {
   const Dataset& dataset = *context_.dataset;
-  const std::size_t fields = memory_.size();
+
   const std::int64_t epoch = plan_->schedule().epoch;
   const std::int64_t end = run.first + run.count;
   const auto tick = coarse_time();
@@ -129,7 +134,7 @@ std::int64_t BatchWork::fill_each(Helper& helper, RowRun run, Clock::time_point 
       }
       dataset.fill(helper.cursor.point_at(row, &dataset, rows_.indices[row], epoch,
                                           Random(rows_.key.child(rows_.place_of(row)))));
-      helper.cursor.check_written(fields);
+      helper.cursor.finish(row);
     } catch (...) {
       note_failure(row, std::current_exception(),
                    helper.cursor.name_behind(std::current_exception()));
@@ -210,7 +215,8 @@ void BatchWork::check_budget() const {
     bool has_stated_length = false;
     for (std::size_t i = 0; i < schema.size(); ++i) {
       if (schema[i].extent == Extent::fixed) continue;
-      const std::int64_t own = memory_[i].rows[row].sizes[schema[i].length_dim];
+      const std::int64_t own =
+          memory_[i].sizes[row * schema[i].shape.size() + schema[i].length_dim];
       has_stated_length = has_stated_length || own == rows_.lengths[row];
       if (schema[i].extent != counted || own <= length) continue;
       longest = &schema[i];
@@ -246,6 +252,8 @@ void BatchWork::finish() {
       // A transform may well replace the padded tensors.
       const bool is_final = context_.pinned != nullptr && !context_.options.transform;
       context_.memory->stack(memory_, skipped, *batch_, is_final ? &arena_ : nullptr);
+      chunks_.clear();
+      context_.note_size(*batch_);
     }
     if (context_.options.transform) {
       Random random(stream_of(transform_stream, context_.spec.order.seed, plan_->schedule().epoch)
@@ -256,6 +264,7 @@ void BatchWork::finish() {
       context_.options.transform(tensors, random);
       batch_->set_tensors(tensors);
     }
+    if (context_.options.transform || !context_.memory) context_.note_size(*batch_);
     if (context_.pinned != nullptr) pin_in_arena();
     if (context_.options.allocator != nullptr) move_to(context_.options.allocator, *batch_);
   }

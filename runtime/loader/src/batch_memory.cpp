@@ -1,5 +1,7 @@
 #include "batch_memory.hpp"
 
+#include <c10/util/safe_numerics.h>
+
 #include <bit>
 #include <cstring>
 #include <hodcart/detail/describe.hpp>
@@ -16,7 +18,9 @@ void close_gaps(const Schema& schema, std::span<FieldMemory> memory,
     indices[kept] = indices[row];
     for (std::size_t i = 0; i < memory.size(); ++i) {
       if (!memory[i].buffer) {
-        memory[i].rows[kept] = std::move(memory[i].rows[row]);
+        const std::size_t dims = schema[i].shape.size();
+        memory[i].starts[kept] = memory[i].starts[row];
+        std::copy_n(&memory[i].sizes[row * dims], dims, &memory[i].sizes[kept * dims]);
       } else if (const std::size_t bytes = schema[i].unit_bytes; bytes > 0) {
         auto* first = static_cast<std::byte*>(memory[i].buffer.mutable_data());
         std::memcpy(first + kept * bytes, first + row * bytes, bytes);
@@ -29,7 +33,7 @@ void close_gaps(const Schema& schema, std::span<FieldMemory> memory,
     if (memory[i].buffer) {
       memory[i].buffer.set_nbytes(kept * schema[i].unit_bytes);
     } else {
-      memory[i].rows.resize(kept);
+      memory[i].starts.resize(kept);
     }
   }
 }
@@ -48,37 +52,88 @@ const std::byte* copy_corner(const std::byte* from, at::IntArrayRef sizes, std::
   return from;
 }
 
-BatchField padded(const CheckedField& spec, const std::vector<VaryingRow>& rows,
-                  const BufferPool& pool, PinnedArena* arena) {
-  const std::int64_t count = std::ssize(rows);
-  BatchField field{.lengths = contiguous_view_of(allocate_storage(count * sizeof(std::int64_t)),
-                                                 at::kLong, {count})};
-  auto* lengths = field.lengths.mutable_data_ptr<std::int64_t>();
-  for (const VaryingRow& row : rows) *lengths++ = row.sizes[spec.length_dim];
+at::IntArrayRef sizes_of_row(const CheckedField& spec, const FieldMemory& rows, std::int64_t row) {
+  return {rows.sizes.data() + row * spec.shape.size(), spec.shape.size()};
+}
 
-  const std::size_t width = c10::elementSize(spec.dtype);
+at::Tensor new_numbers(std::int64_t count) {
+  return contiguous_view_of(allocate_storage(count * sizeof(std::int64_t)), at::kLong, {count});
+}
+
+// Rounding up lets one buffer serve batches of many sizes, and wastes less than half of it.
+at::Tensor new_values(const CheckedField& spec, at::IntArrayRef sizes, const BufferPool& pool,
+                      PinnedArena* arena) {
+  std::size_t bytes = 0;
+  if (c10::safe_multiplies_u64(sizes, &bytes) ||
+      __builtin_mul_overflow(bytes, spec.width, &bytes) || !std::in_range<std::int64_t>(bytes)) {
+    fail("a batch of field ", quote(spec.name), " would pass 2^63 bytes");
+  }
+  at::Tensor values = arena != nullptr ? arena->take(spec.dtype, sizes) : at::Tensor();
+  if (values.defined()) return values;
+  return contiguous_view_of(pool.take(bytes, std::bit_ceil(bytes)), spec.dtype, sizes);
+}
+
+BatchField padded(const CheckedField& spec, const FieldMemory& rows, const BufferPool& pool,
+                  PinnedArena* arena) {
+  const std::int64_t count = std::ssize(rows.starts);
+  BatchField field{.lengths = new_numbers(count)};
+  auto* lengths = field.lengths.mutable_data_ptr<std::int64_t>();
   c10::SmallVector<std::int64_t, 5> sizes{count};
-  auto bytes = static_cast<std::int64_t>(count * width);
   for (std::size_t dim = 0; dim < spec.shape.size(); ++dim) {
     sizes.push_back(spec.varies(dim) ? 0 : spec.shape[dim]);
-    for (const VaryingRow& row : rows) sizes.back() = std::max(sizes.back(), row.sizes[dim]);
-    if (__builtin_mul_overflow(bytes, sizes.back(), &bytes)) {
-      fail("a padded batch of field ", quote(spec.name), " would pass 2^63 bytes");
-    }
   }
-  if (arena != nullptr) field.stacked = arena->take(spec.dtype, sizes);
-  // Rounding up lets one buffer serve batches of many lengths, and wastes less than half of it.
-  if (!field.stacked.defined()) {
-    field.stacked =
-        contiguous_view_of(pool.take(bytes, std::bit_ceil<std::size_t>(bytes)), spec.dtype, sizes);
+  for (std::int64_t row = 0; row < count; ++row) {
+    const at::IntArrayRef own = sizes_of_row(spec, rows, row);
+    lengths[row] = own[spec.length_dim];
+    for (std::size_t dim = 0; dim < own.size(); ++dim)
+      sizes[dim + 1] = std::max(sizes[dim + 1], own[dim]);
   }
+
+  field.stacked = new_values(spec, sizes, pool, arena);
+  const std::size_t bytes = field.stacked.nbytes();
   if (bytes == 0) return field;
   auto* first = static_cast<std::byte*>(field.stacked.mutable_data_ptr());
-  spec.padding == 0 ? void(std::memset(first, 0, bytes)) : void(field.stacked.fill_(spec.padding));
+  if (spec.padding == 0) {
+    std::memset(first, 0, bytes);
+  } else {
+    field.stacked.fill_(spec.padding);
+  }
   for (std::int64_t row = 0; row < count; ++row) {
-    if (c10::multiply_integers(rows[row].sizes) == 0) continue;
-    copy_corner(static_cast<const std::byte*>(rows[row].storage.data()), rows[row].sizes,
-                first + row * (bytes / count), at::IntArrayRef(sizes).slice(1), width);
+    const at::IntArrayRef own = sizes_of_row(spec, rows, row);
+    if (c10::multiply_integers(own) == 0) continue;
+    copy_corner(static_cast<const std::byte*>(rows.starts[row]), own, first + row * (bytes / count),
+                at::IntArrayRef(sizes).slice(1), spec.width);
+  }
+  return field;
+}
+
+BatchField ragged(const CheckedField& spec, FieldMemory& rows, const BufferPool& pool,
+                  PinnedArena* arena) {
+  const std::int64_t count = std::ssize(rows.starts);
+  const bool is_flat = spec.longest < 0;
+  BatchField field{.lengths = new_numbers(count + 1)};
+  auto* offsets = field.lengths.mutable_data_ptr<std::int64_t>();
+  offsets[0] = 0;
+  for (std::int64_t row = 0; row < count; ++row) {
+    const at::IntArrayRef own = sizes_of_row(spec, rows, row);
+    offsets[row + 1] = offsets[row] + (is_flat ? c10::multiply_integers(own) : own[0]);
+  }
+  at::DimVector sizes(at::IntArrayRef(spec.shape).slice(0, is_flat ? 1 : spec.shape.size()));
+  sizes[0] = offsets[count];
+  field.stacked = new_values(spec, sizes, pool, arena);
+
+  // The rows that one worker wrote in turn follow each other already, and are copied at once.
+  const std::size_t step = is_flat ? spec.width : spec.unit_bytes;
+  auto* out = static_cast<std::byte*>(field.stacked.mutable_data_ptr());
+  for (std::int64_t first = 0, end = 0; first < count && out != nullptr; first = end) {
+    const auto* from = static_cast<const std::byte*>(rows.starts[first]);
+    end = first + 1;
+    while (end < count && rows.starts[end] == from + (offsets[end] - offsets[first]) * step) ++end;
+    std::memcpy(out + offsets[first] * step, from, (offsets[end] - offsets[first]) * step);
+  }
+  if (is_flat) {
+    rows.sizes.resize(count * spec.shape.size());
+    field.row_sizes = std::move(rows.sizes);
   }
   return field;
 }
@@ -86,8 +141,10 @@ BatchField padded(const CheckedField& spec, const std::vector<VaryingRow>& rows,
 }  // namespace
 
 BatchMemory::BatchMemory(std::vector<Field> fields, std::int64_t usual_rows, std::size_t most_kept,
-                         c10::Allocator* allocator)
-    : schema_(std::make_shared<const Schema>(std::move(fields))), usual_rows_(usual_rows) {
+                         int workers, c10::Allocator* allocator)
+    : schema_(std::make_shared<const Schema>(std::move(fields))),
+      usual_rows_(usual_rows),
+      chunks_(schema_->is_all_fixed() ? 1 : 16 + 2 * workers) {
   for (std::size_t i = 0; i < schema_->size(); ++i) {
     static_cast<void>(schema_->bytes_of(i, usual_rows));
     pools_.emplace_back(most_kept, allocator);
@@ -99,7 +156,7 @@ std::vector<FieldMemory> BatchMemory::take(std::int64_t rows, c10::Allocator* pi
   std::vector<FieldMemory> memory(schema_->size());
   for (std::size_t i = 0; i < memory.size(); ++i) {
     if (schema()[i].extent != Extent::fixed) {
-      memory[i].rows.resize(rows);
+      memory[i] = varying_memory(schema()[i], rows);
     } else if (const std::size_t bytes = schema_->bytes_of(i, rows);
                pinned != nullptr && bytes > 0) {
       memory[i].buffer = c10::Storage(c10::Storage::use_byte_size_t(), bytes, pinned);
@@ -122,15 +179,10 @@ void BatchMemory::stack(std::span<FieldMemory> memory, std::span<const std::int6
       batch.fields[i].stacked =
           field_view(std::move(memory[i].buffer), spec, std::ssize(batch.indices));
     } else if (spec.extent == Extent::padded) {
-      batch.fields[i] = padded(spec, memory[i].rows, pools_[i], arena);
+      batch.fields[i] = padded(spec, memory[i], pools_[i], arena);
     } else {
-      for (VaryingRow& row : memory[i].rows) {
-        row.storage.set_nbytes(c10::multiply_integers(row.sizes) * c10::elementSize(spec.dtype));
-        batch.fields[i].rows.push_back(
-            contiguous_view_of(std::move(row.storage), spec.dtype, row.sizes));
-      }
+      batch.fields[i] = ragged(spec, memory[i], pools_[i], arena);
     }
-    memory[i].rows.clear();
   }
 }
 

@@ -1,5 +1,6 @@
 #include "batch_work.hpp"
 
+#include <hodcart/detail/bad_examples.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/pool_access.hpp>
 
@@ -16,12 +17,6 @@ StepRows rows_or_error(const Schedule& schedule, const Step& step, std::exceptio
     error = std::current_exception();
     return {};
   }
-}
-
-std::string called(const SkippedExample& example) {
-  const std::string name = printable(example.name);
-  const bool is_named = name.empty() || example.message.starts_with(name + ": ");
-  return concat("example ", example.index, is_named ? "" : " (" + name + ')');
 }
 
 }  // namespace
@@ -109,11 +104,6 @@ void BatchWork::send_ahead() noexcept {
   }
 }
 
-ExampleError BatchWork::error_for(const SkippedExample& example, std::string_view more) const {
-  return {concat(called(example), " failed: ", example.message, more), example.index, example.cause,
-          position_of(*batch_->heading, batch_->end)};
-}
-
 Batch BatchWork::deliver(std::int64_t& skipped) {
   if (unplanned_) std::rethrow_exception(unplanned_);
   const bool has_to_wait = !is_ready();
@@ -122,21 +112,13 @@ Batch BatchWork::deliver(std::int64_t& skipped) {
   if (has_to_wait) PoolAccess::trace_loader_wait(*context_.pool, since);
   if (broken_) std::rethrow_exception(broken_);
   const LoaderOptions& options = context_.options;
+  const BadExamplePolicy policy{options.on_error, options.max_skipped, options.on_skip};
+  const auto position = [this] { return position_of(*batch_->heading, batch_->end); };
+  // A failure that is no example's comes first, or the loop might go on past its rows.
   for (const auto& [row, failure] : failures_) {
-    if (options.on_error != OnError::skip) throw error_for(failure, "");
-    if (++skipped > options.max_skipped) {
-      throw error_for(failure,
-                      concat(" (that is more than max_skipped, ", options.max_skipped, ")"));
-    }
-    if (options.on_skip) {
-      options.on_skip(failure);
-    } else {
-      std::fputs(
-          concat("hodcart: skipped ", called(failure), ": ", printable(failure.message), '\n')
-              .c_str(),
-          stderr);
-    }
+    if (!is_fault_of_example(failure.cause)) policy.apply(failure, skipped, position);
   }
+  for (const auto& [row, failure] : failures_) policy.apply(failure, skipped, position);
   send();
   if (context_.copier) context_.copier->receive(*batch_, *arrival_);
   context_.stats.add_batch(std::ssize(batch_->indices), std::ssize(failures_));

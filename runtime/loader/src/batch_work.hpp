@@ -22,6 +22,7 @@ class BatchWork {
 
   [[nodiscard]] const std::shared_ptr<const EpochPlan>& plan() const { return plan_; }
   [[nodiscard]] const Step& step() const { return step_; }
+  [[nodiscard]] std::int64_t rows() const { return row_count_; }
   [[nodiscard]] bool is_ready() const {
     return is_awaited_ || (!helpers_.empty() && helpers_.front().ready());
   }
@@ -43,7 +44,6 @@ class BatchWork {
   void end_helpers() noexcept;
   void wait();
   void send();
-  [[nodiscard]] ExampleError error_for(const SkippedExample& example, std::string_view more) const;
 
   void help() noexcept;
   [[nodiscard]] bool is_stopped() const;
@@ -82,6 +82,7 @@ class BatchWork {
   // ended.
   Mutex mutex_;
   std::vector<Future<void>> late_helpers_;
+  std::vector<c10::Storage> chunks_;  // The rows that vary lie in these until they are stacked.
   std::map<std::int64_t, SkippedExample> failures_;  // By row.
   std::exception_ptr broken_;                        // A failure that is no example's.
   bool is_finished_ = false;

@@ -1,6 +1,6 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <hodcart/detail/describe.hpp>
-#include <hodcart/detail/row_access.hpp>
+#include <hodcart/detail/fingerprint.hpp>
 #include <hodcart/sampler.hpp>
 #include <map>
 

@@ -84,7 +84,7 @@ DeviceCopier::~DeviceCopier() {
     const c10::DeviceGuard on_device(stream_.device());
     for (const Transfer& transfer : under_way_) transfer.arrival->synchronize();
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "hodcart: a copy to the device did not end: %s\n", error.what());
+    log_line("a copy to the device did not end: ", error.what());
   }
 }
 
@@ -93,6 +93,12 @@ DeviceCopier::Arrival DeviceCopier::start(BatchData& batch) {
   const c10::StreamGuard on_side_stream(stream_);
   const auto arrival = new_event(stream_.device());
   std::list<Transfer> started{{arrival, {}}};
+  for (std::size_t i = 0; i < batch.fields.size(); ++i) {
+    BatchField& field = batch.fields[i];
+    const bool is_ragged = (*batch.schema)[i].extent == Extent::ragged && field.stacked.defined();
+    if (is_ragged && field.stacked.scalar_type() == at::kByte && field.row_sizes.empty())
+      field.on_cpu = field.stacked;
+  }
   try {
     batch.for_each_payload([&](at::Tensor& tensor) {
       started.front().sources.push_back(tensor);

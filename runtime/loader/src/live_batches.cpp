@@ -1,6 +1,7 @@
 #include <ATen/ops/scalar_tensor.h>
 #include <c10/core/GradMode.h>
 #include <c10/core/InferenceMode.h>
+#include <c10/util/ScopeExit.h>
 
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/nodes.hpp>
@@ -65,13 +66,17 @@ class Collector {
  public:
   Collector(const Channel<Dict>& examples, std::vector<Field> fields,
             const LiveBatchOptions& options)
-      : examples_(examples), options_(options), memory_(std::move(fields), options.batch_size, 4) {}
+      : examples_(examples),
+        options_(options),
+        memory_(std::move(fields), options.batch_size, 4, 0) {}
 
   std::optional<Batch> next() {
     const c10::InferenceMode ordinary_tensors(false);
     const c10::NoGradGuard no_grad;
-    if (rows_.empty()) rows_ = memory_.take(options_.batch_size);
-    RowCursor cursor(memory_.schema(), rows_, 0);
+    if (!cursor_) {
+      rows_ = memory_.take(options_.batch_size);
+      cursor_.emplace(memory_.schema(), rows_, context_, memory_.chunks());
+    }
     while (std::ssize(indices_) < options_.batch_size) {
       const std::optional<Dict> example =
           indices_.empty() || deadline_ == never
@@ -79,7 +84,7 @@ class Collector {
               : examples_.receive_for(deadline_ - std::chrono::steady_clock::now());
       if (!example) break;
       if (indices_.empty()) deadline_ = deadline_after(options_.max_wait);
-      add(cursor, *example);
+      add(*example);
     }
     if (indices_.empty()) return std::nullopt;
 
@@ -88,19 +93,20 @@ class Collector {
     std::iota(unused.begin(), unused.end(), std::ssize(indices_));
     batch->indices = std::exchange(indices_, {});
     batch->indices.resize(options_.batch_size);
-    std::vector<FieldMemory> rows = std::exchange(rows_, {});
-    memory_.stack(rows, unused, *batch);
+    const auto start_anew = c10::make_scope_exit([&] { cursor_.reset(); });
+    memory_.stack(rows_, unused, *batch);
     return Batch(batch);
   }
 
  private:
-  void add(RowCursor& cursor, const Dict& example) {
+  void add(const Dict& example) {
     const std::int64_t index = received_++;
-    Row& row = cursor.point_at(std::ssize(indices_), nullptr, index, 0, Random(0));
+    Row& row = cursor_->point_at(std::ssize(indices_), nullptr, index, 0, Random(0));
     try {
       for (std::size_t i = 0; i < memory_.schema().size(); ++i) {
         write_field(row, i, memory_.schema()[i], example);
       }
+      cursor_->finish(std::ssize(indices_));
     } catch (const Error& error) {
       fail("example ", index, " from the channel does not fit: ", error.what());
     }
@@ -113,6 +119,8 @@ class Collector {
   std::int64_t received_ = 0;
   // The batch in the making, which outlasts an error.
   std::vector<FieldMemory> rows_;
+  FillContext context_{0};
+  std::optional<RowCursor> cursor_;
   std::vector<std::int64_t> indices_;
   Instant deadline_ = never;
 };

@@ -8,11 +8,8 @@
 namespace hodcart::detail {
 namespace {
 
-enum Stream : std::uint64_t { order_stream, example_stream, window_stream, short_block_stream };
-
-StreamKey epoch_key(std::uint64_t seed, std::int64_t epoch, std::int64_t size) {
-  return StreamKey().child(seed).child(epoch).child(size);
-}
+// Stream 1 is the examples', of `example_key`.
+enum Stream : std::uint64_t { order_stream = 0, window_stream = 2, short_block_stream = 3 };
 
 std::vector<double> cumulative(const std::vector<double>& weights) {
   std::vector<double> sums;
@@ -38,10 +35,6 @@ std::uint64_t fingerprint(const std::vector<double>& numbers) {
 }
 
 }  // namespace
-
-StreamKey example_key(std::uint64_t seed, std::int64_t epoch, std::int64_t size) {
-  return epoch_key(seed, epoch, size).child(example_stream);
-}
 
 void OrderSpec::check_size(std::int64_t size) const {
   if (!cumulative_weights.empty() && std::ssize(cumulative_weights) != size) {

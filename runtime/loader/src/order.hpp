@@ -5,13 +5,10 @@
 
 #include <hodcart/loader_options.hpp>
 
-#include "blocks/lanes.hpp"
-#include "blocks/streamed_order.hpp"
+#include <hodcart/detail/lanes.hpp>
+#include <hodcart/detail/streamed_order.hpp>
 
 namespace hodcart::detail {
-
-/// Its children, by place, are the examples' random streams.
-StreamKey example_key(std::uint64_t seed, std::int64_t epoch, std::int64_t size);
 
 /// What the order depends on, apart from the epoch and the dataset's size.
 struct OrderSpec {

@@ -70,6 +70,7 @@ Pass::Pass(std::shared_ptr<LoaderState> loader, std::shared_ptr<const EpochPlan>
   if (!step_) return;
   pipeline_ = loader_->take_over(*plan_, *start, next_epoch_);
   if (!pipeline_.queue.empty()) plan_ = pipeline_.queue.front()->plan();
+  blocks_.start(plan_->schedule(), /*warns=*/!loader_->has_looped.exchange(true));
   if (loader_->workers > 0) top_up();
 }
 
@@ -82,7 +83,7 @@ Pass::~Pass() {
 }
 
 void Pass::start_batch(std::shared_ptr<const EpochPlan> plan, const Step& step) {
-  decoding_.prepare(*loader_, plan->schedule(), step);
+  blocks_.prepare(plan->schedule(), step);
   pipeline_.queue.push_back(std::make_unique<BatchWork>(*loader_, std::move(plan), step));
 }
 
@@ -91,8 +92,9 @@ void Pass::top_up() {
   if (queue.empty() && step_) start_batch(plan_, *step_);
   // A slow reader's main cost is waking a worker, so with plenty ready it asks for two at once.
   constexpr int plenty = 4;
-  if (std::ssize(queue) >= std::max(loader_->prefetch, plenty) && queue.back()->is_ready()) return;
-  while (!has_run_out_ && std::ssize(queue) <= loader_->prefetch) {
+  const int prefetch = loader_->prefetch(queue.front()->rows());
+  if (std::ssize(queue) >= std::max(prefetch, plenty) && queue.back()->is_ready()) return;
+  while (!has_run_out_ && std::ssize(queue) <= prefetch) {
     std::shared_ptr<const EpochPlan> plan = queue.back()->plan();
     std::optional<Step> next = plan->schedule().step_at(queue.back()->step().end);
     if (!next && plan == plan_ && loader_->may_fill_between_loops()) {
@@ -137,6 +139,7 @@ void Pass::advance() {
 // The old batch goes first, so that the new one can have its buffers.
 void Pass::step_forward() {
   const InLoader timing(*this);
+  blocks_.finish(plan_->schedule(), *step_);
   step_ = plan_->schedule().step_at(step_end());
   batch_.reset();
   error_ = nullptr;

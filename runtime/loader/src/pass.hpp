@@ -5,7 +5,7 @@
 #include <deque>
 
 #include "batch_work.hpp"
-#include "blocks/decoding_ahead.hpp"
+#include "block_plan.hpp"
 
 namespace hodcart::detail {
 
@@ -39,6 +39,8 @@ class LoaderState : public BatchContext {
   Pipeline take_over(const EpochPlan& plan, Cursor start, std::int64_t& likely_next_epoch);
   /// Swaps, and so allocates nothing.
   void leave(Pipeline& pipeline);
+
+  std::atomic<bool> has_looped = false;
 
  private:
   mutable Mutex mutex_;
@@ -77,8 +79,8 @@ class Pass {
   std::optional<Step> step_;
   std::int64_t next_epoch_ = 0;
   bool has_run_out_ = false;  // Of steps to prefetch.
+  BlockPlan blocks_{*loader_};
   Pipeline pipeline_;
-  DecodingAhead decoding_;
   std::int64_t skipped_ = 0;
   std::optional<Batch> batch_;
   std::exception_ptr error_;

@@ -3,9 +3,10 @@
 #include <fmt/ranges.h>
 
 #include <hodcart/detail/describe.hpp>
-#include <hodcart/detail/row_access.hpp>
+#include <hodcart/detail/file_system.hpp>
+#include <hodcart/detail/fingerprint.hpp>
 
-#include "sequence.hpp"
+#include <hodcart/detail/sequence.hpp>
 
 namespace hodcart::detail {
 namespace {
@@ -29,8 +30,9 @@ std::string text_in(const Dict& position, const char* key) {
 void expect_text(const Dict& position, const char* key, const std::string& ours,
                  std::string_view way_out = "") {
   if (const std::string theirs = text_in(position, key); theirs != ours) {
-    fail("the position is from a loader whose ", key, " is \"", printable(theirs),
-         "\", but this one's is \"", printable(ours), '"', way_out);
+    fail_as(way_out.empty() ? ErrorKind::argument : ErrorKind::changed,
+            "the position is from a loader whose ", key, " is \"", printable(theirs),
+            "\", but this one's is \"", printable(ours), '"', way_out);
   }
 }
 
@@ -47,10 +49,12 @@ Dict checked_position(const Value& position) {
   auto stored = position.as<Dict>();
   const std::int64_t version = number_in(stored, "version");
   if (version != version_for(stored)) {
-    fail("the position has version ", version, ", but the keys of version ", version_for(stored),
-         "; it is damaged",
-         version > version_for(stored) ? ", or this release of hodcart is too old: use a newer one"
-                                       : "");
+    fail_as(version > version_for(stored) ? ErrorKind::unsupported : ErrorKind::damaged,
+            "the position has version ", version, ", but the keys of version ", version_for(stored),
+            "; it is damaged",
+            version > version_for(stored)
+                ? ", or this release of hodcart is too old: use a newer one"
+                : "");
   }
   return stored;
 }
@@ -58,7 +62,7 @@ Dict checked_position(const Value& position) {
 std::int64_t lanes_in(std::string_view text) {
   const std::optional<std::int64_t> lanes = parsed_as<std::int64_t>(text);
   if (!lanes || *lanes < 0 || *lanes > most_lanes) {
-    fail("the position is damaged: it has ", quote(text), " lanes");
+    fail_damaged("the position is damaged: it has ", quote(text), " lanes");
   }
   return *lanes;
 }
@@ -66,7 +70,7 @@ std::int64_t lanes_in(std::string_view text) {
 /// Nothing, unless that is the name of `Order::streamed`.
 std::optional<std::int64_t> streamed_lanes(std::string_view order) {
   constexpr std::string_view before = "streamed in ";
-  if (order == "streamed whole") return shuffled_whole;
+  if (order.starts_with("streamed whole")) return shuffled_whole;
   if (!order.starts_with(before)) return std::nullopt;
   order.remove_prefix(before.size());
   return lanes_in(order.substr(0, order.find(' ')));
@@ -77,7 +81,7 @@ std::optional<ScheduleSpec> with_stored_order(const ScheduleSpec& spec, const st
   if (spec.order.order == Order::streamed && !spec.order.lanes) {
     ScheduleSpec chosen = spec;
     chosen.order.lanes = streamed_lanes(order);
-    if (chosen.order.lanes) return chosen;
+    if (chosen.order.lanes && chosen.name(*chosen.order.lanes) == order) return chosen;
   } else if (!spec.limits_rows) {
     ScheduleSpec chosen = spec;
     chosen.batch_size = 1;  // Release 0.2 took the default for a limit.
@@ -126,6 +130,7 @@ EpochPlan::EpochPlan(std::shared_ptr<const ScheduleSpec> spec, const Dataset& da
       dataset_(dataset),
       sequence_(dataset.mix_order()),
       schedule_(make_schedule(*spec_, dataset, epoch)) {
+  recheck_files();
   std::optional<std::string> lanes;
   if (mixing()->choices.is_recorded) {
     const Mixing::Scope scope(mixing().get());
@@ -186,8 +191,8 @@ void EpochPlan::check_same_data(const Dict& stored, std::int64_t epoch, Cursor c
                                      sequence_ == nullptr ? "" : " and no position");
   const auto expect_number = [&](const char* key, const char* what, std::int64_t ours) {
     if (number_in(stored, key) == ours) return;
-    fail("the position is from a loader whose ", what, " is ", number_in(stored, key),
-         ", but this one's is ", ours, way_out);
+    fail_changed("the position is from a loader whose ", what, " is ", number_in(stored, key),
+                 ", but this one's is ", ours, way_out);
   };
   const auto expect_fingerprint = [&](const char* key, const std::string& ours) {
     if (!stored.contains(key) || ours.empty()) return;
@@ -201,8 +206,9 @@ void EpochPlan::check_same_data(const Dict& stored, std::int64_t epoch, Cursor c
   if (heading_->batches)
     expect_number("batches", "sampler's number of batches", *heading_->batches);
   if (!heading_->blocks.empty() && text_in(stored, "blocks") != heading_->blocks) {
-    fail("the position is from a loader that streamed ", printable(text_in(stored, "blocks")),
-         ", but this one streams ", heading_->blocks, way_out);
+    fail_changed("the position is from a loader that streamed ",
+                 printable(text_in(stored, "blocks")), ", but this one streams ", heading_->blocks,
+                 way_out);
   }
   expect_fingerprint("sampler", heading_->sampler);
   const std::string ours = sequence_ == nullptr ? heading_->dataset : fingerprint_at(epoch, cursor);
@@ -224,7 +230,7 @@ std::optional<Cursor> EpochPlan::resume(const Value& position) const {
                       stored.contains("row") ? number_in(stored, "row") : 0};
   const std::int64_t end = number_in(stored, heading_->batches ? "batches" : "size");
   if (epoch < 0 || cursor.next < 0 || cursor.next > end || cursor.batch < 0 || cursor.row < 0) {
-    fail("the position is damaged: epoch ", epoch, " has no place ", cursor.next);
+    fail_damaged("the position is damaged: epoch ", epoch, " has no place ", cursor.next);
   }
   if (epoch > schedule_->epoch) return std::nullopt;
 

@@ -2,6 +2,8 @@
 
 // Stored positions. docs/loader.md has their keys.
 
+#include <hodcart/detail/row_cursor.hpp>
+
 #include "schedule/schedule.hpp"
 
 namespace hodcart::detail {
@@ -30,6 +32,7 @@ class EpochPlan {
 
   [[nodiscard]] const Schedule& schedule() const { return *schedule_; }
   [[nodiscard]] const std::shared_ptr<const Mixing>& mixing() const { return spec_->mixing; }
+  [[nodiscard]] FillContext& fill_context() const { return fill_context_; }
   [[nodiscard]] bool has_same_batches(const EpochPlan& other) const;
   [[nodiscard]] std::shared_ptr<const PositionHeading> heading_at(Cursor cursor) const;
   /// Where the epoch goes on after a position, which may be none; nothing if it is over. Throws
@@ -46,6 +49,7 @@ class EpochPlan {
   const EndlessOrder* sequence_;
   std::unique_ptr<const Schedule> schedule_;
   std::shared_ptr<const PositionHeading> heading_;
+  mutable FillContext fill_context_{spec_->order.seed};
 };
 
 /// The spec with which `epoch` follows a position, which may be none. Where the options leave a

@@ -5,6 +5,8 @@
 
 #include <cstdio>
 
+#include <hodcart/detail/text.hpp>
+
 namespace hodcart::detail {
 
 /// Undoes any seeding of libtorch's global generator. In Lua each thread had its own, so ported
@@ -22,13 +24,11 @@ class CallersGenerator {
       const std::lock_guard lock(global_.mutex());
       if (global_.current_seed() == seed_ && !is_freshly_seeded) return;
       global_.set_state(before_);
-      std::fputs(
-          "hodcart: init seeded libtorch's global generator, which is the caller's too, so that "
-          "was "
-          "undone; seed hodcart::this_generator(), and draw from it\n",
-          stderr);
+      log_line(
+          "init seeded libtorch's global generator, which is the caller's too, so that was "
+          "undone; seed hodcart::this_generator(), and draw from it");
     } catch (const std::exception& error) {
-      std::fprintf(stderr, "hodcart: cannot check the generator after init: %s\n", error.what());
+      log_line("cannot check the generator after init: ", error.what());
     }
   }
 

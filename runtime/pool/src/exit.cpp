@@ -30,14 +30,12 @@ std::int64_t unended_jobs(PoolState& pool) {
 
 [[noreturn]] void give_up(std::span<const std::shared_ptr<PoolState>> pools, std::int64_t unended,
                           std::chrono::duration<double> timeout) {
-  std::fprintf(stderr, "hodcart: exit gave up on %jd jobs, after %g s with no progress\n",
-               static_cast<std::intmax_t>(unended), timeout.count());
+  log_line("exit gave up on ", unended, " jobs, after ", timeout.count(), " s with no progress");
   for (const auto& pool : pools) {
     for (const auto& worker : pool->scheduler().workers()) {
       const std::source_location where = worker->running.load();
       if (where.line() == 0) continue;
-      std::fprintf(stderr, "hodcart: the job added at %s:%u is still running\n", where.file_name(),
-                   where.line());
+      log_line("the job added at ", where.file_name(), ':', where.line(), " is still running");
     }
     pool->scheduler().failures().close();
   }

@@ -20,17 +20,16 @@ std::string summary(const std::vector<JobFailure>& failures) {
 }  // namespace
 
 JobError::JobError(std::vector<JobFailure> failures)
-    : Error(summary(failures)),
+    : Error(summary(failures), detail::kind_of(failures.empty() ? nullptr : failures[0].exception)),
       failures_(std::make_shared<const std::vector<JobFailure>>(std::move(failures))) {}
 
 namespace detail {
 
 void print_failure(const JobFailure& failure) noexcept {
   try {
-    const std::string text = printable(hodcart::describe(failure));
-    std::fprintf(stderr, "hodcart: %s\n", text.c_str());
+    log_line(printable(hodcart::describe(failure)));
   } catch (const std::bad_alloc&) {
-    std::fputs("hodcart: a job failed, and there is no memory to say why\n", stderr);
+    write_to_log("hodcart: a job failed, and there is no memory to say why");
   }
 }
 
@@ -67,7 +66,7 @@ void FailureLog::close() noexcept {
   left.swap(failures_);
   for (std::size_t i = 0; i < std::min(left.size(), most_printed); ++i) print_failure(left[i]);
   if (left.size() > most_printed) {
-    std::fprintf(stderr, "hodcart: and %zu more jobs failed\n", left.size() - most_printed);
+    log_line("and ", left.size() - most_printed, " more jobs failed");
   }
 }
 
@@ -86,12 +85,10 @@ void DroppedCallbacks::count(std::source_location where) noexcept {
 void DroppedCallbacks::print() const noexcept {
   for (const auto& [where, callbacks] : places_) {
     if (callbacks == 0) return;
-    std::fprintf(
-        stderr,
-        "hodcart: a pool's destructor dropped %zu %s added at %s:%u; call synchronize first\n",
-        callbacks, callbacks == 1 ? "callback" : "callbacks", where.file_name(), where.line());
+    log_line("a pool's destructor dropped ", callbacks, callbacks == 1 ? " callback" : " callbacks",
+             " added at ", where.file_name(), ':', where.line(), "; call synchronize first");
   }
-  if (elsewhere_ > 0) std::fprintf(stderr, "hodcart: and %zu added elsewhere\n", elsewhere_);
+  if (elsewhere_ > 0) log_line("and ", elsewhere_, " added elsewhere");
 }
 
 }  // namespace detail

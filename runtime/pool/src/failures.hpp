@@ -7,7 +7,7 @@
 
 namespace hodcart::detail {
 
-/// Prints to stderr, for when nobody is left to tell.
+/// Writes it to the log, for when nobody is left to tell.
 void print_failure(const JobFailure& failure) noexcept;
 
 /// The failures that no JobError has reported yet. Any thread may use it.

@@ -44,7 +44,7 @@ void PoolState::destroy() noexcept {
   try {
     std::thread([pool = shared_from_this()] { pool->shut_down(); }).detach();
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "hodcart: a pool's workers are left asleep: %s\n", error.what());
+    log_line("a pool's workers are left asleep: ", error.what());
   }
 }
 

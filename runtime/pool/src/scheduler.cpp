@@ -53,7 +53,7 @@ Scheduler::Scheduler(const PoolOptions& options, PoolId pool, std::size_t capaci
       threads_.emplace_back(&Scheduler::work, this, std::ref(*workers_[index]));
     } catch (const std::exception& error) {
       join();
-      fail("cannot start worker ", index, " of ", options.workers, ": ", error.what());
+      fail_system("cannot start worker ", index, " of ", options.workers, ": ", error.what());
     }
   }
 }

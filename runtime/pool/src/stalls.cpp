@@ -55,10 +55,8 @@ std::optional<Stall> find_stall(Scheduler& scheduler) {
 }
 
 void report_stall(std::source_location where, std::string_view outcome) {
-  std::fputs(concat("hodcart: the job added at ", printable(where.file_name()), ':', where.line(),
-                    " waits on a channel that no running thread serves; ", outcome, '\n')
-                 .c_str(),
-             stderr);
+  log_line("the job added at ", printable(where.file_name()), ':', where.line(),
+           " waits on a channel that no running thread serves; ", outcome);
 }
 
 /// One thread's looks, during one wait.

@@ -4,7 +4,7 @@
 
 #include "symbols.hpp"
 
-// ATen/autocast_mode.h would bring in every operator, and double the time to build this room.
+// ATen/autocast_mode.h would bring in every operator, and double the time to build this library.
 namespace at::autocast {
 TORCH_API ScalarType get_autocast_dtype(DeviceType device_type);
 TORCH_API void set_autocast_dtype(DeviceType device_type, ScalarType dtype);

@@ -100,7 +100,7 @@ void TraceFile::append(std::string_view events) noexcept {
         concat(std::filesystem::path(where.file_name()).filename().native(), ':', where.line()));
   add_span(name, start);
 } catch (const std::bad_alloc&) {
-  std::fputs("hodcart: no memory for a trace event\n", stderr);
+  write_to_log("hodcart: no memory for a trace event");
 }
 
 void TraceBuffer::add_span(std::string_view quoted_name, Instant start) noexcept {
@@ -116,7 +116,7 @@ void TraceBuffer::add_span(std::string_view quoted_name, Instant start) noexcept
     events_ += '}';
   } catch (const std::bad_alloc&) {
     events_.resize(whole);
-    std::fputs("hodcart: no memory for a trace event\n", stderr);
+    write_to_log("hodcart: no memory for a trace event");
   }
   if (events_.size() >= buffer_bytes) flush();
 }

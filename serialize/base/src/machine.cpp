@@ -8,6 +8,7 @@
 #include <hodcart/detail/launcher.hpp>
 #include <hodcart/detail/machine.hpp>
 #include <hodcart/detail/text.hpp>
+#include <utility>
 
 namespace hodcart::detail {
 namespace {
@@ -75,19 +76,23 @@ ControlGroupLimits control_group_limits(std::istream& memberships,
                                           std::getline(memberships, path);) {
     const std::string listed = concat(',', controllers, ',');
     for (auto group = std::filesystem::path(path).relative_path();; group = group.parent_path()) {
+      // The paths are joined as text, since libstdc++'s `/` frees twice if memory runs out.
+      const auto file = [&](std::string_view controller, std::string_view name) {
+        return concat(root.native(), '/', controller, '/', group.native(), '/', name);
+      };
       if (controllers.empty()) {
-        std::ifstream quota_and_period(root / group / "cpu.max");
+        std::ifstream quota_and_period(file("", "cpu.max"));
         lower_to_quota(limits.cpus, quota_and_period, quota_and_period);
-        lower_to_limit(limits.memory, root / group / "memory.max");
-        lower_to_limit(limits.memory, root / group / "memory.high");
+        lower_to_limit(limits.memory, file("", "memory.max"));
+        lower_to_limit(limits.memory, file("", "memory.high"));
       }
       if (listed.find(",cpu,") != std::string::npos) {
-        std::ifstream quota(root / "cpu" / group / "cpu.cfs_quota_us");
-        std::ifstream period(root / "cpu" / group / "cpu.cfs_period_us");
+        std::ifstream quota(file("cpu", "cpu.cfs_quota_us"));
+        std::ifstream period(file("cpu", "cpu.cfs_period_us"));
         lower_to_quota(limits.cpus, quota, period);
       }
       if (listed.find(",memory,") != std::string::npos) {
-        lower_to_limit(limits.memory, root / "memory" / group / "memory.limit_in_bytes");
+        lower_to_limit(limits.memory, file("memory", "memory.limit_in_bytes"));
       }
       if (group.empty()) break;
     }
@@ -109,15 +114,38 @@ int share_of_cpus(int available) {
   return std::clamp(shared / local->shard.world_size, 1, available);
 }
 
-std::int64_t share_of_memory() {
-  const std::int64_t physical = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+int ranks_on_machine() {
   const std::optional<LocalRanks> local = local_ranks_if_sound();
-  const std::int64_t shared = std::min(physical, control_group_limits().memory);
-  auto share = static_cast<rlim_t>(shared / (local ? local->shard.world_size : 1));
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    if (rlimit limit{}; getrlimit(resource, &limit) == 0) share = std::min(share, limit.rlim_cur);
+  return local ? local->shard.world_size : 1;
+}
+
+std::int64_t share_of_memory(std::int64_t held) {
+  const std::int64_t page = sysconf(_SC_PAGESIZE);
+  const std::int64_t physical = std::int64_t{sysconf(_SC_PHYS_PAGES)} * page;
+  static const std::int64_t of_control_group = control_group_limits().memory;
+  std::int64_t share = std::min(physical, of_control_group) / ranks_on_machine();
+
+  // Each limit comes with the column of /proc/self/statm that counts against it.
+  for (const auto& [resource, column] : {std::pair(RLIMIT_AS, 0), std::pair(RLIMIT_DATA, 5)}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0 || !std::in_range<std::int64_t>(limit.rlim_cur)) continue;
+    std::ifstream pages("/proc/self/statm");
+    std::int64_t used = 0;
+    for (int i = 0; i <= column; ++i) pages >> used;
+    const std::int64_t left = static_cast<std::int64_t>(limit.rlim_cur) - used * page;
+    if (left < share - held) share = std::max<std::int64_t>(left + held, 0);
   }
-  return static_cast<std::int64_t>(share);
+  return share;
+}
+
+std::optional<std::int64_t> bytes_from_env(const char* variable) {
+  const char* text = std::getenv(variable);
+  if (text == nullptr || *text == '\0') return std::nullopt;
+  const std::optional<std::int64_t> bytes = parsed_as<std::int64_t>(text);
+  if (!bytes || *bytes < 0) {
+    fail(variable, " must be a whole number of bytes, but it is ", quote(text));
+  }
+  return bytes;
 }
 
 }  // namespace hodcart::detail

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <boost/locale/utf.hpp>
 #include <hodcart/detail/text.hpp>
 
@@ -41,6 +42,17 @@ std::string printable(std::string_view text) {
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 300;
   return '"' + printable(text.substr(0, longest)) + (text.size() > longest ? "...\"" : "\"");
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view spaces = " \t\r\n";
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  text.remove_prefix(std::min(text.find_first_not_of(spaces), text.size()));
+  return text.substr(0, text.find_last_not_of(spaces) + 1);
+}
+
+std::string lowered(std::string_view text) {
+  return boost::to_lower_copy(std::string(text), std::locale::classic());
 }
 
 }  // namespace hodcart::detail

@@ -11,12 +11,25 @@ namespace hodcart::detail {
 template <class Action>
 auto about(const std::string& subject, Action action) {
   try {
-    return action();
-  } catch (const Error& error) {
-    if (std::string_view(error.what()).starts_with(printable(subject) + ": ")) throw;
-    fail(printable(subject), ": ", error.what());
+    return naming([&] { return subject; }, action);
   } catch (const c10::Error& error) {
-    fail(printable(subject), ": ", printable(error.what_without_backtrace()));
+    fail_as(kind_of(std::current_exception()), printable(subject), ": ",
+            printable(error.what_without_backtrace()));
+  }
+}
+
+/// Runs a parser. A value of the wrong kind, or a missing key, is then no mistake of the caller's
+/// but a sign of damage.
+template <class Parse>
+auto parsing(Parse parse) {
+  try {
+    return parse();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::argument && error.kind() != ErrorKind::not_found) throw;
+    fail_damaged(error.what());
+  } catch (const c10::Error& error) {
+    fail_as(kind_of(std::current_exception(), ErrorKind::damaged),
+            printable(error.what_without_backtrace()));
   }
 }
 

@@ -20,18 +20,21 @@ namespace {
 [[noreturn]] void refuse_unknown(std::string_view start) {
   const std::string text =
       boost::trim_left_copy_if(std::string(start), boost::is_any_of(" \t\r\n\xef\xbb\xbf"));
-  if (start.empty()) fail("it is an empty file");
+  if (start.empty()) fail_damaged("it is an empty file");
   if (text.starts_with("version https://git-lfs")) {
-    fail("it is a Git LFS pointer, not the file itself; run `git lfs pull`");
+    fail_damaged("it is a Git LFS pointer, not the file itself; run `git lfs pull`");
   }
   if (text.starts_with('<')) {
-    fail("it is an HTML page or XML, not a checkpoint; a download probably saved an error page");
+    fail_damaged(
+        "it is an HTML page or XML, not a checkpoint; a download probably saved an error page");
   }
-  if (start.starts_with("\x1f\x8b")) fail("it is compressed with gzip; unpack it first");
+  if (start.starts_with("\x1f\x8b"))
+    fail_unsupported("it is compressed with gzip; unpack it first");
   if (start.starts_with('\x80') && start.size() > 3 && start[2] != '\x8a') {
-    fail("it is a plain pickle, not a file from torch.save; hodcart::unpickle reads those");
+    fail_unsupported(
+        "it is a plain pickle, not a file from torch.save; hodcart::unpickle reads those");
   }
-  fail(
+  fail_unsupported(
       "it is cut short, or in none of these formats: torch.save, TorchScript, Torch7, safetensors, "
       "NumPy");
 }
@@ -92,7 +95,7 @@ void replace_file(const std::filesystem::path& path, const Value& value, const S
 }  // namespace
 
 void refuse_several_values(std::string_view where) {
-  fail("it is damaged, or holds several values that were saved one after another: ", where);
+  fail_damaged("it is damaged, or holds several values that were saved one after another: ", where);
 }
 
 void refuse_more_values(Input& input) {
@@ -124,12 +127,12 @@ Contents read_any(Input& input, const LoadOptions& options, Reading reading, Scr
   const c10::InferenceMode ordinary_tensors(false);
   try {
     Loading loading(input, options, reading, scratch);
-    return read_by_signature(loading);
+    return parsing([&] { return read_by_signature(loading); });
   } catch (const SeveralDevices&) {
     input.seek(0);
     Loading loading(input, options, reading, scratch);
     loading.keeps_devices = true;
-    return read_by_signature(loading);
+    return parsing([&] { return read_by_signature(loading); });
   }
 }
 

@@ -137,7 +137,7 @@ class FromIValue {
     }
     if (!value.isList() && !value.isTuple() && !value.isGenericDict() &&
         (!value.isObject() || value.isCustomClass())) {
-      fail("a Value cannot hold an IValue of the kind ", value.tagKind());
+      fail_unsupported("a Value cannot hold an IValue of the kind ", value.tagKind());
     }
     const auto found = done_.find(value.internalToPointer());
     return found == done_.end() ? convert_container(value) : found->second;

@@ -26,12 +26,13 @@ class JsonReader final : public nlohmann::json::json_sax_t {
   bool end_array() override { return close(); }
   bool key(std::string& name) override {
     key_ = std::move(name);
-    if (open_.back().as<Dict>().contains(key_)) fail(subject_, " has ", describe(key_), " twice");
+    if (open_.back().as<Dict>().contains(key_))
+      fail_damaged(subject_, " has ", describe(key_), " twice");
     return true;
   }
   bool parse_error(std::size_t position, const std::string& /*token*/,
                    const nlohmann::json::exception& /*error*/) override {
-    fail("it is damaged: ", subject_, " is not JSON at byte ", position);
+    fail_damaged("it is damaged: ", subject_, " is not JSON at byte ", position);
   }
 
   Value root;

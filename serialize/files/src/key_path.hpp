@@ -9,7 +9,7 @@ namespace hodcart::detail {
 /// Throws the error for a value that a format cannot hold.
 template <class... Parts>
 [[noreturn]] void refuse_key(std::string_view name, const Parts&... parts) {
-  fail(name.empty() ? "the value" : quote(name), ' ', parts...);
+  fail_unsupported(name.empty() ? "the value" : quote(name), ' ', parts...);
 }
 
 /// Where a writer is in its value, so that an error can name the key.

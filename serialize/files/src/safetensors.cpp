@@ -58,7 +58,7 @@ struct Entry {
 
 Entry parse_entry(const std::string& name, const Value& fields) try {
   const std::optional<at::ScalarType> dtype = value_in(dtypes, fields["dtype"].as<std::string>());
-  if (!dtype) fail("libtorch has no dtype like ", describe(fields["dtype"]));
+  if (!dtype) fail_unsupported("libtorch has no dtype like ", describe(fields["dtype"]));
   Entry entry{name,
               *dtype,
               {},
@@ -68,15 +68,15 @@ Entry parse_entry(const std::string& name, const Value& fields) try {
     entry.shape.push_back(size.as<std::int64_t>());
   if (dtype == paired) {
     if (entry.shape.empty() || entry.shape.back() % 2 != 0)
-      fail("its 4-bit numbers do not pair up");
+      fail_damaged("its 4-bit numbers do not pair up");
     entry.shape.back() /= 2;
   }
   if (entry.begin + byte_count(element_count(entry.shape), c10::elementSize(*dtype)) != entry.end) {
-    fail("its shape does not match its ", entry.end - entry.begin, " bytes");
+    fail_damaged("its shape does not match its ", entry.end - entry.begin, " bytes");
   }
   return entry;
 } catch (const Error& error) {
-  fail("its header is wrong about ", quote(name), ": ", error.what());
+  fail_as(error.kind(), "its header is wrong about ", quote(name), ": ", error.what());
 }
 
 std::vector<Entry*> sorted_by(std::vector<Entry>& entries, auto key) {
@@ -113,7 +113,8 @@ std::string header_for(const std::vector<Entry>& entries,
     begin_member(metadata_key);
     header += '{';
     for (const auto& [key, text] : metadata) {
-      if (!is_utf8(key) || !is_utf8(text)) fail("the metadata ", quote(key), " is not UTF-8");
+      if (!is_utf8(key) || !is_utf8(text))
+        fail_unsupported("the metadata ", quote(key), " is not UTF-8");
       begin_member(key);
       header += Json(text).dump();
     }
@@ -127,7 +128,8 @@ std::string header_for(const std::vector<Entry>& entries,
   }
   header += '}';
   header.append(-header.size() % sizeof(std::uint64_t), ' ');
-  if (header.size() > largest_header) fail("its header would pass safetensors' limit of 100 MB");
+  if (header.size() > largest_header)
+    fail_unsupported("its header would pass safetensors' limit of 100 MB");
   return header;
 }
 
@@ -143,7 +145,8 @@ bool is_safetensors(std::string_view start) {
 Value read_safetensors(Loading& loading) {
   Input& input = loading.input;
   const auto length = input.number<std::uint64_t>();
-  if (length > largest_header) fail("its header claims ", length, " bytes; the limit is 100 MB");
+  if (length > largest_header)
+    fail_unsupported("its header claims ", length, " bytes; the limit is 100 MB");
   const Value header = read_json(input.take(length), "its header");
 
   Dict tensors;
@@ -153,7 +156,8 @@ Value read_safetensors(Loading& loading) {
       entries.push_back(parse_entry(held_text(name), fields));
     } else if (!fields.is_none()) {
       for (const auto& [key, text] : fields.as<Dict>()) {
-        if (text.kind() != Kind::string) fail("its metadata ", describe(key), " is not a string");
+        if (text.kind() != Kind::string)
+          fail_damaged("its metadata ", describe(key), " is not a string");
       }
       set_attribute(tensors, metadata_key, fields);
     }
@@ -162,14 +166,16 @@ Value read_safetensors(Loading& loading) {
   const std::uint64_t start = input.position();
   for (Entry* entry : sorted_by(entries, [](Entry* e) { return std::pair(e->begin, e->end); })) {
     if (entry->begin != input.position() - start) {
-      fail("it is damaged: ", quote(entry->name), " overlaps another tensor or follows a gap");
+      fail_damaged("it is damaged: ", quote(entry->name),
+                   " overlaps another tensor or follows a gap");
     }
     c10::Storage storage =
         loading.storage(entry->end - entry->begin, c10::elementSize(entry->dtype));
     entry->tensor =
         contiguous_view_of(loading.placed(std::move(storage), "cpu"), entry->dtype, entry->shape);
   }
-  if (input.left() > 0) fail("it is damaged: ", input.left(), " bytes follow its last tensor");
+  if (input.left() > 0)
+    fail_damaged("it is damaged: ", input.left(), " bytes follow its last tensor");
   for (Entry& entry : entries) tensors.set(std::move(entry.name), std::move(entry.tensor));
   return tensors;
 }

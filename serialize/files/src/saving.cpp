@@ -173,9 +173,9 @@ void Saving::refuse_changed(const c10::Storage& storage) const {
     const at::Tensor& tensor = held_tensor(leaf);
     if (tensor.has_storage() && tensor.storage().is_alias_of(storage)) key = quote(name);
   });
-  fail(key,
-       " changed while it was being saved; to save beside a running trainer, use "
-       "hodcart::Checkpoints, or give the job hodcart::copy(state)");
+  fail_changed(key,
+               " changed while it was being saved; to save beside a running trainer, use "
+               "hodcart::Checkpoints, or give the job hodcart::copy(state)");
 }
 
 }  // namespace hodcart::detail

@@ -121,7 +121,7 @@ c10::Storage Loading::placed(c10::Storage storage, std::string_view saved_on) {
 std::uint64_t byte_count(std::int64_t count, std::size_t size) {
   std::int64_t bytes = 0;
   if (count < 0 || __builtin_mul_overflow(count, size, &bytes)) {
-    fail("it is damaged: it claims ", count, " elements of ", size, " bytes");
+    fail_damaged("it is damaged: it claims ", count, " elements of ", size, " bytes");
   }
   return bytes;
 }
@@ -142,8 +142,10 @@ const char* why_not_readable(at::IntArrayRef sizes) {
 }
 
 std::int64_t element_count(at::IntArrayRef sizes) {
-  if (sizes.size() > most_dimensions) fail("a tensor has over ", most_dimensions, " dimensions");
-  if (why_not_readable(sizes) != nullptr) fail("it is damaged: a tensor has the shape ", sizes);
+  if (sizes.size() > most_dimensions)
+    fail_unsupported("a tensor has over ", most_dimensions, " dimensions");
+  if (why_not_readable(sizes) != nullptr)
+    fail_damaged("it is damaged: a tensor has the shape ", sizes);
   return c10::multiply_integers(sizes);
 }
 
@@ -171,9 +173,9 @@ bool lies_inside(const at::Tensor& tensor) {
 void check_view(const TypedStorage& storage, at::IntArrayRef sizes, at::IntArrayRef strides,
                 std::int64_t offset) {
   if (lies_inside(storage.storage, storage.dtype, sizes, strides, offset)) return;
-  fail("a tensor of shape ", sizes, ", strides ", strides, " and offset ", offset,
-       " reaches past its storage of ", storage.storage.nbytes() / c10::elementSize(storage.dtype),
-       " elements");
+  fail_damaged("a tensor of shape ", sizes, ", strides ", strides, " and offset ", offset,
+               " reaches past its storage of ",
+               storage.storage.nbytes() / c10::elementSize(storage.dtype), " elements");
 }
 
 at::Tensor checked_view(const TypedStorage& storage, at::IntArrayRef sizes, at::IntArrayRef strides,
@@ -186,7 +188,8 @@ at::Tensor checked_view(const TypedStorage& storage, at::IntArrayRef sizes, at::
 void swap_bytes(const c10::Storage& storage, at::ScalarType dtype) {
   const std::size_t width = c10::elementSize(dtype) / (at::isComplexType(dtype) ? 2 : 1);
   if (width == 1) return;
-  if (storage.device_type() != at::kCPU) fail("load this big-endian file to the CPU first");
+  if (storage.device_type() != at::kCPU)
+    fail_unsupported("load this big-endian file to the CPU first");
   auto* first = static_cast<char*>(storage.mutable_data());
   for (std::size_t end = width; end <= storage.nbytes(); end += width) {
     std::reverse(first + end - width, first + end);

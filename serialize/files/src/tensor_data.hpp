@@ -19,7 +19,8 @@ class ExpansionBudget {
  public:
   explicit ExpansionBudget(std::uint64_t input_bytes) : left_((256 << 20) + 64 * input_bytes) {}
   void charge(std::uint64_t bytes) {
-    if (bytes > left_) fail("its references expand to more than 256 MiB plus 64 times its size");
+    if (bytes > left_)
+      fail_unsupported("its references expand to more than 256 MiB plus 64 times its size");
     left_ -= bytes;
   }
 

@@ -34,7 +34,7 @@ inline Value string_or_bytes(std::string_view data) {
 template <class Number>
 Number parse_number(std::string_view text) {
   if (const std::optional<Number> number = parsed_as<Number>(text)) return *number;
-  fail("it is damaged: expected a number, but found ", quote(text.substr(0, 40)));
+  fail_damaged("it is damaged: expected a number, but found ", quote(text.substr(0, 40)));
 }
 
 }  // namespace hodcart::detail

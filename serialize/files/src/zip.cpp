@@ -32,7 +32,7 @@ constexpr u16 name_is_utf8 = 1 << 11;
 
 void expect_signature(Input& input, u32 signature) {
   if (input.number<u32>() != signature)
-    fail("it is damaged: a zip header is not where it should be");
+    fail_damaged("it is damaged: a zip header is not where it should be");
 }
 
 u64 find_end(Input& input) {
@@ -42,7 +42,8 @@ u64 find_end(Input& input) {
   const std::string_view tail = input.take(input.left());
   const std::size_t found = tail.rfind("PK\5\6", tail.size() - end_bytes);
   if (tail.size() < end_bytes || found == std::string_view::npos) {
-    fail("it is cut short: it begins as a zip file, but the directory at the end is missing");
+    fail_damaged(
+        "it is cut short: it begins as a zip file, but the directory at the end is missing");
   }
   return start + found;
 }
@@ -63,7 +64,7 @@ ZipRecord read_central_header(Input& directory) {
   ZipRecord record;
   expect_signature(directory, central_signature);
   directory.skip(4);
-  if ((directory.number<u16>() & 1) != 0) fail("it is an encrypted zip file");
+  if ((directory.number<u16>() & 1) != 0) fail_unsupported("it is an encrypted zip file");
   record.method = directory.number<u16>();
   directory.skip(4);
   record.crc = directory.number<u32>();
@@ -81,7 +82,7 @@ ZipRecord read_central_header(Input& directory) {
 // PyTorch writes 0 when it is told to compute no CRC.
 void check_crc(const ZipRecord& record, u32 computed) {
   if (record.crc != 0 && record.crc != computed) {
-    fail("it is damaged: the record ", quote(record.name), " has a CRC mismatch");
+    fail_damaged("it is damaged: the record ", quote(record.name), " has a CRC mismatch");
   }
 }
 
@@ -107,7 +108,7 @@ ZipReader::ZipReader(Loading& loading) : loading_(loading) {
       top_ = record.name.substr(0, slash + 1);
     }
     if (record.stored_size > loading.input.size() - claimed) {
-      fail("it is damaged: its records claim more bytes than it has");
+      fail_damaged("it is damaged: its records claim more bytes than it has");
     }
     claimed += record.stored_size;
   }
@@ -115,7 +116,7 @@ ZipReader::ZipReader(Loading& loading) : loading_(loading) {
   for (const ZipRecord& record : records_) {
     if (!record.name.starts_with(top_)) continue;
     if (!by_name_.emplace(record.name.substr(top_.size()), index_of(record)).second) {
-      fail("it is damaged: it has two records named ", quote(record.name));
+      fail_damaged("it is damaged: it has two records named ", quote(record.name));
     }
   }
 }
@@ -178,20 +179,20 @@ const ZipRecord& ZipReader::require(std::string_view name) {
   if (!record->name.starts_with(top_) || record->name.substr(top_.size()) != name) {
     record = find(name);
   }
-  if (record == nullptr) fail("it is damaged: the record ", quote(name), " is missing");
+  if (record == nullptr) fail_damaged("it is damaged: the record ", quote(name), " is missing");
   likely_next_ = index_of(*record) + 1;
   return *record;
 }
 
 void ZipReader::seek_data(const ZipRecord& record) {
   if (record.method != stored && record.method != deflated) {
-    fail("the record ", quote(record.name), " is compressed with zip method ", record.method,
-         ", but only deflate can be read");
+    fail_unsupported("the record ", quote(record.name), " is compressed with zip method ",
+                     record.method, ", but only deflate can be read");
   }
   if (record.method == stored ? record.size != record.stored_size
                               : record.size / most_inflation > record.stored_size) {
-    fail("it is damaged: the record ", quote(record.name), " claims ", record.size, " bytes in ",
-         record.stored_size);
+    fail_damaged("it is damaged: the record ", quote(record.name), " claims ", record.size,
+                 " bytes in ", record.stored_size);
   }
   Input& input = loading_.input;
   input.seek(record.header_offset);
@@ -209,7 +210,7 @@ void ZipReader::inflate(const ZipRecord& record, void* into) {
   const std::string_view packed = loading_.input.take(record.stored_size);
   if (record.size > 0 && libdeflate_deflate_decompress(inflater.get(), packed.data(), packed.size(),
                                                        into, record.size, nullptr) != 0) {
-    fail("it is damaged: the record ", quote(record.name), " does not inflate");
+    fail_damaged("it is damaged: the record ", quote(record.name), " does not inflate");
   }
 }
 
@@ -230,7 +231,7 @@ void ZipReader::inflate_start(const ZipRecord& record, std::string& start) {
   }
   if (status == Z_MEM_ERROR) throw std::bad_alloc();
   if (stream.avail_out > 0) {
-    fail("it is damaged: the record ", quote(record.name), " does not inflate");
+    fail_damaged("it is damaged: the record ", quote(record.name), " does not inflate");
   }
 }
 

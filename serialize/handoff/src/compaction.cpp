@@ -255,7 +255,8 @@ class Planner {
     constexpr double most_repeats = 64;
     for (const Move& move : moves) {
       if (bytes_moved(move) > most_repeats * static_cast<double>(bytes) + 0x1p28) {
-        fail("a view of a larger storage overlaps itself too often to be cut out of it");
+        fail_unsupported(
+            "a view of a larger storage overlaps itself too often to be cut out of it");
       }
     }
     pad_to(span.to, widest(group));

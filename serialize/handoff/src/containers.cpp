@@ -168,7 +168,7 @@ Value Dict::operator[](const Value& key) const& {
     known += (named++ == 0 ? "; it has " : ", ") + detail::describe(entry->first);
   }
   if (size() > most_keys_named) known += detail::concat(" and ", size() - most_keys_named, " more");
-  detail::fail("the Dict has no key ", detail::describe(key), known);
+  detail::fail_not_found("the Dict has no key ", detail::describe(key), known);
 }
 
 void Dict::set(Value key, Value value) & {

@@ -1,4 +1,5 @@
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/descriptor.hpp>
 #include <hodcart/detail/nodes.hpp>
 #include <hodcart/detail/numpy.hpp>
 
@@ -39,6 +40,28 @@ std::string describe(const std::exception_ptr& exception) {
     return error.what();
   } catch (...) {
     return "an exception that is not a std::exception";
+  }
+}
+
+ErrorKind kind_of(const std::exception_ptr& exception, ErrorKind otherwise) {
+  if (!exception) return otherwise;
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    return error.kind();
+  } catch (const std::bad_alloc&) {
+    return ErrorKind::system;
+  } catch (const c10::OutOfMemoryError&) {
+    return ErrorKind::system;
+  } catch (const c10::Error& error) {
+    // The CPU's allocator has no type of error of its own.
+    const bool lacks_memory = error.msg().find("can't allocate memory") != std::string::npos;
+    return lacks_memory ? ErrorKind::system : otherwise;
+  } catch (const std::system_error& error) {
+    const std::error_condition cause = error.code().default_error_condition();
+    return cause.category() == std::generic_category() ? kind_of_errno(cause.value()) : otherwise;
+  } catch (...) {
+    return otherwise;
   }
 }
 

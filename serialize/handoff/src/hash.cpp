@@ -170,7 +170,7 @@ Found Hash::get(const Value& key) const {
 
 Value Hash::operator[](const Value& key) const {
   if (auto value = get(key)) return std::move(*value);
-  detail::fail("the Hash has no key ", detail::describe(key));
+  detail::fail_not_found("the Hash has no key ", detail::describe(key));
 }
 
 void Hash::set(const Value& key, Value value) const {

@@ -16,12 +16,15 @@ std::string parameter_list(const std::type_info& signature) {
 
 }  // namespace
 
-void throw_too_deep() { fail("values are nested more than ", max_nesting, " levels deep"); }
+void throw_too_deep() {
+  fail_unsupported("values are nested more than ", max_nesting, " levels deep");
+}
 
 void throw_cannot_copy(const std::type_info& type) {
-  fail("cannot copy a ", c10::demangle(type.name()),
-       " in a handoff: specialise hodcart::Codec for it, or wrap it in hodcart::share() to pass it "
-       "as it is");
+  fail_unsupported(
+      "cannot copy a ", c10::demangle(type.name()),
+      " in a handoff: specialise hodcart::Codec for it, or wrap it in hodcart::share() to pass it "
+      "as it is");
 }
 
 void throw_wrong_unpack(const Payload* payload, const std::type_info& asked) {

@@ -17,8 +17,9 @@ c10::IValue Writer::write(const c10::IValue& value) {
   const bool is_immutable = !value.isPtrType() || value.isString() || value.isComplexDouble() ||
                             value.isEnum() || value.isStream();
   if (mode == Handoff::copy && !is_immutable) {
-    fail("cannot copy an IValue that holds a ", value.tagKind(),
-         " in a handoff: hold it in a type with a hodcart::Codec, or wrap it in hodcart::share()");
+    fail_unsupported(
+        "cannot copy an IValue that holds a ", value.tagKind(),
+        " in a handoff: hold it in a type with a hodcart::Codec, or wrap it in hodcart::share()");
   }
   return value;
 }

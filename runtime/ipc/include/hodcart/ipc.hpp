@@ -35,7 +35,7 @@ struct Departure {
 
 struct InboxOptions {
   /// Runs inside a `receive`, after that sender's last message. By default a sender that is dropped
-  /// gets a line on stderr.
+  /// gets a line in the log.
   std::function<void(const Departure&)> on_leave{};
 };
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <exception>
-#include <hodcart/containers.hpp>
+#include <hodcart/example_error.hpp>
 
 namespace hodcart {
 
@@ -20,8 +19,16 @@ class Batch {
   [[nodiscard]] at::Tensor operator[](std::size_t field) const;
   /// A padded field's lengths: int64, and always on the CPU.
   [[nodiscard]] at::Tensor lengths(std::string_view field) const;
-  /// A ragged field's tensors.
+  /// A ragged field's rows, end to end in one tensor. They are joined along their first size if no
+  /// other varies, and else flattened.
+  [[nodiscard]] at::Tensor values(std::string_view field) const;
+  /// Where each row starts in `values`, and then the end: int64, and always on the CPU.
+  [[nodiscard]] at::Tensor offsets(std::string_view field) const;
+  /// A ragged field's rows, as views of `values`. Each call makes a tensor for each row.
   [[nodiscard]] std::vector<at::Tensor> list(std::string_view field) const;
+  /// Each row of a field of text, or of lists of text. The views last as long as the batch.
+  [[nodiscard]] std::vector<std::string_view> texts(std::string_view field) const;
+  [[nodiscard]] std::vector<std::vector<std::string_view>> text_lists(std::string_view field) const;
   /// Every field by its name, as `LoaderOptions::transform` sees them.
   [[nodiscard]] Dict tensors() const;
 
@@ -34,24 +41,6 @@ class Batch {
 
  private:
   std::shared_ptr<const detail::BatchData> data_;
-};
-
-/// `Dataset::fill` threw. `what()` names the example and the cause.
-class ExampleError : public Error {
- public:
-  ExampleError(const std::string& message, std::int64_t index, std::exception_ptr cause,
-               const Dict& position)
-      : Error(message), index_(index), cause_(std::move(cause)), position_(position) {}
-
-  [[nodiscard]] std::int64_t index() const noexcept { return index_; }
-  [[nodiscard]] std::exception_ptr cause() const noexcept { return cause_; }
-  /// The place just after the example's batch, from which the epoch can go on.
-  [[nodiscard]] Dict position() const noexcept { return position_; }
-
- private:
-  std::int64_t index_;
-  std::exception_ptr cause_;
-  Dict position_;
 };
 
 }  // namespace hodcart

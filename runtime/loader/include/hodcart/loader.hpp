@@ -1,11 +1,15 @@
 #pragma once
 
 #include <hodcart/batch.hpp>
+#include <hodcart/block_source.hpp>
 #include <hodcart/dataset.hpp>
 #include <hodcart/datasets.hpp>
 #include <hodcart/live_batches.hpp>
 #include <hodcart/loader_options.hpp>
 #include <hodcart/loader_stats.hpp>
+#include <hodcart/maps.hpp>
+#include <hodcart/packed.hpp>
+#include <hodcart/passes.hpp>
 #include <hodcart/pool.hpp>
 #include <hodcart/torch_dataset.hpp>
 

@@ -3,8 +3,9 @@
 #include <c10/core/Device.h>
 
 #include <cstdint>
-#include <exception>
 #include <functional>
+#include <hodcart/blocks.hpp>
+#include <hodcart/example_error.hpp>
 #include <hodcart/sampler.hpp>
 #include <hodcart/shard.hpp>
 #include <memory>
@@ -18,9 +19,7 @@ struct Allocator;
 
 namespace hodcart {
 
-class Dict;
 class Pool;
-int default_workers();
 
 enum class Order {
   sequential,
@@ -30,45 +29,22 @@ enum class Order {
   streamed,          ///< Shuffled, as many blocks at a time as fit in memory.
 };
 
-/// An `int` that knows whether it was given. If not, it is `default_workers()`.
-class WorkerCount {
- public:
-  WorkerCount() = default;
-  WorkerCount(int count) : count_(count) {}
-  operator int() const { return count_ ? *count_ : default_workers(); }
-  [[nodiscard]] bool is_given() const { return count_.has_value(); }
-
- private:
-  std::optional<int> count_;
-};
-
-/// What happens when `Dataset::fill` throws.
-enum class OnError { fail, skip };
-
-/// An example that was left out of its batch.
-struct SkippedExample {
-  std::int64_t index = 0;
-  std::string message{};
-  std::exception_ptr cause{};
-  /// What its source calls it, where that is more than `index`.
-  std::string name{};
-};
-
 struct LoaderOptions {
   /// Rows in each of this rank's batches.
   std::int64_t batch_size = 1;
   Order order = Order::sequential;
   std::uint64_t seed = 0;
-  /// With 0, batches are filled on the thread that reads them. That is the default for
-  /// `from_torch`.
-  WorkerCount workers{};
+  /// By default `default_workers()`. With 0, batches are filled on the thread that reads them,
+  /// which is the default for `from_torch`.
+  std::optional<int> workers{};
   bool drop_last = false;
   /// Under a launcher with several ranks, a random order needs one.
   Shard shard{.is_chosen = false};
 
   /// A pool to run on, whose workers then replace `workers`. The loader only submits to it.
   std::shared_ptr<Pool> pool{};
-  /// Batches in the making beyond the one being read. By default, enough to keep the workers busy.
+  /// Batches in the making beyond the one being read. By default, enough to keep the workers busy,
+  /// and fewer the larger they are.
   std::optional<int> prefetch{};
   /// Promises that the dataset, the sampler and the transform do not change between loops, so that
   /// prefetching may go on there.
@@ -78,14 +54,14 @@ struct LoaderOptions {
   std::vector<double> weights{};
   /// For `block_shuffled`: the examples in a run, and the runs that are shuffled together. The
   /// first is also for `streamed` over a dataset without blocks.
-  std::int64_t block_size = 256;
+  std::int64_t block_size = detail::default_block_size;
   std::int64_t blocks_mixed = 64;
 
   OnError on_error = OnError::fail;
   /// With `skip`, one pass over an epoch may skip this many. The next one throws.
   std::int64_t max_skipped = 100;
-  /// Hears of each skipped example on the reading thread, just before its batch is given out. By
-  /// default a line goes to stderr.
+  /// Is told of each skipped example on the reading thread, just before its batch is given out. By
+  /// default a line goes to the log.
   std::function<void(const SkippedExample&)> on_skip{};
 
   /// Page-locked batches, for copies of your own to the accelerator.
@@ -99,7 +75,8 @@ struct LoaderOptions {
   /// ranks may get empty ones.
   bool allow_empty_batches = false;
   /// Groups examples of like length into batches whose rows times their longest length is at most
-  /// this. A `batch_size` above 1 also limits the rows. The dataset must have lengths.
+  /// this. A `batch_size` above 1 also limits the rows. A dataset without lengths is read once to
+  /// find them.
   std::optional<std::int64_t> max_tokens{};
   /// Changes, adds or removes a batch's tensors, on a worker, before any copy to a device. A ragged
   /// field is a List, and a padded one's lengths are under "NAME.lengths".

@@ -3,11 +3,13 @@
 // never change; tests/loader/dealt_test.cpp pins it.
 
 #include <deque>
+#include <hodcart/detail/bad_examples.hpp>
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/lengths.hpp>
 #include <hodcart/detail/mutex.hpp>
 #include <numeric>
 
-#include "schedule.hpp"
+#include "dataset_order.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -44,7 +46,7 @@ class BudgetSchedule final : public Schedule {
       : Schedule(of_epoch, examples),
         spec_(spec),
         dataset_(dataset),
-        order_(spec.order, epoch, size),
+        order_(spec, dataset, epoch, size),
         budget_(spec.max_tokens.value_or(0)),
         // Enough for some hundred batches, so that those next to each other differ by a percent.
         window_size_(128 * std::clamp<std::int64_t>(spec.batch_size, 128, 2048)) {}
@@ -76,6 +78,16 @@ class BudgetSchedule final : public Schedule {
          spec_.shard.world_size, " ranks a batch in ", left->steps,
          " steps within max_tokens; set drop_last, or allow_empty_batches");
   }
+
+  // A batch may have any of its window's examples.
+  void visit_blocks(const Step& step, const BlockVisitor& visitor) const override {
+    const bool is_expected = visitor.question == BlockVisitor::Question::expected;
+    order_.visit_blocks({step.start.next, is_expected ? places_read(step.end) : step.end.next},
+                        visitor);
+  }
+  [[nodiscard]] BlockReading reading() const override { return order_.reading(1); }
+  [[nodiscard]] std::string describe_blocks() const override { return order_.describe_blocks(); }
+  [[nodiscard]] std::int64_t lanes() const override { return order_.lanes(); }
 
   // Where there are fewer batches than ranks, the largest are cut, which keeps them in the budget.
   [[nodiscard]] StepRows rows_of(const Step& step) const override {
@@ -161,8 +173,8 @@ class BudgetSchedule final : public Schedule {
     std::shared_ptr<const Window> window = window_at(cursor.next);
     if (cursor.next % window_size_ != 0 || cursor.batch >= std::ssize(window->batches) ||
         cursor.row >= std::ssize(window->batches[cursor.batch])) {
-      fail("the position is damaged, or the lengths have changed: epoch ", epoch, " has no batch ",
-           cursor.batch, " at place ", cursor.next);
+      fail_changed("the position is damaged, or the lengths have changed: epoch ", epoch,
+                   " has no batch ", cursor.batch, " at place ", cursor.next);
     }
     return window;
   }
@@ -189,6 +201,11 @@ class BudgetSchedule final : public Schedule {
     const auto window = std::make_shared<Window>();
     window->start = start;
     const Mixing::Scope mixing(spec_.mixing.get());
+    const BlockReading known = reading();
+    const auto blocks = [&] {
+      return known.blocks.empty() ? BlockLists{checked_blocks(dataset_)} : known.blocks;
+    };
+    const WantingLengths all(blocks, /*is_scattered=*/known.lanes == 0);
     std::vector<std::int64_t> indices(std::min(window_size_, size - start));
     std::iota(indices.begin(), indices.end(), start);
     order_.resolve(indices);
@@ -198,9 +215,9 @@ class BudgetSchedule final : public Schedule {
       examples.push_back({-1, start + std::ssize(examples), index});
       try {
         examples.back().length = checked_length(index);
-      } catch (const std::bad_alloc&) {
-        throw;
       } catch (...) {
+        // The window's batches would then differ from those of the other ranks.
+        if (!is_fault_of_example(std::current_exception())) throw;
         window->refused.emplace(examples.back().place, std::current_exception());
       }
     }
@@ -228,7 +245,7 @@ class BudgetSchedule final : public Schedule {
 
   const ScheduleSpec& spec_;
   const Dataset& dataset_;
-  EpochOrder order_;
+  DatasetOrder order_;
   std::int64_t budget_;
   std::int64_t window_size_;
   mutable Mutex mutex_;

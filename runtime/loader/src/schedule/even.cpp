@@ -1,10 +1,6 @@
 // Steps of `batch_size * world_size` places, of which rank r takes every world_size-th from r.
 
-#include <hodcart/detail/block_cache.hpp>
-#include <numeric>
-
-#include "../sequence.hpp"
-#include "schedule.hpp"
+#include "dataset_order.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -15,18 +11,9 @@ class EvenSchedule final : public Schedule {
                std::int64_t examples)
       : Schedule(of_epoch, examples),
         spec_(spec),
-        sequence_(dataset.mix_order()),
-        blocks_(spec.order.order == Order::streamed || spec.order.order == Order::sequential
-                    ? checked_blocks(dataset)
-                    : nullptr),
-        lanes_(choose_lanes(dataset)),
-        order_(spec.order, epoch, size, blocks_, lanes_),
+        order_(spec, dataset, epoch, size),
         key_(example_key(spec.order.seed, epoch, size)),
-        step_size_(spec.step_size()) {
-    if (blocks_ && spec.order.order == Order::streamed) {
-      reserve_lanes(*blocks_, lanes_ / std::gcd(lanes_, spec.shard.world_size));
-    }
-  }
+        step_size_(spec.step_size()) {}
 
   [[nodiscard]] std::optional<Step> step_at(Cursor cursor) const override {
     const std::int64_t left = size - cursor.next;
@@ -52,7 +39,8 @@ class EvenSchedule final : public Schedule {
   }
 
   [[nodiscard]] StepRows rows_of(const Step& step) const override {
-    const auto [rank, world] = spec_.shard;
+    const int rank = spec_.shard.rank;
+    const int world = spec_.shard.world_size;
     const std::int64_t rows = (step.end.next - step.start.next - rank + world - 1) / world;
     return {std::vector<std::int64_t>(rows), key_, step.start.next + rank, world};
   }
@@ -64,42 +52,19 @@ class EvenSchedule final : public Schedule {
     order_.resolve(indices);
   }
 
-  void visit_blocks(const Step& step, int workers, BlockVisitor visit) const override {
-    const PlaceRange places{step.start.next + spec_.shard.rank, step.end.next,
-                            spec_.shard.world_size};
-    if (places.begin >= places.end) return;
-    if (sequence_ != nullptr) {
-      const Mixing::Scope mixing(spec_.mixing.get());
-      return sequence_->visit_blocks(epoch, places, visit);
-    }
-    if (order_.streamed()) return order_.streamed()->visit_blocks(places, visit);
-    if (spec_.order.order != Order::sequential || !blocks_ || !blocks_->examples.empty()) return;
-    const std::vector<Block>& list = blocks_->list;
-    auto block = std::ranges::upper_bound(list, places.begin, {}, &Block::end);
-    for (std::int64_t visited = 0, past = 0; block != list.end() && past <= workers; ++block) {
-      if (block->cache && ++visited >= block->cache->capacity()) return;
-      visit(*block);
-      if (block->end >= places.end) ++past;
-    }
+  void visit_blocks(const Step& step, const BlockVisitor& visitor) const override {
+    order_.visit_blocks({step.start.next + spec_.shard.rank, step.end.next, spec_.shard.world_size},
+                        visitor);
   }
-
-  [[nodiscard]] std::string describe_blocks() const override {
-    return order_.streamed() ? order_.streamed()->describe_blocks() : std::string();
+  [[nodiscard]] BlockReading reading() const override {
+    return order_.reading(spec_.shard.world_size);
   }
-  [[nodiscard]] std::int64_t lanes() const override { return lanes_; }
+  [[nodiscard]] std::string describe_blocks() const override { return order_.describe_blocks(); }
+  [[nodiscard]] std::int64_t lanes() const override { return order_.lanes(); }
 
  private:
-  [[nodiscard]] std::int64_t choose_lanes(const Dataset& dataset) const {
-    if (spec_.order.order != Order::streamed) return shuffled_whole;
-    if (spec_.order.lanes) return *spec_.order.lanes;
-    return default_lanes(blocks_, dataset.fields(), size, spec_.order.block_size);
-  }
-
   const ScheduleSpec& spec_;
-  const EndlessOrder* sequence_;
-  std::shared_ptr<const Blocks> blocks_;
-  std::int64_t lanes_;
-  EpochOrder order_;
+  DatasetOrder order_;
   StreamKey key_;
   std::int64_t step_size_;
 };

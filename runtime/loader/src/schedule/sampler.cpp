@@ -39,7 +39,8 @@ class SamplerSchedule final : public Schedule {
     if (batch >= batches_) return {};
     const StreamKey key = stream_of(sampler_stream, spec_.order.seed, epoch).child(batch);
     const auto refuse = [&](const auto&... parts) {
-      fail("the sampler failed in epoch ", epoch, ", batch ", batch, ": ", parts...);
+      fail_as(kind_of(std::current_exception()), "the sampler failed in epoch ", epoch, ", batch ",
+              batch, ": ", parts...);
     };
     StepRows rows{.key = key.child(1)};
     try {

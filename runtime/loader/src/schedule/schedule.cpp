@@ -41,14 +41,6 @@ ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
   }
   if (max_tokens) {
     if (*max_tokens < 1) fail("max_tokens must be at least 1, but it is ", *max_tokens);
-    if (options.order == Order::streamed) {
-      fail(
-          "max_tokens would read across the lanes of Order::streamed; use Order::shuffled, or pack "
-          "the examples with hodcart::packed");
-    }
-    if (!dataset.has_lengths()) {
-      fail("max_tokens needs a dataset with lengths; give it some with hodcart::with_lengths");
-    }
     // The default of one row would leave the budget nothing to do.
     limits_rows = batch_size > 1;
     if (!limits_rows) batch_size = *max_tokens;
@@ -59,12 +51,12 @@ ScheduleSpec::ScheduleSpec(const Dataset& dataset, const LoaderOptions& options)
 
 std::string ScheduleSpec::name(std::int64_t lanes) const {
   if (has_sampler()) return "sampler";
-  if (max_tokens) {
-    return concat(order.name, ", in batches of at most ", batch_size, " rows and ", *max_tokens,
-                  " tokens");
+  std::string text = order.name;
+  if (order.order == Order::streamed) {
+    text += lanes == shuffled_whole ? " whole" : concat(" in ", lanes, " lanes");
   }
-  if (order.order != Order::streamed) return order.name;
-  return order.name + (lanes == shuffled_whole ? " whole" : concat(" in ", lanes, " lanes"));
+  if (!max_tokens) return text;
+  return concat(text, ", in batches of at most ", batch_size, " rows and ", *max_tokens, " tokens");
 }
 
 std::int64_t ScheduleSpec::step_size() const {

@@ -3,7 +3,7 @@
 #include <hodcart/dataset.hpp>
 #include <map>
 
-#include "../mixing.hpp"
+#include <hodcart/detail/mixing.hpp>
 #include "../order.hpp"
 
 namespace hodcart::detail {
@@ -37,6 +37,13 @@ struct StepRows {
   std::map<std::int64_t, std::exception_ptr> refused{};  // Rows that fail without being filled.
 };
 
+/// How an order goes through a dataset's blocks.
+struct BlockReading {
+  BlockLists blocks{};
+  /// How many this rank reads at once. It is 0 if the order takes no notice of blocks.
+  std::int64_t lanes = 0;
+};
+
 /// What a loader gives out in one epoch, as opposed to how. Any thread may use it.
 class Schedule {
  public:
@@ -55,9 +62,10 @@ class Schedule {
   [[nodiscard]] virtual StepRows rows_of(const Step& step) const = 0;
   virtual void resolve(StepRows& /*rows*/, std::int64_t /*first*/, std::int64_t /*count*/) const {}
 
-  /// For the reader: the blocks that this rank's part of the step reads, and then those that are
-  /// due to be decoded ahead, as far as the order lets it know them.
-  virtual void visit_blocks(const Step& /*step*/, int /*workers*/, BlockVisitor /*visit*/) const {}
+  /// For the reader: the blocks that this rank's part of the step concerns, as far as the order
+  /// lets it know them.
+  virtual void visit_blocks(const Step& /*step*/, const BlockVisitor& /*visitor*/) const {}
+  [[nodiscard]] virtual BlockReading reading() const { return {}; }
   /// For positions: the blocks, if the order depends on them.
   [[nodiscard]] virtual std::string describe_blocks() const { return {}; }
   /// For positions: the lanes of `Order::streamed`.

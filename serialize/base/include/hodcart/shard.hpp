@@ -1,7 +1,5 @@
 #pragma once
 
-#include <tuple>
-
 namespace hodcart {
 
 /// This process's part of the work. `Shard{}` is all of it.
@@ -12,12 +10,6 @@ struct Shard {
   /// The same among the ranks on this machine, as for choosing a GPU.
   static Shard local_from_env();
 
-  /// For `auto [rank, world_size] = shard`.
-  template <std::size_t Index>
-  [[nodiscard]] int get() const {
-    return Index == 0 ? rank : world_size;
-  }
-
   int rank = 0;
   int world_size = 1;
   /// False only in options whose shard was left out.
@@ -25,12 +17,3 @@ struct Shard {
 };
 
 }  // namespace hodcart
-
-/// \cond
-template <>
-struct std::tuple_size<hodcart::Shard> : std::integral_constant<std::size_t, 2> {};
-template <std::size_t Index>
-struct std::tuple_element<Index, hodcart::Shard> {
-  using type = int;
-};
-/// \endcond

@@ -5,7 +5,7 @@
 // executed.
 
 #include <filesystem>
-#include <functional>
+#include <hodcart/progress.hpp>
 #include <hodcart/shared_containers.hpp>
 #include <iosfwd>
 #include <map>
@@ -22,9 +22,6 @@ enum class Format {
   npy,  ///< One tensor, as `numpy.save` writes it.
   npz,  ///< Named tensors, as `numpy.savez` writes them.
 };
-
-/// Hears now and then how many bytes are done. The total is an estimate, or 0 if there is none.
-using Progress = std::function<void(std::uint64_t done, std::uint64_t total)>;
 
 struct LoadOptions {
   /// Maps the file privately instead of reading it. Tensor data is then not checked against its

@@ -11,11 +11,11 @@ namespace {
 
 std::string file_inside(const Value& tensor, const Value& file) {
   if (file.kind() != Value::Kind::string || file.as<std::string>().empty()) {
-    fail("it is damaged: the file of ", describe(tensor), " is ", describe(file));
+    fail_damaged("it is damaged: the file of ", describe(tensor), " is ", describe(file));
   }
   const std::filesystem::path path = file.as<std::string>();
   if (!stays_inside(path)) {
-    fail("it puts ", describe(tensor), " in ", describe(file), ", which leaves the folder");
+    fail_damaged("it puts ", describe(tensor), " in ", describe(file), ", which leaves the folder");
   }
   return path.lexically_normal();
 }
@@ -37,7 +37,8 @@ bool is_shard_index(std::string_view start) {
 ModelIndex read_shard_index(const std::filesystem::path& path) {
   constexpr std::uint64_t largest = 100'000'000;
   Input input(path, /*is_sparing=*/false);
-  if (input.size() > largest) fail("it has ", input.size(), " bytes; an index's limit is 100 MB");
+  if (input.size() > largest)
+    fail_unsupported("it has ", input.size(), " bytes; an index's limit is 100 MB");
   const Value json = read_json(input.take(input.size()), "the index");
   const Dict root = json.kind() == Value::Kind::dict ? json.as<Dict>() : Dict();
 
@@ -47,7 +48,8 @@ ModelIndex read_shard_index(const std::filesystem::path& path) {
     index.file_of.set(tensor, *files.insert(file_inside(tensor, file)).first);
   }
   if (files.empty()) {
-    fail("it is JSON, but no model's index: it has no \"weight_map\" that names tensors");
+    fail_unsupported(
+        "it is JSON, but no model's index: it has no \"weight_map\" that names tensors");
   }
   index.files.assign(files.begin(), files.end());
   for (const auto& [key, text] : object_in(root, "metadata")) {

@@ -6,6 +6,7 @@
 
 #include "folder/listing.hpp"
 
+#include <hodcart/detail/file_system.hpp>
 #include <map>
 #include <set>
 
@@ -56,12 +57,7 @@ using WeightSets = std::map<std::string, WeightSet>;
 
 std::set<std::string> names_in(const fs::path& folder) {
   std::set<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator next(folder, error); !error && next != fs::directory_iterator();
-       next.increment(error)) {
-    names.insert(next->path().filename());
-  }
-  if (error) fail("cannot list it: ", error.message());
+  for (FolderEntry& entry : list_folder(folder)) names.insert(std::move(entry.name));
   return names;
 }
 
@@ -123,8 +119,9 @@ WeightSet chosen_set(const fs::path& folder, const std::set<std::string>& names)
            (has_safetensors && entry.first.ends_with(".bin"));
   });
   if (sets.empty()) {
-    fail("it is a folder with no model's weights, such as model.safetensors or pytorch_model.bin",
-         names.contains("snapshots") ? "; name one of the folders in its \"snapshots\"" : "");
+    fail_not_found(
+        "it is a folder with no model's weights, such as model.safetensors or pytorch_model.bin",
+        names.contains("snapshots") ? "; name one of the folders in its \"snapshots\"" : "");
   }
   const WeightSet& first = sets.begin()->second;
   if (sets.size() > 1) refuse_both(first.first_file(), sets.rbegin()->second.first_file());
@@ -144,7 +141,8 @@ ModelIndex complete_shards(const std::vector<NumberedName>& shards) {
   }
   for (int number = 1; number <= first.count; ++number) {
     if (!numbers.contains(number)) {
-      fail("shard ", number, " of ", first.count, " is missing, beside ", quote(first.whole));
+      fail_not_found("shard ", number, " of ", first.count, " is missing, beside ",
+                     quote(first.whole));
     }
   }
   return index;
@@ -153,7 +151,7 @@ ModelIndex complete_shards(const std::vector<NumberedName>& shards) {
 }  // namespace
 
 bool is_sharded_checkpoint(const fs::path& path) {
-  if (std::error_code unknown; !fs::is_directory(path, unknown)) return false;
+  if (!is_folder(path)) return false;
   const std::set<std::string> names = names_in(path);
   return sets_among(names).empty() && std::ranges::any_of(names, [](const std::string& name) {
            return name == ".metadata" || name.ends_with(".distcp");
@@ -167,8 +165,7 @@ ModelIndex weights_in(const fs::path& folder) {
     if (set.single.empty() || std::ranges::binary_search(index.files, set.single)) return index;
     // Saving one file over shards can remove them and leave their index.
     const auto is_there = [&](const std::string& file) {
-      std::error_code unknown;
-      return fs::exists(folder / file, unknown);
+      return status_of(folder / file).kind != FileStatus::Kind::missing;
     };
     if (std::ranges::any_of(index.files, is_there)) refuse_both(set.single, set.index);
   }

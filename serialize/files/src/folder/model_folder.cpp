@@ -9,12 +9,6 @@
 namespace hodcart::detail {
 namespace {
 
-bool is_folder(const std::filesystem::path& path) {
-  check_path(path);
-  std::error_code unknown;  // Opening it says why.
-  return std::filesystem::is_directory(path, unknown);
-}
-
 /// Where both have an attribute, or a key in one such as the metadata, the earlier stays.
 void merge_attribute(const Dict& whole, const std::string& name, const Value& added) {
   const Value earlier = attribute_of(whole, name);
@@ -57,12 +51,12 @@ void ModelFolder::check_unchanged() const {
 // An entry that the index does not know is kept, as Hugging Face's loaders keep it.
 void ModelFolder::follow_index(const Shard& shard, const Value& contents) const {
   if (contents.kind() != Value::Kind::dict) {
-    fail("it holds ", describe(contents.kind()), ", and not a Dict of weights");
+    fail_damaged("it holds ", describe(contents.kind()), ", and not a Dict of weights");
   }
   Dict entries = contents.as<Dict>();
   for (const Value& tensor : shard.listed) {
     if (!entries.contains(tensor))
-      fail("it lacks ", describe(tensor), ", which the index puts in it");
+      fail_damaged("it lacks ", describe(tensor), ", which the index puts in it");
   }
   std::vector<Value> elsewhere;
   for (const auto& [key, value] : entries) {
@@ -101,7 +95,7 @@ Contents ModelFolder::read_all(const LoadOptions& options, Reading reading) cons
     const auto entries = shard.value.as<Dict>();
     for (const auto& [key, value] : entries) {
       if (whole.contains(key) && !index_.file_of.contains(key)) {
-        fail("two shards have ", describe(key), ", and no index says which one counts");
+        fail_damaged("two shards have ", describe(key), ", and no index says which one counts");
       }
       whole.set(key, value);
     }

@@ -1,9 +1,6 @@
 #include "folder/shard_file.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <hodcart/detail/descriptor.hpp>
 
 namespace hodcart::detail {
 
@@ -11,20 +8,15 @@ bool stays_inside(const std::filesystem::path& name) {
   return !name.is_absolute() && std::ranges::find(name, "..") == name.end();
 }
 
-ShardFile::Stamp ShardFile::stamp() const {
-  check_path(path_);
-  struct stat status{};
-  if (stat(path_.c_str(), &status) != 0) {
-    if (errno == ENOENT) fail("the shard is missing");
-    fail_with_errno("cannot open it");
-  }
-  return {
-      static_cast<std::uint64_t>(status.st_size),
-      {static_cast<std::int64_t>(status.st_ino), status.st_mtim.tv_sec, status.st_mtim.tv_nsec}};
+FileVersion ShardFile::version() const {
+  const FileStatus status = status_of(path_);
+  if (status.kind == FileStatus::Kind::missing) fail_not_found("the shard is missing");
+  return status.version;
 }
 
 void ShardFile::check_unchanged() const {
-  if (stamp() != first_) fail("it changed while the folder was being read");
+  if (status_of(path_).version != first_)
+    fail_changed("it changed while the folder was being read");
 }
 
 }  // namespace hodcart::detail

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <array>
-#include <filesystem>
+#include <hodcart/detail/file_system.hpp>
 
 namespace hodcart::detail {
 
@@ -13,24 +12,18 @@ bool stays_inside(const std::filesystem::path& name);
 class ShardFile {
  public:
   /// Throws Error if it is missing.
-  explicit ShardFile(std::filesystem::path path) : path_(std::move(path)), first_(stamp()) {}
+  explicit ShardFile(std::filesystem::path path) : path_(std::move(path)), first_(version()) {}
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  [[nodiscard]] std::uint64_t bytes() const { return first_.bytes; }
+  [[nodiscard]] std::uint64_t bytes() const { return first_.size; }
   /// Throws Error if it is not the file that it was at first.
   void check_unchanged() const;
 
  private:
-  struct Stamp {
-    std::uint64_t bytes = 0;
-    std::array<std::int64_t, 3> inode_and_time{};
-    bool operator==(const Stamp&) const = default;
-  };
-
-  [[nodiscard]] Stamp stamp() const;
+  [[nodiscard]] FileVersion version() const;
 
   std::filesystem::path path_;
-  Stamp first_;
+  FileVersion first_;
 };
 
 }  // namespace hodcart::detail

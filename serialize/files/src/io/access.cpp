@@ -59,7 +59,7 @@ void copy_access(const std::filesystem::path& old, const struct stat& status, in
   mode_t mode = status.st_mode & ACCESSPERMS;
   if (made.st_gid != status.st_gid) {
     if (std::ranges::find(names, access_list) != names.end()) {
-      fail("its ACL cannot be kept, since you are not in its group; remove the file first");
+      fail_system("its ACL cannot be kept, since you are not in its group; remove the file first");
     }
     // People move between "group" and "others", so each gets only what both had.
     const mode_t both = mode & (mode >> 3) & S_IRWXO;

@@ -51,9 +51,9 @@ void fault_in(char* first, std::size_t bytes) {
 }  // namespace
 
 Input::Input(const std::filesystem::path& path, bool is_sparing)
-    : least_read_(is_sparing ? 2 << 10 : 64 << 10) {
-  std::tie(file_, size_) = open_for_reading(path);
-}
+    : file_(open_file(path)),
+      size_(file_->version().size),
+      least_read_(is_sparing ? 2 << 10 : 64 << 10) {}
 
 void Input::narrow(std::uint64_t offset, std::uint64_t bytes) {
   seek(offset);
@@ -63,13 +63,14 @@ void Input::narrow(std::uint64_t offset, std::uint64_t bytes) {
 }
 
 void Input::cut_short(std::uint64_t needed) const {
-  fail("it is cut short or damaged: ", needed, " bytes should follow byte ", position_,
-       ", but it ends at ", size_);
+  fail_damaged("it is cut short or damaged: ", needed, " bytes should follow byte ", position_,
+               ", but it ends at ", size_);
 }
 
 void Input::seek(std::uint64_t position) {
   if (position > size_) {
-    fail("it is cut short or damaged: it refers to byte ", position, ", but ends at ", size_);
+    fail_damaged("it is cut short or damaged: it refers to byte ", position, ", but ends at ",
+                 size_);
   }
   position_ = position;
 }
@@ -79,7 +80,7 @@ void Input::fill(std::uint64_t bytes) {
   const std::size_t length = std::min(left(), std::max<std::uint64_t>(bytes, least_read_));
   window_ = {};
   if (buffer_.size() < length) buffer_.resize(length);
-  read_exactly(file_, start_ + position_, buffer_.data(), length);
+  file_->read(start_ + position_, {buffer_.data(), length});
   window_ = {buffer_.data(), length};
   window_start_ = position_;
 }
@@ -102,29 +103,30 @@ void Input::read(char* into, std::size_t bytes) {
     return;
   }
   require(bytes);
-  read_exactly(file_, start_ + position_, into, bytes);
+  file_->read(start_ + position_, {into, bytes});
   position_ += bytes;
 }
 
 void Input::read_ahead(std::uint64_t offset, char* into, std::size_t bytes) const {
   if (mapping_ && into == mapping_.get() + position_ + offset) return fault_in(into, bytes);
-  if (is_file()) return read_exactly(file_, start_ + position_ + offset, into, bytes);
+  if (is_file()) return file_->read(start_ + position_ + offset, {into, bytes});
   window_.copy(into, bytes, position_ + offset);
 }
 
 const std::shared_ptr<char>& Input::mapping() {
   if (mapping_ || !is_file()) return mapping_;
-  char* first = map_privately(file_, start_ + size_);
+  char* first = map_privately(file_->local_copy(), start_ + size_);
   if (first == nullptr) fail_with_errno("cannot map it");
   mapping_.reset(first + start_, [first, bytes = start_ + size_](char*) { munmap(first, bytes); });
   return mapping_;
 }
 
 bool Input::hold_mapped() {
-  auto lease = std::make_shared<ReadLease>(file_);
+  const Descriptor& file = file_->local_copy();
+  auto lease = std::make_shared<ReadLease>(file);
   struct stat status{};
-  if (!lease->is_held() || fstat(file_.get(), &status) != 0) return false;
-  char* first = std::cmp_equal(status.st_size, size_) ? map_privately(file_, size_) : nullptr;
+  if (!lease->is_held() || fstat(file.get(), &status) != 0) return false;
+  char* first = std::cmp_equal(status.st_size, size_) ? map_privately(file, size_) : nullptr;
   if (first == nullptr) return false;
   mapping_.reset(first, [bytes = size_, lease](char* start) { munmap(start, bytes); });
   return true;

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <hodcart/files.hpp>
 
-#include <hodcart/detail/descriptor.hpp>
+#include <hodcart/detail/file_system.hpp>
 
 namespace hodcart::detail {
 
@@ -24,7 +24,7 @@ class Input {
   [[nodiscard]] std::uint64_t size() const { return size_; }
   [[nodiscard]] std::uint64_t position() const { return position_; }
   [[nodiscard]] std::uint64_t left() const { return size_ - position_; }
-  [[nodiscard]] bool is_file() const { return file_.is_open(); }
+  [[nodiscard]] bool is_file() const { return file_ != nullptr; }
 
   void seek(std::uint64_t position);
   void require(std::uint64_t bytes) const {
@@ -78,8 +78,8 @@ class Input {
   [[noreturn]] void cut_short(std::uint64_t needed) const;
   void fill(std::uint64_t bytes);
 
-  Descriptor file_;
-  std::uint64_t start_ = 0;  // In the file.
+  std::unique_ptr<const OpenFile> file_;  // It stays readable if a save replaces its path.
+  std::uint64_t start_ = 0;               // In the file.
   std::uint64_t size_ = 0;
   std::uint64_t position_ = 0;
   std::size_t least_read_ = 0;

@@ -71,7 +71,7 @@ Replacement::Replacement(const fs::path& path) {
     fail_with_errno("cannot replace it");
   }
 
-  if (exists && is_mount_point(target_)) fail(mounted_alone);
+  if (exists && is_mount_point(target_)) fail_unsupported(mounted_alone);
 
   // A file with no name leaves nothing behind even after SIGKILL. Naming it later needs /proc, and
   // network file systems have no such files.
@@ -106,7 +106,7 @@ void Replacement::commit() {
     has_name_ = true;
   }
   if (rename(temporary_.c_str(), target_.c_str()) != 0) {
-    if (errno == EBUSY) fail(mounted_alone);  // Before Linux 5.8 it shows only here.
+    if (errno == EBUSY) fail_unsupported(mounted_alone);  // Before Linux 5.8 it shows only here.
     fail_with_errno("cannot replace it");
   }
   has_name_ = false;

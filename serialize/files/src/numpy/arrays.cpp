@@ -37,15 +37,16 @@ at::Tensor array_in(Loading& loading, c10::Storage storage, const NpyHeader& hea
 Value read_member(Loading& loading, ZipReader& zip, const ZipRecord& record) {
   std::string start = zip.start_of(record, npy_preamble_bytes);
   if (!is_npy(start)) {
-    if (record.name.ends_with(npy_suffix)) fail("it is damaged: it does not begin as an .npy does");
+    if (record.name.ends_with(npy_suffix))
+      fail_damaged("it is damaged: it does not begin as an .npy does");
     return Bytes{zip.text(record)};  // As NumPy gives it.
   }
   start = zip.start_of(record, npy_header_bytes(start));
   const NpyHeader header = read_npy_header(start);
   const std::uint64_t bytes = element_bytes(header);
   if (record.size - header.bytes != bytes) {
-    fail("it is damaged: its shape ", at::IntArrayRef(header.shape), " needs ", bytes,
-         " bytes, but it has ", record.size - header.bytes);
+    fail_damaged("it is damaged: its shape ", at::IntArrayRef(header.shape), " needs ", bytes,
+                 " bytes, but it has ", record.size - header.bytes);
   }
   return array_in(loading,
                   loading.is_unread() && record.is_compressed()
@@ -125,7 +126,8 @@ Value read_npz(Loading& loading, ZipReader& zip) {
     if (is_litter(name)) continue;
     const std::string_view key =
         name.substr(0, name.size() - (name.ends_with(npy_suffix) ? npy_suffix.size() : 0));
-    if (arrays.contains(string_or_bytes(key))) fail("it has two members named ", quote(key));
+    if (arrays.contains(string_or_bytes(key)))
+      fail_damaged("it has two members named ", quote(key));
     arrays.set(string_or_bytes(key),
                about(quote(key), [&] { return read_member(loading, zip, zip.require(name)); }));
   }

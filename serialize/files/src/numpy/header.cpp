@@ -31,7 +31,7 @@ class NpyText {
   }
   void expect(std::string_view token) {
     if (!accept(token))
-      fail("its header is damaged: expected ", token, " at ", quote(rest_.substr(0, 20)));
+      fail_damaged("its header is damaged: expected ", token, " at ", quote(rest_.substr(0, 20)));
   }
   std::string_view string() {
     const bool is_double = accept("\"");
@@ -63,7 +63,8 @@ class NpyText {
   }
   void expect_end() {
     skip_spaces();
-    if (!rest_.empty()) fail("its header is damaged: it ends in ", quote(rest_.substr(0, 20)));
+    if (!rest_.empty())
+      fail_damaged("its header is damaged: it ends in ", quote(rest_.substr(0, 20)));
   }
 
  private:
@@ -84,25 +85,28 @@ std::string_view kind_of_npy_type(std::string_view code) {
 }
 
 void read_npy_type(NpyText& text, NpyHeader& header) {
-  if (text.accept("[")) fail("it is a structured array, which no tensor can hold");
+  if (text.accept("[")) fail_unsupported("it is a structured array, which no tensor can hold");
   const std::string_view type = text.string();
   const std::string_view code = type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
-  if (code.starts_with('O')) fail("it is an array of Python objects, which no tensor can hold");
+  if (code.starts_with('O'))
+    fail_unsupported("it is an array of Python objects, which no tensor can hold");
   const std::optional<at::ScalarType> dtype = value_in(npy_types, code);
   if (!dtype) {
-    fail("its elements are of NumPy's type ", quote(type), kind_of_npy_type(code),
-         ", which no tensor can hold");
+    fail_unsupported("its elements are of NumPy's type ", quote(type), kind_of_npy_type(code),
+                     ", which no tensor can hold");
   }
   header.dtype = *dtype;
   header.is_big_endian = type.starts_with('>') && c10::elementSize(header.dtype) > 1;
 }
 
 std::size_t npy_text_at(std::string_view start) {
-  if (start.size() < npy_preamble_bytes || !is_npy(start)) fail("it is cut short in its header");
+  if (start.size() < npy_preamble_bytes || !is_npy(start))
+    fail_damaged("it is cut short in its header");
   const int major = static_cast<unsigned char>(start[npy_magic.size()]);
   const int minor = static_cast<unsigned char>(start[npy_magic.size() + 1]);
   if (major < 1 || major > 3 || minor != 0) {
-    fail("it has version ", major, '.', minor, " of NumPy's format, and not 1.0, 2.0 or 3.0");
+    fail_unsupported("it has version ", major, '.', minor,
+                     " of NumPy's format, and not 1.0, 2.0 or 3.0");
   }
   return npy_length_at + (major == 1 ? 2 : 4);
 }
@@ -116,14 +120,15 @@ std::size_t npy_header_bytes(std::string_view start) {
   const std::size_t text_at = npy_text_at(start);
   std::uint32_t length = 0;
   start.copy(reinterpret_cast<char*>(&length), text_at - npy_length_at, npy_length_at);
-  if (length > longest) fail("its header claims ", length, " bytes; the limit is 1 MiB");
+  if (length > longest)
+    fail_unsupported("its header claims ", length, " bytes; the limit is 1 MiB");
   return text_at + length;
 }
 
 NpyHeader read_npy_header(std::string_view start) {
   NpyHeader header;
   header.bytes = npy_header_bytes(start);
-  if (header.bytes > start.size()) fail("it is cut short in its header");
+  if (header.bytes > start.size()) fail_damaged("it is cut short in its header");
   NpyText text(start.substr(0, header.bytes).substr(npy_text_at(start)));
   std::set<std::string_view> keys;
   text.items("{", "}", [&] {
@@ -136,11 +141,12 @@ NpyHeader read_npy_header(std::string_view start) {
     } else if (key == "shape") {
       header.shape = text.sizes();
     } else {
-      fail("its header is damaged: it has the key ", quote(key));
+      fail_damaged("its header is damaged: it has the key ", quote(key));
     }
   });
   text.expect_end();
-  if (keys.size() != 3) fail("its header is damaged: it lacks descr, fortran_order or shape");
+  if (keys.size() != 3)
+    fail_damaged("its header is damaged: it lacks descr, fortran_order or shape");
   return header;
 }
 

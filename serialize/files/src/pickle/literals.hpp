@@ -9,7 +9,7 @@ namespace hodcart::detail {
 
 template <class... Parts>
 [[noreturn]] void damaged(const Parts&... parts) {
-  fail("its pickle is damaged: ", parts...);
+  fail_damaged("its pickle is damaged: ", parts...);
 }
 
 Value make_object(ObjectNode::Form form, std::string module, std::string name, Value args);

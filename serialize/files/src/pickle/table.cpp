@@ -1,5 +1,6 @@
 #include <hodcart/pickle.hpp>
 
+#include "about.hpp"
 #include "pickle/pickler.hpp"
 #include "pickle/unpickler.hpp"
 
@@ -37,7 +38,8 @@ class TableHooks final : public detail::UnpickleHooks {
     }
     const auto id = args[0].as<std::int64_t>();
     if (id < 0 || id >= std::ssize(table_)) {
-      detail::fail("the pickle refers to tensor ", id, ", but the table has ", table_.size());
+      detail::fail_damaged("the pickle refers to tensor ", id, ", but the table has ",
+                           table_.size());
     }
     return table_[id];
   }
@@ -59,7 +61,7 @@ std::string pickle(const Value& value, std::vector<at::Tensor>& table) {
 Value unpickle(std::string_view bytes, const std::vector<at::Tensor>& table) {
   detail::ExpansionBudget budget(bytes.size());
   TableHooks hooks(table);
-  return detail::read_pickle(bytes, budget, hooks);
+  return detail::parsing([&] { return detail::read_pickle(bytes, budget, hooks); });
 }
 
 }  // namespace hodcart

@@ -262,7 +262,7 @@ void Unpickler::step(Op op) {
   switch (op) {
     case Op::proto:
       if (const int protocol = input_.number<std::uint8_t>(); protocol > 5) {
-        fail("its pickle has protocol ", protocol, ", but hodcart reads only 1 to 5");
+        fail_unsupported("its pickle has protocol ", protocol, ", but hodcart reads only 1 to 5");
       }
       return;
     case Op::frame:
@@ -398,7 +398,8 @@ void Unpickler::step(Op op) {
 }  // namespace
 
 Value UnpickleHooks::persistent(Arguments /*id*/) {
-  fail("the pickle refers to data outside itself; read its whole file with hodcart::load");
+  fail_unsupported(
+      "the pickle refers to data outside itself; read its whole file with hodcart::load");
 }
 
 // libtorch wraps typed lists and dicts in calls that return their first argument.

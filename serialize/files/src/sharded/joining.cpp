@@ -20,8 +20,8 @@ Value read_item(const StoredItem& item, const LoadOptions& options, Scratch* scr
       Input input(item.file->path(), /*is_sparing=*/true);
       input.narrow(item.offset, item.bytes);
       if (!is_zip(input.peek(4))) {
-        fail("it has no torch.save zip at byte ", item.offset,
-             ": it is damaged, or was saved with another serialization_format");
+        fail_damaged("it has no torch.save zip at byte ", item.offset,
+                     ": it is damaged, or was saved with another serialization_format");
       }
       Value value = read_any(input, options, Reading::whole, scratch).value;
       item.file->check_unchanged();
@@ -66,8 +66,8 @@ void read_chunk(const TensorChunk& chunk, const at::Tensor& whole, Scratch& spar
   const auto saved = value.as<at::Tensor>();
   if (why_not_dense(saved) != nullptr || saved.sizes() != box.sizes() ||
       saved.scalar_type() != box.scalar_type()) {
-    fail("its chunk at ", at::IntArrayRef(chunk.offsets), " is ", describe(value),
-         ", but .metadata says ", describe(Value(box)));
+    fail_damaged("its chunk at ", at::IntArrayRef(chunk.offsets), " is ", describe(value),
+                 ", but .metadata says ", describe(Value(box)));
   }
   const at::Tensor plain = saved.detach().resolve_conj().resolve_neg();
   const bool is_in_box = plain.storage().data() == box.const_data_ptr();
@@ -120,13 +120,14 @@ class Nesting {
   explicit Nesting(std::size_t entries) : spare_elements_(entries + (1 << 16)) {}
 
   void put(std::span<const Value> keys, const Value& value) {
-    if (keys.empty() || keys.size() > max_nesting) fail("its path has ", keys.size(), " keys");
+    if (keys.empty() || keys.size() > max_nesting)
+      fail_damaged("its path has ", keys.size(), " keys");
     Value container = root;
     for (; keys.size() > 1; keys = keys.subspan(1)) {
       const bool is_list = keys[1].kind() == Value::Kind::integer;
       container = insert(container, keys[0], is_list ? Value(List()) : Value(Dict())).first;
     }
-    if (!insert(container, keys[0], value).second) fail("another entry has its path");
+    if (!insert(container, keys[0], value).second) fail_damaged("another entry has its path");
   }
 
   Dict root;
@@ -143,7 +144,7 @@ class Nesting {
     auto list = container.as<List>();
     const auto index = key.as<std::int64_t>();
     while (std::ssize(list) <= index) {
-      if (spare_elements_-- == 0) fail("its path has the index ", index);
+      if (spare_elements_-- == 0) fail_damaged("its path has the index ", index);
       list.push_back({});
     }
     if (!list[index].is_none()) return {list[index], false};

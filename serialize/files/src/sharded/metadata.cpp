@@ -28,7 +28,8 @@ at::ScalarType dtype_among(const Value& properties) {
   const Value state = properties.as<Object>().state();
   const Value dtype = state.kind() == Value::Kind::dict ? state["dtype"] : state[0];
   const std::optional<at::ScalarType> known = dtype_named(object_node(dtype.as<Object>()).name);
-  if (!known || at::isQIntType(*known)) fail("hodcart cannot join chunks of ", describe(dtype));
+  if (!known || at::isQIntType(*known))
+    fail_unsupported("hodcart cannot join chunks of ", describe(dtype));
   return *known;
 }
 
@@ -45,21 +46,22 @@ class StoredItems {
 
   StoredItem find(const std::string& name, const std::vector<std::int64_t>& offsets) {
     const auto found = infos_.find({name, offsets});
-    if (found == infos_.end()) fail("no file has its part at ", at::IntArrayRef(offsets));
+    if (found == infos_.end()) fail_damaged("no file has its part at ", at::IntArrayRef(offsets));
     const Value& info = found->second;
     if (const Value coded = member_of(info, "transform_descriptors"); !coded.is_none()) {
-      fail("it is stored through the extension ", describe(coded[0]),
-           ", which hodcart cannot read");
+      fail_unsupported("it is stored through the extension ", describe(coded[0]),
+                       ", which hodcart cannot read");
     }
     const auto file_name = member_of(info, "relative_path").as<std::string>();
-    if (!stays_inside(file_name)) fail("its file, ", quote(file_name), ", leaves the folder");
+    if (!stays_inside(file_name))
+      fail_damaged("its file, ", quote(file_name), ", leaves the folder");
     File& file = file_named(file_name);
     StoredItem item{file.shard, member_of(info, "offset").as<std::uint64_t>(),
                     member_of(info, "length").as<std::uint64_t>()};
     // Items that overlapped could make a small folder claim any amount of memory.
     file.claimed += item.bytes;
     if (std::max(item.offset + item.bytes, file.claimed) > file.shard->bytes()) {
-      fail(quote(file_name), " is cut short: it has only ", file.shard->bytes(), " bytes");
+      fail_damaged(quote(file_name), " is cut short: it has only ", file.shard->bytes(), " bytes");
     }
     return item;
   }
@@ -103,8 +105,8 @@ void describe_tensor(ShardedEntry& entry, const Value& described, StoredItems& i
     chunk.stored = items.find(entry.name, chunk.offsets);
     if (byte_count(element_count(chunk.sizes), c10::elementSize(entry.dtype)) >
         chunk.stored.bytes) {
-      fail("a chunk of shape ", at::IntArrayRef(chunk.sizes), " has ", chunk.stored.bytes,
-           " bytes");
+      fail_damaged("a chunk of shape ", at::IntArrayRef(chunk.sizes), " has ", chunk.stored.bytes,
+                   " bytes");
     }
   }
 }
@@ -113,7 +115,8 @@ Value unpickled_metadata(const std::filesystem::path& path) {
   Input input(path, /*is_sparing=*/false);
   Value metadata = unpickle(input.take(input.size()));
   if (metadata.kind() != Value::Kind::object || object_node(metadata).name != "Metadata") {
-    fail("it holds ", describe(metadata), ", and not the Metadata of torch.distributed.checkpoint");
+    fail_unsupported("it holds ", describe(metadata),
+                     ", and not the Metadata of torch.distributed.checkpoint");
   }
   return metadata;
 }
@@ -122,8 +125,8 @@ Value unpickled_metadata(const std::filesystem::path& path) {
 
 ShardedMetadata read_sharded_metadata(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / ".metadata";
-  if (std::error_code unknown; !std::filesystem::exists(path, unknown) && !unknown) {
-    fail(
+  if (status_of(path).kind == FileStatus::Kind::missing) {
+    fail_damaged(
         "it has .distcp files but no .metadata: the save did not finish, a copy left hidden files "
         "out, or it was made with use_collectives=False");
   }

@@ -37,8 +37,8 @@ bool lies_within(const TensorChunk& chunk, at::IntArrayRef sizes) {
 void check_tiling(at::IntArrayRef sizes, std::span<const TensorChunk> chunks) {
   for (const TensorChunk& chunk : chunks) {
     if (lies_within(chunk, sizes)) continue;
-    fail("its chunks do not tile it: one of shape ", at::IntArrayRef(chunk.sizes), " at ",
-         at::IntArrayRef(chunk.offsets), " is outside its shape, ", sizes);
+    fail_damaged("its chunks do not tile it: one of shape ", at::IntArrayRef(chunk.sizes), " at ",
+                 at::IntArrayRef(chunk.offsets), " is outside its shape, ", sizes);
   }
   if (std::ranges::find(sizes, 0) != sizes.end()) return;
 
@@ -48,7 +48,8 @@ void check_tiling(at::IntArrayRef sizes, std::span<const TensorChunk> chunks) {
     if (std::ranges::any_of(chunks, is_cut)) cut_dims.push_back(dim);
   }
   constexpr std::size_t most_cut_dims = 6;
-  if (cut_dims.size() > most_cut_dims) fail("it is cut along over ", most_cut_dims, " dimensions");
+  if (cut_dims.size() > most_cut_dims)
+    fail_unsupported("it is cut along over ", most_cut_dims, " dimensions");
 
   Corners corners;
   add_corners(corners, {std::vector<std::int64_t>(sizes.size()), sizes.vec()}, cut_dims, -1);
@@ -57,8 +58,8 @@ void check_tiling(at::IntArrayRef sizes, std::span<const TensorChunk> chunks) {
     if (excess == 0) continue;
     std::vector<std::int64_t> element(sizes.size());
     for (std::size_t i = 0; i < cut_dims.size(); ++i) element[cut_dims[i]] = corner[i];
-    fail("its chunks do not tile it: the element at ", at::IntArrayRef(element), " is in ",
-         excess < 0 ? "none" : "more than one");
+    fail_damaged("its chunks do not tile it: the element at ", at::IntArrayRef(element), " is in ",
+                 excess < 0 ? "none" : "more than one");
   }
 }
 

@@ -23,7 +23,7 @@ class Fields {
     try {
       return convert(saved_[key]);
     } catch (const Error& error) {
-      fail(quote(key), ": ", error.what());
+      fail_as(error.kind(), quote(key), ": ", error.what());
     } catch (const c10::Error& error) {
       fail(quote(key), ": ", printable(error.what_without_backtrace()));
     }

@@ -116,7 +116,8 @@ void restore(Optimizer& optimizer, const std::vector<MatchedGroup>& groups, bool
   std::string problems;
   for (const auto& [saved, parameters] : groups) {
     about(concat("its group ", options.size()), [&, &saved = saved] {
-      if (Fields(saved).flag("maximize")) fail("it has maximize=True, which libtorch does not");
+      if (Fields(saved).flag("maximize"))
+        fail_unsupported("it has maximize=True, which libtorch does not");
       options.push_back(Layout::options_from(Fields(saved)));
     });
     others.push_back(other_keys(saved, Layout::group(options.back()), has_module));

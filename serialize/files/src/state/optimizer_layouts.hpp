@@ -111,7 +111,7 @@ struct AdamLayout {
     const bool is_from_transformers = group.has("correct_bias");
     if (!is_from_transformers) expect_key(group, "amsgrad", "Adam or AdamW");
     if (is_from_transformers && !group.flag("correct_bias")) {
-      fail("it has correct_bias=False, which libtorch does not");
+      fail_unsupported("it has correct_bias=False, which libtorch does not");
     }
     const bool was_decoupled = group.has("decoupled_weight_decay")
                                    ? group.flag("decoupled_weight_decay")
@@ -231,8 +231,8 @@ auto with_layout(const torch::optim::Optimizer& optimizer, Use use) {
   }
   if (dynamic_cast<const optim::RMSprop*>(&optimizer) != nullptr) return use(RmspropLayout());
   if (dynamic_cast<const optim::Adagrad*>(&optimizer) != nullptr) return use(AdagradLayout());
-  fail("hodcart knows the state of SGD, Adam, AdamW, RMSprop and Adagrad, but not of ",
-       c10::demangle(typeid(optimizer).name()));
+  fail_unsupported("hodcart knows the state of SGD, Adam, AdamW, RMSprop and Adagrad, but not of ",
+                   c10::demangle(typeid(optimizer).name()));
 }
 
 }  // namespace hodcart::detail

@@ -115,7 +115,8 @@ class ShardedLoad {
       }
     } catch (...) {
       if (!has_begun) throw;
-      fail(describe(std::current_exception()), "; the module is partly loaded");
+      fail_as(kind_of(std::current_exception()), describe(std::current_exception()),
+              "; the module is partly loaded");
     }
   }
 

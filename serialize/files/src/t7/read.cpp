@@ -81,7 +81,7 @@ class Scanner {
     const std::size_t end = next.find_first_of(" \n\r");
     if (end == std::string_view::npos) input_.require(longest);
     if (end != std::string_view::npos && next[end] == '\r') {
-      fail("its line endings were changed to CRLF, which also damages the raw bytes in it");
+      fail_damaged("its line endings were changed to CRLF, which also damages the raw bytes in it");
     }
     input_.skip(std::min(end, longest - 1) + 1);
     return next.substr(0, end);
@@ -89,7 +89,8 @@ class Scanner {
 
   void end_raw_write(std::size_t bytes) {
     if (encoding_ == Encoding::ascii && bytes > 0 && input_.take(1) != "\n") {
-      fail("it is damaged: no newline follows the text that ends at byte ", input_.position());
+      fail_damaged("it is damaged: no newline follows the text that ends at byte ",
+                   input_.position());
     }
   }
 
@@ -154,8 +155,8 @@ class Reader {
         return found == known_.end() ? read_new(tag, index) : refer_to(found->second);
       }
       default:
-        fail("it is damaged: ", static_cast<int>(tag), ", before byte ", loading_.input.position(),
-             ", is no Torch7 type");
+        fail_damaged("it is damaged: ", static_cast<int>(tag), ", before byte ",
+                     loading_.input.position(), ", is no Torch7 type");
     }
   }
 
@@ -163,7 +164,7 @@ class Reader {
     const Kind kind = known.value.kind();
     const bool is_snapshotted = kind == Kind::list || kind == Kind::dict || kind == Kind::object;
     if (is_snapshotted && known.sequence < tds_entry_start_) {
-      fail("a tds container refers to a table outside itself, which tds does not allow");
+      fail_damaged("a tds container refers to a table outside itself, which tds does not allow");
     }
     known.was_referred_to = true;
     may_have_cycle_ = may_have_cycle_ || kind >= Kind::list;
@@ -233,7 +234,7 @@ class Reader {
   at::Tensor read_tensor(const t7::ArrayClass& type) {
     const std::int64_t dimensions = in_.count<std::int32_t>();
     if (std::cmp_greater(dimensions, most_dimensions)) {
-      fail("a tensor has over ", most_dimensions, " dimensions");
+      fail_unsupported("a tensor has over ", most_dimensions, " dimensions");
     }
     std::vector<std::int64_t> sizes(dimensions);
     std::vector<std::int64_t> strides(dimensions);
@@ -244,7 +245,8 @@ class Reader {
     const TypedStorage storage =
         held.is_none() ? TypedStorage{loading_.placed(allocate_storage(0), type.device), type.dtype}
                        : held.as<TypedStorage>();
-    if (storage.dtype != type.dtype) fail("it is damaged: a tensor's storage is of another type");
+    if (storage.dtype != type.dtype)
+      fail_damaged("it is damaged: a tensor's storage is of another type");
     if (dimensions == 0) return checked_view(storage, {0}, {1}, offset);
     return checked_view(storage, sizes, strides, offset);
   }
@@ -286,7 +288,7 @@ Value read_as(Loading& loading, Encoding encoding) {
   TableIndices cyclic_arrays;
   if (auto root = Reader(loading, encoding, cyclic_arrays).read_file()) return *root;
   if (auto root = Reader(loading, encoding, cyclic_arrays).read_file()) return *root;
-  fail("it is damaged: its tables share an index");
+  fail_damaged("it is damaged: its tables share an index");
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ namespace hodcart::detail {
 
 Contents read_archive(Loading& loading, ZipReader& zip) {
   if (zip.find("data.pkl") == nullptr) {
-    fail(
+    fail_unsupported(
         "it is a zip file, but not one from torch.save or NumPy: the record \"data.pkl\" is "
         "missing, and none is an .npy");
   }

@@ -45,7 +45,7 @@ class LegacyHooks final : public StorageHooks {
   c10::Storage storage_for(const StorageId& id) override {
     const auto found = storages_.find(id.key);
     if (found == storages_.end() || !found->second.position)
-      fail("it is damaged: the storage ", quote(id.key), " is missing");
+      fail_damaged("it is damaged: the storage ", quote(id.key), " is missing");
     Located& located = found->second;
     if (!located.storage) {
       loading_.input.seek(*located.position);
@@ -83,7 +83,7 @@ Value read_legacy(Loading& loading) {
   next_pickle();
   if (const std::string version = describe(next_pickle());
       version != describe(Value(legacy_version))) {
-    fail("it is a legacy torch.save file of the unknown version ", version);
+    fail_unsupported("it is a legacy torch.save file of the unknown version ", version);
   }
   next_pickle();
   const std::uint64_t start = input.position();
@@ -93,11 +93,12 @@ Value read_legacy(Loading& loading) {
   const Value keys = next_pickle();
   for (const Value& key : elements_of(keys)) {
     const auto found = survey.storages.find(key.as<std::string>());
-    if (found == survey.storages.end()) fail("it is damaged: nothing uses storage ", describe(key));
+    if (found == survey.storages.end())
+      fail_damaged("it is damaged: nothing uses storage ", describe(key));
     Located& located = found->second;
     if (byte_count(input.number<std::int64_t>(), c10::elementSize(located.dtype)) !=
         located.bytes) {
-      fail("it is damaged: the storage ", describe(key), " has two different sizes");
+      fail_damaged("it is damaged: the storage ", describe(key), " has two different sizes");
     }
     located.position = input.position();
     input.skip(located.bytes);

@@ -41,7 +41,7 @@ std::optional<Dict> libtorch_optimizer_state(const Value& module) {
   for (const Value& saved : numbered(fields_of(root["param_groups"]), "param_groups/")) {
     Dict group = fields_of(saved["options"]);
     for (const Value& part : {Value(fields_of(saved)), Value(group)}) {
-      if (seen.contains(part)) fail("it is damaged: two of an optimiser's groups are one");
+      if (seen.contains(part)) fail_damaged("it is damaged: two of an optimiser's groups are one");
       seen.set(part, {});
     }
     List listed;

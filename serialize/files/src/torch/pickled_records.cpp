@@ -15,7 +15,7 @@ class ArchiveHooks final : public StorageHooks {
       : StorageHooks(loading), zip_(zip), folder_(std::move(folder)), storages_(zip.size()) {
     const ZipRecord* record = zip.find("byteorder");
     const std::string order = record == nullptr ? "little" : zip.text(*record);
-    if (order != "little" && order != "big") fail("its byte order is ", quote(order));
+    if (order != "little" && order != "big") fail_unsupported("its byte order is ", quote(order));
     swaps_ = order == "big" && !loading.is_outline;
   }
 
@@ -23,8 +23,8 @@ class ArchiveHooks final : public StorageHooks {
   c10::Storage storage_for(const StorageId& id) override {
     const ZipRecord& record = zip_.require(folder_ + id.key);
     if (record.size < id.bytes) {
-      fail("it is damaged: the record ", quote(record.name), " has ", record.size,
-           " bytes, but its storage has ", id.bytes);
+      fail_damaged("it is damaged: the record ", quote(record.name), " has ", record.size,
+                   " bytes, but its storage has ", id.bytes);
     }
     c10::Storage& storage = storages_[zip_.index_of(record)];
     if (storage) return storage;

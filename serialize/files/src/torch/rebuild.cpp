@@ -21,7 +21,7 @@ void set_lazy_bits(const at::Tensor& tensor, const Value& bits) {
     } else if (name.as<std::string>() == "neg") {
       tensor._set_neg(truth_in(is_set));
     } else {
-      fail("a tensor has the flag ", describe(name), ", which hodcart does not know");
+      fail_unsupported("a tensor has the flag ", describe(name), ", which hodcart does not know");
     }
   }
 }
@@ -31,11 +31,12 @@ void set_lazy_bits(const at::Tensor& tensor, const Value& bits) {
 std::optional<StorageId> StorageId::parse(Arguments parts) {
   if (nth(parts, 0).as<std::string>() == "module" && parts.size() > 1) return std::nullopt;
   const std::optional<at::ScalarType> dtype = dtype_of_storage_class(global_name(nth(parts, 1)));
-  if (!dtype) fail("hodcart does not know the storage class ", quote(global_name(parts[1])));
+  if (!dtype)
+    fail_unsupported("hodcart does not know the storage class ", quote(global_name(parts[1])));
   constexpr std::size_t longest_name = 255;
   for (const std::size_t name : {2, 3}) {
     if (nth(parts, name).kind() != Kind::string || held_text(parts[name]).size() > longest_name) {
-      fail("it is damaged: a storage's key or device is ", describe(parts[name]));
+      fail_damaged("it is damaged: a storage's key or device is ", describe(parts[name]));
     }
   }
   return StorageId{*dtype, held_text(parts[2]), held_text(parts[3]),
@@ -101,7 +102,8 @@ at::Tensor TensorHooks::rebuild_dense(Arguments args, int version) {
     storage.dtype = dtype_in(nth(args, 6));
     if (is_untyped) retype(storage.storage, storage.dtype);
   }
-  if (at::isQIntType(storage.dtype)) fail("it is damaged: a plain tensor has a quantized storage");
+  if (at::isQIntType(storage.dtype))
+    fail_damaged("it is damaged: a plain tensor has a quantized storage");
   at::Tensor tensor = checked_view(storage, sizes_in(nth(args, 2)), sizes_in(nth(args, 3)),
                                    args[1].as<std::int64_t>());
   if (version == 1) return tensor;
@@ -112,7 +114,7 @@ at::Tensor TensorHooks::rebuild_dense(Arguments args, int version) {
 
 void TensorHooks::charge_for_reading(const at::Tensor& tensor) {
   if (tensor.layout() != at::kStrided || tensor.is_nested()) {
-    fail("it is damaged: a sparse or nested tensor is part of another");
+    fail_damaged("it is damaged: a sparse or nested tensor is part of another");
   }
   loading_.budget.charge(tensor.nbytes());
 }
@@ -124,7 +126,8 @@ at::Tensor TensorHooks::rebuild_sparse(Arguments args) {
   const std::optional<at::Layout> layout =
       is_from_libtorch ? static_cast<at::Layout>(args[0].as<std::int8_t>())
                        : sparse_layout_named(args[0].as<Object>().args()[0].as<std::string>());
-  if (!layout || !is_sparse_layout(*layout)) fail("a sparse tensor has an unknown layout");
+  if (!layout || !is_sparse_layout(*layout))
+    fail_unsupported("a sparse tensor has an unknown layout");
   const std::size_t count = layout == at::kSparse ? 2 : 3;
   const Arguments data = is_from_libtorch ? args : Arguments(elements_of(nth(args, 1)));
   std::vector<at::Tensor> parts;
@@ -153,10 +156,10 @@ at::Tensor TensorHooks::channel_numbers(const Value& numbers, at::ScalarType dty
   }
   charge_for_reading(tensor);
   if (tensor.dim() != 1 || tensor.size(0) != channels) {
-    fail("it is damaged: a quantized tensor has ", channels,
-         " channels, but scales or zero points "
-         "of shape ",
-         tensor.sizes());
+    fail_damaged("it is damaged: a quantized tensor has ", channels,
+                 " channels, but scales or zero points "
+                 "of shape ",
+                 tensor.sizes());
   }
   return tensor;
 }
@@ -178,14 +181,15 @@ at::Tensor TensorHooks::rebuild_quantized(Arguments args) {
                                          nth(quantizer, 2).as<std::int64_t>());
   } else if (scheme.starts_with("per_channel_affine")) {
     const auto axis = nth(quantizer, 3).as<std::int64_t>();
-    if (axis < 0 || axis >= std::ssize(sizes)) fail("a quantized tensor has no axis ", axis);
+    if (axis < 0 || axis >= std::ssize(sizes))
+      fail_damaged("a quantized tensor has no axis ", axis);
     const bool is_float = scheme.ends_with("float_qparams");
     tensor = at::_empty_per_channel_affine_quantized(
         {0}, channel_numbers(quantizer[1], is_float ? at::kFloat : at::kDouble, sizes[axis]),
         channel_numbers(quantizer[2], is_float ? at::kFloat : at::kLong, sizes[axis]), axis,
         options);
   } else {
-    fail("hodcart does not know the quantization scheme ", quote(scheme));
+    fail_unsupported("hodcart does not know the quantization scheme ", quote(scheme));
   }
   tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(storage.storage);
   tensor.unsafeGetTensorImpl()->set_sizes_and_strides(at::IntArrayRef(sizes), strides, offset);

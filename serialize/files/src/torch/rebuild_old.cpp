@@ -45,8 +45,10 @@ c10::Storage storage_view(const c10::Storage& whole, at::ScalarType dtype, std::
                           std::int64_t count) {
   const std::uint64_t start = byte_count(first, c10::elementSize(dtype));
   const std::uint64_t bytes = byte_count(count, c10::elementSize(dtype));
-  if (start + bytes > whole.nbytes()) fail("it is damaged: a view reaches past its storage");
-  if (whole.device_type() != at::kCPU) fail("load this file of storage views to the CPU");
+  if (start + bytes > whole.nbytes())
+    fail_damaged("it is damaged: a view reaches past its storage");
+  if (whole.device_type() != at::kCPU)
+    fail_unsupported("load this file of storage views to the CPU");
   return borrowed_storage(static_cast<char*>(whole.mutable_data()) + start, bytes,
                           std::make_shared<c10::Storage>(whole));
 }
@@ -84,7 +86,8 @@ void TensorHooks::set_state(const at::Tensor& tensor, const Value& state) {
   }
   const at::Tensor data = parts.size() == 4 ? rebuild_dense(parts, 1) : parts[0].as<at::Tensor>();
   tensor.set_requires_grad(false);
-  if (data.is_meta() && !tensor.is_meta()) fail("load this file of early PyTorch to the CPU");
+  if (data.is_meta() && !tensor.is_meta())
+    fail_unsupported("load this file of early PyTorch to the CPU");
   tensor.set_data(data);
   tensor.set_requires_grad(parts.size() == 5 && truth_in(parts[3]));
 }

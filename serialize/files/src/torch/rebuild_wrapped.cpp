@@ -90,7 +90,7 @@ std::optional<Value> TensorHooks::rebuild_nested(Arguments args) {
   const std::optional<at::Tensor> offsets = indices_in(nth(args, 3), 1);
   if (why_not_dense(buffer) != nullptr || !sizes || !strides || !offsets) return std::nullopt;
   if (sizes->sizes() != strides->sizes() || sizes->size(0) != offsets->size(0)) {
-    fail("it is damaged: the sizes, strides and offsets of a nested tensor do not match");
+    fail_damaged("it is damaged: the sizes, strides and offsets of a nested tensor do not match");
   }
   const auto row = [](const at::Tensor& table, std::int64_t index) {
     return at::IntArrayRef(table.const_data_ptr<std::int64_t>() + index * table.size(1),

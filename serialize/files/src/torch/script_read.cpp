@@ -191,7 +191,8 @@ class ScriptReader {
 Contents script_contents(ZipReader& zip, const Value& module, const Value& constants) {
   ScriptReader reader(zip);
   if (reader.class_of(module) == nullptr) {
-    fail("it is damaged: it is a TorchScript archive, but the code of its module is missing");
+    fail_damaged(
+        "it is damaged: it is a TorchScript archive, but the code of its module is missing");
   }
   reader.add_module("", module);
   std::size_t index = 0;

@@ -33,14 +33,14 @@ class TarIndex {
       if (name != nullptr) starts_[name] = archive_filter_bytes(tar.get(), 0);
     }
     if (error_) std::rethrow_exception(error_);
-    if (status != ARCHIVE_EOF) fail("it is a tar archive that is cut short or damaged");
+    if (status != ARCHIVE_EOF) fail_damaged("it is a tar archive that is cut short or damaged");
     end_ = archive_filter_bytes(tar.get(), 0);
   }
 
   void seek(const std::string& member) const {
     const auto found = starts_.find(member);
     if (found == starts_.end())
-      fail("it is a tar archive, but not one from torch.save; unpack it first");
+      fail_unsupported("it is a tar archive, but not one from torch.save; unpack it first");
     input_.seek(found->second);
   }
   void seek_end() const { input_.seek(std::min(end_, input_.size())); }
@@ -83,7 +83,7 @@ class TarHooks final : public TensorHooks {
       const Value header = next_pickle();
       const std::optional<at::ScalarType> dtype = dtype_of_storage_class(global_name(header[2]));
       if (!dtype || at::isQIntType(*dtype))
-        fail("hodcart does not know the storage class ", quote(global_name(header[2])));
+        fail_unsupported("hodcart does not know the storage class ", quote(global_name(header[2])));
       const std::size_t width = c10::elementSize(*dtype);
       c10::Storage storage =
           loading_.storage(byte_count(loading_.input.number<std::int64_t>(), width), width);
@@ -104,7 +104,8 @@ class TarHooks final : public TensorHooks {
     for (auto left = next_pickle().as<std::int64_t>(); left > 0; --left) {
       const Value header = next_pickle();
       const auto dimensions = input.number<std::uint32_t>();
-      if (dimensions > most_dimensions) fail("a tensor has over ", most_dimensions, " dimensions");
+      if (dimensions > most_dimensions)
+        fail_unsupported("a tensor has over ", most_dimensions, " dimensions");
       input.skip(4);
       Sizes sizes(dimensions);
       Sizes strides(dimensions);
@@ -130,14 +131,14 @@ class TarHooks final : public TensorHooks {
   Value allocate_empty(const Value& type) {
     const ObjectNode* global = as_global(type);
     const std::optional<Value> empty = global == nullptr ? std::nullopt : allocate(*global, {});
-    if (!empty) fail("it is damaged: a tensor is of the class ", describe(type));
+    if (!empty) fail_damaged("it is damaged: a tensor is of the class ", describe(type));
     return *empty;
   }
 
   [[nodiscard]] Value find(const std::string& key) const {
     const auto found = stored_.find(key);
     if (found == stored_.end())
-      fail("it is damaged: the tensor or storage ", quote(key), " is missing");
+      fail_damaged("it is damaged: the tensor or storage ", quote(key), " is missing");
     return found->second;
   }
 

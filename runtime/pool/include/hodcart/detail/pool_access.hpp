@@ -1,6 +1,6 @@
 #pragma once
 
-// What the rooms above the pool need of it.
+// What the libraries above the pool need of it.
 
 #include <hodcart/pool.hpp>
 

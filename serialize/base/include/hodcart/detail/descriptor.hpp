@@ -1,6 +1,6 @@
 #pragma once
 
-// Open files, for the rooms that read or write them.
+// Open files, for the libraries that read or write them.
 
 #include <unistd.h>
 
@@ -11,14 +11,9 @@
 
 namespace hodcart::detail {
 
-/// A system call has failed. That may pass, so it says nothing about a file's content.
-class SystemFailure : public Error {
- public:
-  using Error::Error;
-};
-
-/// Throws SystemFailure with `what` and the reason in errno.
+/// Throws Error with `what` and the reason in errno, which also gives its kind.
 [[noreturn]] void fail_with_errno(std::string_view what);
+ErrorKind kind_of_errno(int error);
 
 class Descriptor {
  public:
@@ -45,11 +40,11 @@ void check_path(const std::filesystem::path& path);
 
 /// The most bytes that `ulimit -f` lets a file have. The system kills a process that goes past it.
 std::uint64_t file_size_limit();
-/// Throws SystemFailure with `what`, if a file of that size would be past `limit`.
+/// Throws Error with `what`, if a file of that size would be past `limit`.
 void check_file_size(std::uint64_t bytes, std::uint64_t limit, std::string_view what);
 
-/// A regular file and its size. Throws Error, without the path, for anything else.
-std::pair<Descriptor, std::uint64_t> open_for_reading(const std::filesystem::path& path);
+/// These throw Error, without the path.
 void read_exactly(const Descriptor& file, std::uint64_t offset, char* into, std::size_t bytes);
+void write_exactly(const Descriptor& file, std::uint64_t offset, std::string_view bytes);
 
 }  // namespace hodcart::detail

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <iosfwd>
 #include <limits>
+#include <optional>
 
 namespace hodcart::detail {
 
@@ -24,7 +25,14 @@ ControlGroupLimits control_group_limits();
 /// This rank's part of the `available` CPUs that it may run on. It is at least 1.
 int share_of_cpus(int available);
 
-/// This rank's part of the memory, in bytes, within its control group and its resource limits.
-std::int64_t share_of_memory();
+/// The ranks that share this machine.
+int ranks_on_machine();
+
+/// This rank's part of the memory, in bytes, within its control group and what its resource limits
+/// leave. `held` is memory that is in use, but that the caller could free.
+std::int64_t share_of_memory(std::int64_t held = 0);
+
+/// A variable of the environment that holds a number of bytes. Throws Error for any other text.
+std::optional<std::int64_t> bytes_from_env(const char* variable);
 
 }  // namespace hodcart::detail

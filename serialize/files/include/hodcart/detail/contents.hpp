@@ -1,6 +1,6 @@
 #pragma once
 
-// What the command needs of the files room beyond its public functions.
+// What the command needs of the files library beyond its public functions.
 
 #include <c10/util/FunctionRef.h>
 

@@ -14,6 +14,9 @@ std::string_view describe(Value::Kind kind);
 std::string describe(const Value& value);
 /// The message of any exception, without libtorch's stack trace.
 std::string describe(const std::exception_ptr& exception);
+/// The kind of any exception: `system` where memory or a system call has failed, and `otherwise`
+/// where it does not say.
+ErrorKind kind_of(const std::exception_ptr& exception, ErrorKind otherwise = ErrorKind::argument);
 /// PyTorch's name: "float32".
 std::string dtype_name(at::ScalarType dtype);
 

@@ -52,7 +52,7 @@ struct OrderedDictParts {
   Value attributes{};  // A state_dict keeps its `_metadata` here.
 };
 
-/// The one friend of Value and its containers. Other rooms use the functions below it.
+/// The one friend of Value and its containers. Other libraries use the functions below it.
 struct Access {
   static auto& data(auto& value) { return value.data_; }
   static auto& parameter_flag(auto& value) { return value.is_parameter_; }

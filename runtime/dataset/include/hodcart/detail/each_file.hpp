@@ -1,0 +1,26 @@
+#pragma once
+
+#include <hodcart/pool.hpp>
+#include <hodcart/progress.hpp>
+#include <numeric>
+
+namespace hodcart::detail {
+
+/// Calls `read(i)` for each i below `count`, in parallel. `progress` runs on this thread, and the
+/// first failure in order is rethrown.
+inline void for_each_file(std::size_t count, const std::function<void(std::size_t)>& read,
+                          const Progress& progress = {}) {
+  Pool pool(count < 2 ? 0 : static_cast<int>(std::min<std::size_t>(default_workers(), count)));
+  std::vector<std::size_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  std::uint64_t done = 0;
+  const auto job = [&read](std::size_t number) {
+    read(number);
+    return 1;
+  };
+  for (const int finished : pool.map(numbers, job)) {
+    if (progress) progress(done += finished, count);
+  }
+}
+
+}  // namespace hodcart::detail

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <c10/core/ScalarType.h>
+
+#include <hodcart/classes.hpp>
+#include <string>
+#include <vector>
+
+namespace hodcart {
+
+/// Whether a field has the same size in every example.
+enum class Extent {
+  fixed,
+  /// Its sizes of -1 vary or, if it has none, the first does, up to that maximum. A batch is padded
+  /// to its largest row, and has the first of those sizes as its lengths.
+  padded,
+  /// The first size varies, up to that maximum unless it is -1, and so may any other that is -1. A
+  /// batch has all rows in one buffer, with their offsets.
+  ragged,
+};
+
+/// One tensor of an example.
+struct Field {
+  /// Compares all but the classes.
+  bool operator==(const Field& other) const {
+    return name == other.name && dtype == other.dtype && shape == other.shape &&
+           extent == other.extent && padding == other.padding &&
+           channels_last == other.channels_last && is_text_list == other.is_text_list;
+  }
+
+  std::string name{};
+  at::ScalarType dtype = at::kFloat;
+  /// Without the batch dimension.
+  std::vector<std::int64_t> shape{};
+  Extent extent = Extent::fixed;
+  /// What follows the end of a padded row.
+  double padding = 0;
+  /// For a fixed field of shape [C, H, W]: store it as H, W, C.
+  bool channels_last = false;
+  /// For a field of labels. `concat` and `mix` refuse sources whose classes differ.
+  Classes classes{};
+  /// For a ragged uint8 field: each row is several texts, which `Row::set_texts` writes.
+  bool is_text_list = false;
+};
+
+/// A field that holds one text, or any other bytes, for each example.
+[[nodiscard]] inline Field text_field(std::string name) {
+  return {std::move(name), at::kByte, {-1}, Extent::ragged};
+}
+
+/// A field that holds any number of texts for each example.
+[[nodiscard]] inline Field text_list_field(std::string name) {
+  Field field = text_field(std::move(name));
+  field.is_text_list = true;
+  return field;
+}
+
+}  // namespace hodcart

@@ -1,0 +1,136 @@
+#pragma once
+
+// Datasets of pictures. Each has the cache of `ImageOptions`, and names the file in its errors.
+
+#include <filesystem>
+#include <hodcart/image.hpp>
+#include <hodcart/loader.hpp>
+#include <hodcart/tar_shards.hpp>
+
+namespace hodcart {
+
+namespace detail {
+class PictureSource;
+}  // namespace detail
+
+/// Pictures with the fields "image" and "label". Any thread may call any method.
+class ImageDataset : public Dataset {
+ public:
+  [[nodiscard]] std::int64_t size() const override;
+  [[nodiscard]] std::vector<Field> fields() const override;
+  /// Throws Error, naming the file, for a picture that cannot be read.
+  void fill(Row& row) const override;
+  /// True unless a class derives from the library's own, or `augment` has a step of yours.
+  [[nodiscard]] bool is_constant() const override;
+  [[nodiscard]] std::string fingerprint() const override;
+  /// \private
+  void add_provenance(detail::Provenance& provenance) const override;
+  [[nodiscard]] std::string name_of(std::int64_t index) const override;
+  [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override;
+
+  /// Both throw Error for an index out of range. A picture in a shard is "shard.tar/member".
+  [[nodiscard]] std::filesystem::path path(std::int64_t index) const;
+  [[nodiscard]] std::int64_t label(std::int64_t index) const;
+  /// A label is an index into these. There are none where the labels came as numbers.
+  [[nodiscard]] const std::vector<std::string>& classes() const;
+
+  /// \private
+  ImageDataset(const ImageOptions& options, std::shared_ptr<const detail::PictureSource> source);
+
+ private:
+  [[nodiscard]] bool is_plain() const;
+
+  std::shared_ptr<const detail::PictureSource> source_;
+  std::shared_ptr<const Dataset> decoded_;
+};
+
+struct ImageFolderOptions {
+  /// The classes, in the order of their labels. One may lack its folder. By default, the folders.
+  std::vector<std::string> classes{};
+  /// The only ones that count, such as ".jpg". By default every picture does, whatever its name.
+  std::vector<std::string> extensions{};
+};
+
+/// A folder with a sub-folder for each class, in torchvision's order.
+class ImageFolder : public ImageDataset {
+ public:
+  /// Lists the files. Throws Error for a missing folder, or one that is no class.
+  explicit ImageFolder(const std::filesystem::path& root, const ImageOptions& options = {},
+                       const ImageFolderOptions& folder = {});
+};
+
+struct ImageShardOptions {
+  /// The member that is the picture, such as "left.png". By default the one that fits best.
+  std::string picture{};
+  /// The member that is the label, such as "coarse.cls"; "json:KEY" for a key of the example's
+  /// JSON; or "" for none. By default "cls", "cls2", or a key such as "label".
+  std::optional<std::string> label{};
+  /// For labels that are names. By default all that occur, sorted.
+  std::vector<std::string> classes{};
+  TarShardOptions shards{};
+};
+
+/// The pictures of `tar_shards`: "x.jpg" is one, and "x.cls" holds its label. Shards without labels
+/// give -1.
+class ImageShards : public ImageDataset {
+ public:
+  /// Indexes the shards, in the order given. Throws Error for one that is cut or ambiguous.
+  explicit ImageShards(const std::vector<std::filesystem::path>& shards,
+                       const ImageOptions& options = {}, const ImageShardOptions& members = {});
+};
+
+/// From a manifest of one's own. There is a label for each path.
+[[nodiscard]] std::shared_ptr<ImageDataset> image_files(
+    const std::vector<std::filesystem::path>& paths, const std::vector<std::int64_t>& labels,
+    const ImageOptions& options = {});
+[[nodiscard]] inline std::shared_ptr<ImageDataset> image_files(
+    const std::convertible_to<std::vector<std::string>> auto& paths,
+    const std::vector<std::int64_t>& labels, const ImageOptions& options = {}) {
+  return image_files(std::vector<std::filesystem::path>(paths.begin(), paths.end()), labels,
+                     options);
+}
+
+/// The same examples, in which `field`, of a file's bytes, has become "image".
+[[nodiscard]] std::shared_ptr<Dataset> decoded_images(std::shared_ptr<const Dataset> dataset,
+                                                      const std::string& field,
+                                                      const ImageOptions& options = {});
+
+struct MaskPairOptions {
+  /// The examples, by their paths in both folders, without suffix or extension. By default, all.
+  std::vector<std::string> names{};
+  /// What follows the name, as in "aachen_1_leftImg8bit.png". Files without it are passed over.
+  std::string picture_suffix{};
+  std::string mask_suffix{};
+};
+
+/// "image" and "mask", from the files that have the same name in two folders, in the names' order.
+/// One without its partner is a bad example.
+[[nodiscard]] std::shared_ptr<Dataset> images_with_masks(const std::filesystem::path& pictures,
+                                                         const std::filesystem::path& masks,
+                                                         const ImageOptions& options = {},
+                                                         const MaskPairOptions& pairs = {});
+
+/// "image", "image_id", and the ragged "boxes" and "labels". Crowds are left out, and so is a box
+/// that has less than a pixel in height or width once it has moved.
+class CocoBoxes : public Dataset {
+ public:
+  /// A label is an index into both. By default the categories are in the order of their ids.
+  [[nodiscard]] virtual const std::vector<std::string>& classes() const = 0;
+  [[nodiscard]] virtual const std::vector<std::int64_t>& category_ids() const = 0;
+};
+
+struct CocoOptions {
+  /// The categories' names, in the order of their labels. One that the file lacks has the id -1.
+  std::vector<std::string> classes{};
+  /// Whether the boxes are fractions of their picture's width and height. By default they are
+  /// pixels, and a file in which most look like fractions is an error.
+  std::optional<bool> fractions{};
+};
+
+/// From COCO's JSON, in the order of the pictures' ids. Throws Error for a bad file.
+[[nodiscard]] std::shared_ptr<CocoBoxes> coco_boxes(const std::filesystem::path& pictures,
+                                                    const std::filesystem::path& annotations,
+                                                    const ImageOptions& options = {},
+                                                    const CocoOptions& coco = {});
+
+}  // namespace hodcart

@@ -1,0 +1,60 @@
+#include <hodcart/detail/provenance.hpp>
+
+#include "picture_source.hpp"
+
+namespace hodcart {
+namespace {
+
+std::int64_t in_range(const Dataset& pictures, std::int64_t index) {
+  if (index < 0 || index >= pictures.size())
+    detail::fail("there is no picture ", index, ": the dataset has ", pictures.size());
+  return index;
+}
+
+}  // namespace
+
+ImageDataset::ImageDataset(const ImageOptions& options,
+                           std::shared_ptr<const detail::PictureSource> source)
+    : source_(std::move(source)),
+      decoded_(detail::decode_pictures(source_, options, /*is_stable=*/true)) {}
+
+bool ImageDataset::is_plain() const {
+  return typeid(*this) == typeid(ImageFolder) || typeid(*this) == typeid(ImageShards) ||
+         typeid(*this) == typeid(ImageDataset);
+}
+
+std::int64_t ImageDataset::size() const { return source_->size(); }
+std::vector<Field> ImageDataset::fields() const { return decoded_->fields(); }
+bool ImageDataset::is_constant() const { return is_plain() && decoded_->is_constant(); }
+std::string ImageDataset::fingerprint() const { return source_->fingerprint(); }
+const std::vector<std::string>& ImageDataset::classes() const { return source_->classes.names(); }
+
+std::int64_t ImageDataset::label(std::int64_t index) const {
+  return source_->label(in_range(*source_, index));
+}
+
+std::filesystem::path ImageDataset::path(std::int64_t index) const {
+  return source_->name_of(in_range(*source_, index));
+}
+
+// A class that derives from this one may have other examples and other fields.
+std::string ImageDataset::name_of(std::int64_t index) const {
+  return is_plain() ? path(index) : "";
+}
+
+std::shared_ptr<const Blocks> ImageDataset::blocks() const {
+  return size() == source_->size() ? source_->blocks() : nullptr;
+}
+
+void ImageDataset::add_provenance(detail::Provenance& provenance) const {
+  if (!is_plain()) Dataset::add_provenance(provenance);
+  decoded_->add_provenance(provenance);
+}
+
+void ImageDataset::fill(Row& row) const {
+  if (!is_plain() || !detail::RowAccess::is_for(row, *this))
+    return row.fill_from(*decoded_, row.index());
+  detail::RowAccess::pass_on(row, {*decoded_, row.index(), row.epoch()});
+}
+
+}  // namespace hodcart

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <hodcart/detail/file_list.hpp>
+#include <hodcart/detail/fingerprint.hpp>
+#include <hodcart/detail/row_access.hpp>
+#include <hodcart/vision.hpp>
+
+namespace hodcart::detail {
+
+/// The source under an ImageDataset: a file's bytes as "image", and a "label". It decodes nothing.
+class PictureSource : public BuiltIn<> {
+ public:
+  [[nodiscard]] std::vector<Field> fields() const final {
+    return {text_field("image"), {.name = "label", .dtype = at::kLong, .classes = classes}};
+  }
+  [[nodiscard]] bool is_constant() const final { return true; }
+
+  /// The index is in range. Throws Error if the example has no label.
+  [[nodiscard]] virtual std::int64_t label(std::int64_t index) const = 0;
+
+  Classes classes;
+};
+
+/// Pictures that are files.
+class ImageFiles final : public PictureSource {
+ public:
+  /// `folder` is absolute, so that a chdir does no harm.
+  void add(const std::string& folder, std::string_view name, std::int64_t label);
+  /// Sets the fingerprint, from the paths below `root`.
+  void finish(const std::filesystem::path& root);
+
+  [[nodiscard]] std::int64_t size() const override { return files_.size(); }
+  [[nodiscard]] std::string fingerprint() const override { return fingerprint_.text(); }
+  void add_provenance(Provenance& provenance) const override;
+  [[nodiscard]] std::string name_of(std::int64_t index) const override {
+    return files_.path(index);
+  }
+  [[nodiscard]] std::int64_t label(std::int64_t index) const override { return labels_[index]; }
+
+ private:
+  void write(Row& row) const override;
+
+  FileList files_;
+  std::vector<std::int64_t> labels_;
+  FileFingerprint fingerprint_;
+};
+
+/// `decoded_images` of a field "image". If the source is `stable`, an index always has one picture.
+std::shared_ptr<Dataset> decode_pictures(std::shared_ptr<const Dataset> source,
+                                         const ImageOptions& options, bool is_stable);
+
+}  // namespace hodcart::detail

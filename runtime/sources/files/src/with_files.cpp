@@ -1,0 +1,86 @@
+#include <hodcart/detail/file_list.hpp>
+#include <hodcart/detail/provenance.hpp>
+#include <hodcart/detail/row_access.hpp>
+#include <hodcart/detail/schema.hpp>
+#include <hodcart/file_dataset.hpp>
+
+namespace hodcart {
+namespace detail {
+namespace {
+
+/// The file that each example of a manifest names.
+struct NamedFile {
+  [[nodiscard]] std::string path_in(const Example& example) const {
+    const std::string_view name = example.text(field);
+    if (name.empty()) fail_damaged("its field ", quote(field), " names no file");
+    return root / name;
+  }
+
+  std::string field;
+  std::filesystem::path root;
+};
+
+/// It only adds what a stored pass has to know: which versions the files have.
+class WithFiles final : public BuiltIn<DatasetWrapper> {
+ public:
+  WithFiles(std::shared_ptr<const Dataset> mapped, std::shared_ptr<const Dataset> manifest,
+            NamedFile files)
+      : BuiltIn(std::move(mapped), Role::select),
+        manifest_(std::move(manifest)),
+        files_(std::move(files)) {}
+
+  [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override { return inner().blocks(); }
+  void add_provenance(Provenance& provenance) const override {
+    inner().add_provenance(provenance);
+    const auto write_version = [this](const Example& in, Row& out) {
+      const FileVersion version = version_or_none(files_.path_in(in));
+      const std::uint64_t hash = Hasher().add(version.size, version.stamp).value();
+      out.span<std::int64_t>(0)[0] = static_cast<std::int64_t>(hash);
+    };
+    const auto paths = select_fields(manifest_, {files_.field});
+    const at::Tensor versions = column(
+        with_fields(paths, {{files_.field, at::kLong, {}}}, write_version), files_.field,
+        {.on_error = OnError::skip, .max_skipped = size(), .on_skip = [](const SkippedExample&) {
+         }});
+    provenance.paths.add(files_.root.native());
+    provenance.versions.add(
+        std::string_view(static_cast<const char*>(versions.const_data_ptr()), versions.nbytes()));
+  }
+
+ private:
+  void write(Row& row) const override {
+    RowAccess::pass_on(row, {inner(), row.index(), row.epoch()});
+  }
+
+  std::shared_ptr<const Dataset> manifest_;
+  NamedFile files_;
+};
+
+}  // namespace
+}  // namespace detail
+
+std::shared_ptr<Dataset> with_files(std::shared_ptr<const Dataset> dataset, const std::string& path,
+                                    const std::string& bytes, const std::filesystem::path& root) {
+  using namespace detail;
+  const Schema schema(present(dataset).fields());
+  const CheckedField& names = schema[schema.place_of(path)];
+  if (!names.is_text() || names.is_text_list)
+    fail("with_files needs a field of text, not ", describe(names));
+  const std::string folder = root.empty() ? std::filesystem::current_path() : root;
+  if (!naming([&] { return folder; }, [&] { return is_folder(folder); })) {
+    fail_not_found(printable(folder), ": there is no such folder");
+  }
+
+  const NamedFile files{path, absolute_path(folder)};
+  const auto read = [files](const Example& in, Row& out) {
+    read_whole_file(files.path_in(in),
+                    [&](std::int64_t size) { return out.uninitialized_text(0, size); });
+  };
+  // A file's size is nobody's idea of a length, so those of the manifest stay.
+  const MapOptions options{
+      .version = "with_files " + path, .is_constant = true, .keeps_lengths = true};
+  auto mapped = with_fields(dataset, {text_field(bytes)}, read, options);
+  return std::make_shared<WithFiles>(std::move(mapped), std::move(dataset), files);
+}
+
+}  // namespace hodcart
