@@ -44,7 +44,7 @@ endif()
 hodcart_optional_library(vision runtime/decoders/image ImageLibraries hodcart_image_libraries_FOUND
   "libjpeg-turbo, libpng, libwebp, libtiff and giflib")
 hodcart_optional_library(tables runtime/sources/tables TableLibraries hodcart_table_libraries_FOUND
-  "Apache Arrow 21 or later, with Parquet, CSV and JSON, or pyarrow")
+  "simdjson, fast_float, and Apache Arrow 21 or later with Parquet, or pyarrow")
 
 add_library(hodcart_hodcart INTERFACE)
 target_link_libraries(hodcart_hodcart INTERFACE

@@ -22,6 +22,8 @@ dependencies:
   - giflib=5.2
   # hodcart::tables
   - libparquet=25
+  - simdjson=4.6
+  - fast_float=8.1
   # Building and linting
   - gxx_linux-64=15
   - cmake=4.4
@@ -42,8 +44,9 @@ dependencies:
   - torchvision=0.28.*=cpu*
   - safetensors=0.8
   - huggingface_hub=1.32
-  - pyarrow-core=25
+  - pyarrow=25
   - pandas=3
+  - datasets=5.0
   - pillow=12.3
   - pytest=9.1
   - matplotlib-base=3.11

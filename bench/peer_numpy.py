@@ -5,7 +5,6 @@ from functools import cache
 from time import perf_counter
 
 import numpy as np
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from serve import Measurements, Request, serve
 
@@ -39,34 +38,6 @@ def table_rows(_: Request) -> Measurements:
     return {"rate": ROWS * epochs / seconds, "mean_value": sum(values) / len(values)}
 
 
-def parquet_rows(request: Request) -> Measurements:
-    """Each of two threads decodes row groups, and takes each one's rows in a random order."""
-    size = 4096
-
-    def stream(part: int) -> list[float]:
-        file = pq.ParquetFile(request["data"], pre_buffer=False)
-        random = np.random.default_rng(part)
-        out = np.empty((size, 40), np.float32)
-        values = []
-        for group in groups[part::2]:
-            table = file.read_row_group(group, use_threads=False)
-            batch = table.combine_chunks().to_batches()[0]
-            rows = batch.to_tensor(row_major=True).to_numpy()
-            order = random.permutation(len(rows))
-            for chosen in np.split(order, range(size, len(order), size)):
-                values.append(float(np.take(rows, chosen, 0, out[: len(chosen)], "clip")[-1, -1]))
-        return values
-
-    with ThreadPoolExecutor(2) as threads:
-        start = perf_counter()
-        groups = np.random.default_rng(0).permutation(
-            pq.read_metadata(request["data"]).num_row_groups
-        )
-        values = [value for half in threads.map(stream, range(2)) for value in half]
-        seconds = perf_counter() - start
-    return {"rate": int(request["rows"]) / seconds, "mean_value": sum(values) / len(values)}
-
-
 @cache
 def mapped(path: str) -> NDArray[np.uint16]:
     return np.asarray(np.memmap(path, np.uint16, "r"))
@@ -93,4 +64,4 @@ def packed_rows(request: Request) -> Measurements:
     return {"rate": len(order) * LENGTH / seconds, "mean_token": firsts / (len(order) / 16)}
 
 
-serve({"table_rows": table_rows, "parquet_rows": parquet_rows, "packed_rows": packed_rows})
+serve({"table_rows": table_rows, "packed_rows": packed_rows})

@@ -54,3 +54,7 @@ if(TARGET hodcart::vision)
   hodcart_sample(image_classifier hodcart::vision hodcart::image_libraries)
   hodcart_sample(segmenter hodcart::vision hodcart::image_libraries)
 endif()
+
+if(TARGET hodcart::tables)
+  hodcart_sample(click_model hodcart::tables)
+endif()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import inputs
+import table_shapes
 from harness import BUILD, NUMPY, Arena, Contender, named
 from results import Row, Target
 
@@ -123,13 +124,24 @@ def tokens(arena: Arena) -> Iterator[Row]:
 
 
 def tables(arena: Arena) -> Iterator[Row]:
-    rows = 10**6
-    pair = [Contender("hodcart"), Contender("pyarrow", NUMPY)]
-    data = inputs.parquet_table(rows, 65_536)
-    contest = arena.contest("parquet_rows", pair, 15, data=data, rows=rows)
-    contest.require_agreement("mean_value", 0.1)
-    yield contest.row("shuffled rows from Parquet", "rate", "rows/s", Target(2, ["pyarrow"]))
+    command = inputs.peer_in("peers", "peer_tables.py")
+    for shape in table_shapes.TARGETED + table_shapes.OTHERS:
+        contenders = [Contender("hodcart"), *(Contender(peer, command) for peer in shape.peers)]
+        arguments = {"data": shape.make(), "work": shape.work(), "cache": CACHE}
+        contest = arena.contest("table_epoch", contenders, 9, **arguments)
+        contest.require_agreement("rows", 100 if shape.packed else 0)
+        yield contest.row(shape.name, "milliseconds", "ms", Target(shape.target, shape.peers))
 
+    arena.restart()
+    data = table_shapes.repeated_reviews("csv", 5)
+    contest = arena.contest("second_start", named("hodcart"), 3, data=data, cache=CACHE)
+    yield contest.row("a second start on 1 GB of CSV", "milliseconds", "ms", Target(200))
+    arena.restart()
+    arguments = {"data": table_shapes.repeated_reviews("csv.zst", 7), "rows": 7 * 850_000}
+    contest = arena.contest("compressed_text", named("hodcart"), 1, budget=128 << 20, cache=CACHE, **arguments)
+    yield contest.row("peak memory for compressed CSV of ten budgets", "peak", "% of the budget", Target(120))
+
+    arena.restart()
     rows = 330 * 32_768
     data = inputs.parquet_table(rows, 32_768)
     contest = arena.contest("small_cache", named("hodcart"), 3, data=data, rows=rows)

@@ -76,7 +76,7 @@ TEST_CASE("a changed byte in an .npz member is found, in its header or its eleme
   for (std::size_t place = whole.find("\x93NUMPY"); place < whole.find("PK\1\2"); ++place) {
     std::string bytes = whole;
     bytes[place] ^= 2;  // It makes '<' into '>'.
-    check_contains(message_of([&] { (void)deserialize(bytes); }), R"("a": )");
+    testing::check_contains(testing::message_of([&] { (void)deserialize(bytes); }), R"("a": )");
   }
 }
 

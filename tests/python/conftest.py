@@ -1,7 +1,10 @@
+import itertools
 import os
 import subprocess
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 
@@ -69,3 +72,24 @@ def folder(tmp_path):
         return str(tmp_path / "train")
 
     return make
+
+
+@pytest.fixture
+def file(tmp_path):
+    numbers = itertools.count()
+
+    def write(text, /, extension="csv", **options):
+        path = tmp_path / f"{next(numbers)}.{extension}"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return {"files": [str(path)]} | options
+
+    return write
+
+
+@pytest.fixture
+def parquet(tmp_path):
+    def write(columns, name="t.parquet", metadata=None, **options):
+        pq.write_table(pa.table(columns, metadata=metadata), tmp_path / name, **options)
+        return str(tmp_path / name)
+
+    return write

@@ -31,6 +31,14 @@ std::shared_ptr<Dataset> table_in(const Dict& request, Dict& reply) {
   read_option(request, "escape", options.escape);
   read_option(request, "padding", options.padding);
   read_option(request, "keep_empty_rows", options.keep_empty_rows);
+  read_option(request, "missing", options.missing);
+  read_option(request, "thousands", options.thousands);
+  read_option(request, "units", options.units);
+  read_option(request, "hash", options.hash);
+  read_option(request, "unknown", options.unknown);
+  read_option(request, "ragged", options.ragged);
+  read_option(request, "lines", options.lines);
+  read_option(request, "split", options.split);
   const std::shared_ptr<Table> table = table_files(option_in<Paths>(request, "files"), options);
   if (request.contains("classes_of"))
     reply.set("classes", table->classes(request["classes_of"].as<std::string>()));

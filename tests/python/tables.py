@@ -1,6 +1,9 @@
 """Tars for the tests, and a table peer's reply as plain values."""
 
 import io
+import itertools
+import json
+import struct
 import tarfile
 
 import torch
@@ -42,3 +45,20 @@ def check_errors(ask, cases):
     """Each case is a part of the message, and its request."""
     for (expected, _), reply in zip(cases, ask(*(case[1] for case in cases)), strict=True):
         assert expected in reply.get("error", "nothing was refused"), expected
+
+
+def dtype(kind):
+    """A dtype goes to the peer as a tensor."""
+    return torch.zeros(1, dtype=kind)
+
+
+def json_lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def texts_in(row):
+    """The strings in one row of a list of text."""
+    (count,) = struct.unpack_from("<I", row)
+    ends = struct.unpack_from(f"<{count}I", row, 4)
+    letters = row[4 * count + 4 :]
+    return [letters[start:end].decode() for start, end in itertools.pairwise([0, *ends])]

@@ -12,6 +12,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 from PIL import Image
@@ -298,3 +300,18 @@ def test_a_killed_language_model_resumes_to_the_same_bits(sample, tmp_path):
     run(trainer("cut", "--resume"))
     whole, resumed = (last_state(tmp_path / name)["model"] for name in ["whole", "cut"])
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+
+
+def test_the_click_model_beats_the_base_rate_on_a_later_day(sample, tmp_path):
+    random, rows = np.random.default_rng(0), 60_000
+    ids = {name: random.integers(0, n, rows) for name, n in [("user", 2000), ("site", 50), ("ad", 300)]}
+    words = [random.integers(0, 100, random.integers(0, 5)) for _ in range(rows)]
+    appeal = random.normal(size=2000)
+    logits = appeal[ids["ad"]] - 1.5 + np.array([appeal[1000 + own].sum() for own in words])
+    table = {name: [f"{name}-{n}" for n in values] for name, values in ids.items()}
+    table |= {"words": [[f"w{n}" for n in own] for own in words], "day": np.arange(rows) % 6}
+    table["click"] = random.random(rows) < 1 / (1 + np.exp(-logits))
+    pq.write_to_dataset(pa.table(table), tmp_path, ["day"])
+    report = run(sample("click_model", tmp_path, "--epochs", 2)).stdout
+    ours, base_rate = map(float, re.findall(r"0\.\d+", report))
+    assert "10000 held-out rows" in report and ours < 0.8 * base_rate

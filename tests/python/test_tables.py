@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 import torch
 from tables import check_errors, columns_in
 
@@ -79,15 +78,6 @@ def write_arrow(table, path, writer, codec=None):
         file.write_table(table, 1100)
 
 
-@pytest.fixture
-def parquet(tmp_path):
-    def write(columns, name="t.parquet", metadata=None, **options):
-        pq.write_table(pa.table(columns, metadata=metadata), tmp_path / name, **options)
-        return str(tmp_path / name)
-
-    return write
-
-
 def test_every_type_and_codec_is_as_pyarrow_reads_it(tables, tmp_path):
     expected = {}
     variants = [
@@ -131,8 +121,7 @@ def test_columns_of_plain_numbers_with_nulls_across_batches(tables, parquet):
 def test_other_types_are_refused_by_name_unless_left_out(tables, parquet):
     odd = {
         "money": [decimal.Decimal("1.5")],
-        "map": pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())),
-        "words": [["a"]],
+        "words": [[[["a"]]]],
     }
     path = parquet(odd | {"n": [7]})
     cases = [(f'"{name}" holds', {"files": [path], "columns": [name]}) for name in odd]
@@ -237,22 +226,21 @@ def test_bad_files_and_options_say_what_is_wrong(tables, parquet, tmp_path):
     files = {"cut": data[:-9], "page.parquet": b"<html>", "ended": stream[:-8], "twice": stream * 2}
     for name, content in (files | {"x.csv.gz": b"\x1f\x8b\x08"}).items():
         (tmp_path / name).write_bytes(content)
-    coarse = pa.array([0], pa.timestamp("ms"))
+    zoned = pa.array([0], pa.timestamp("ms", "UTC"))
     cases = [
         (
-            '"a" holds float64, but in t.parquet it holds int64',
-            [good, parquet({"a": [1.0]}, "f")],
+            '"a" holds text, but in t.parquet it holds int64', [good, parquet({"a": ["1"]}, "f")],
             ["a"],
         ),
-        ('"when" holds timestamp[ms]', [good, parquet({"a": [1], "when": coarse}, "ms")], []),
+        ('"when" holds timestamp[ms, tz', [good, parquet({"a": [1], "when": zoned}, "ms")], []),
         ('no column "when"', [good, parquet({"a": [1]}, "fewer")], []),
-        ('has a column "when"', [f"{tmp_path}/fewer", good], []),
+        ('fewer: it has no column "when"', [f"{tmp_path}/fewer", good], []),
         ('no column "b", but has "a", "when"', [good], ["b"]),
         ("cut: ", [f"{tmp_path}/cut"], []),
         ("not Parquet", [f"{tmp_path}/page.parquet"], []),
         ("end marker", [f"{tmp_path}/ended"], []),
         ("more follows", [f"{tmp_path}/twice"], []),
-        ("decompress", [f"{tmp_path}/x.csv.gz"], []),
+        ("cut short", [f"{tmp_path}/x.csv.gz"], []),
         ("cannot open", [f"{tmp_path}/absent"], []),
         ("only local files", ["s3://bucket/a.parquet"], []),
         ("over 1000000 files", ["{0..9999999}"], []),
@@ -263,7 +251,7 @@ def test_bad_files_and_options_say_what_is_wrong(tables, parquet, tmp_path):
         + [
             ('`nulls` names "b"', {"files": [good], "nulls": {"b": 0}}),
             ("cannot be 0.5", {"files": [good], "nulls": {"a": 0.5}}),
-            ("classes are for text", {"files": [good], "classes": {"a": []}}),
+            ("classes are for text", {"files": [parquet({"a": [0.5]}, "half")], "classes": {"a": []}}),
         ],
     )
 

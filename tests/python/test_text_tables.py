@@ -2,14 +2,12 @@
 
 import csv
 import io
-import itertools
 import json
 import random
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import pytest
 import torch
 from tables import check_errors, columns_in
 
@@ -31,18 +29,6 @@ def csv_of(rows, **dialect):
     text = io.StringIO()
     csv.writer(text, **{"lineterminator": "\n"} | dialect).writerows(rows)
     return text.getvalue()
-
-
-@pytest.fixture
-def file(tmp_path):
-    numbers = itertools.count()
-
-    def write(text, /, extension="csv", **options):
-        path = tmp_path / f"{next(numbers)}.{extension}"
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return {"files": [str(path)]} | options
-
-    return write
 
 
 def test_everyday_csv_gives_the_clean_result(tables, file):
@@ -78,19 +64,19 @@ def test_ambiguous_csv_names_the_line_the_cause_and_the_option(tables, file):
     cases = {
         'line 3: the column "x" holds numbers, but "1,5" is not': "x;y\n1;2\n1,5;3\n",
         "if that is a decimal comma, set decimal_point": "x;y\n1,5;3\n",
-        'line 6: the column "x" holds numbers, but "oops"': 'x,y\n1,"a\nb"\n\n,\noops,c\n3,d\n',
-        "or list the column in `text`": "x\n1\noops\n",
+        'line 6: the column "x" holds numbers, and also "-"': 'x,y\n1,"a\nb"\n\n,\n-,c\n-,d\n',
+        "or list the column in `text`": "x\n1\n(2)\n",
         '"$5" is not': "x,y\n$5,1\n$6,2\n",
         '"1,234.5" is not': 'x,y\n"1,234.5",1\n',
         '"99999999999999999999" is not': "x\n1\n99999999999999999999\n",
         "line 1 should name the columns, but has the number": "5.1,3.5,setosa\n4.9,3.0,setosa\n",
-        "line 4 has 3 cells, but the header has 2": "x,y\n1,2\n3,4\n5,6,7\n8,9\n",
+        "line 3 has 1 cells, but the header has 2": "x,y\n1,2\n3\n5,6,7\n",
         "line 3 opens a quote": 'x,y\n1,a\n2,"b\n3,c\n',
         "set `delimiter`": "a,b;c\nd,e;f\n",
         "line 2 is not UTF-8": b"x,y\n1,caf\xe9\n",
         "UTF-16": "x,y\n1,2\n".encode("utf-16"),
         'both "x" and "x"': "x,x\n1,2\n",
-        "no line with the columns' names": "",
+        "it is empty": "",
     }
     check_errors(tables, [(part, file(text)) for part, text in cases.items()])
     settled = tables(
@@ -152,12 +138,8 @@ def test_everyday_json_lines_give_the_clean_result(tables, file):
             "ids": [[], [4, 5]],
             "at.x": [1, 2.5],
         }
-    cases = {
-        'line 2: "meta" holds text, but a number before': "\n".join(messy),
-        "line 3: ": "\n".join([*lines, lines[0][:-4]]),
-        "one JSON list": json.dumps(rows),
-    }
-    check_errors(tables, [(part, file(text, "jsonl")) for part, text in cases.items()])
+    [mixed] = tables(file("\n".join(messy), "jsonl"))
+    assert columns_in(mixed)["meta"] == [b"1", b"a"]
 
 
 def test_no_header_or_row_is_taken_for_a_title(tables, file):

@@ -1,9 +1,9 @@
 find_package(Python3 COMPONENTS Interpreter)
 execute_process(
-  COMMAND ${Python3_EXECUTABLE} -c "import importlib.metadata as m; [m.version(p) for p in ['pytest', 'torch', 'torchvision', 'safetensors', 'huggingface_hub', 'pyarrow', 'pandas']]"
+  COMMAND ${Python3_EXECUTABLE} -c "import importlib.metadata as m; [m.version(p) for p in ['pytest', 'torch', 'torchvision', 'safetensors', 'huggingface_hub', 'pyarrow', 'pandas', 'datasets']]"
   RESULT_VARIABLE python_status OUTPUT_QUIET ERROR_QUIET)
 if(NOT python_status EQUAL 0)
-  message(WARNING "Some tests are left out: they need Python with pytest, torch, torchvision, safetensors, huggingface_hub, pyarrow and pandas")
+  message(WARNING "Some tests are left out: they need Python with pytest, torch, torchvision, safetensors, huggingface_hub, pyarrow, pandas and datasets")
   return()
 endif()
 
@@ -33,6 +33,7 @@ if(TARGET hodcart::tables AND NOT HODCART_SANITIZE STREQUAL "thread")
   hodcart_program(table_peer SOURCES python/table_peer.cpp USES hodcart::tables)
   hodcart_build_quickly(table_peer)
   hodcart_python_test(tables table_peer FILES text_tables tar_shards)
+    hodcart_python_test(published_tables table_peer)
   if(TARGET hodcart_command)
     hodcart_python_test(data_paths table_peer hodcart_command)
   endif()

@@ -1,8 +1,9 @@
 #include "data_files.hpp"
 
 #include <algorithm>
-#include <hodcart/detail/text.hpp>
+#include <hodcart/detail/file_system.hpp>
 #include <map>
+#include <set>
 
 namespace hodcart::detail {
 namespace {
@@ -26,8 +27,56 @@ std::vector<std::string_view> words_in(std::string_view name) {
     words.push_back(name.substr(begin, end - begin));
     begin = name.find_first_not_of(separators, end);
   }
-  return words;
+    return words;
 }
+
+std::string path_within(const std::string& folder, const std::string& file) {
+  return file.substr(file.find_first_not_of('/', folder.size()));
+}
+
+/// Hugging Face names a split's files as in "train_sft-00000-of-00003.parquet".
+std::string_view split_of_shard(std::string_view name) {
+  const std::size_t of = name.find("-of-");
+  if (of == name.npos || of < 7 || name[of - 6] != '-' || !parsed_as<unsigned>(name.substr(of - 5, 5))) return {};
+  return name.substr(0, of - 6);
+}
+
+/// The first file of each split, and each file's split.
+struct Splits {
+  Splits(const std::string& folder, const std::vector<std::string>& files) {
+    bool has_usual = false;
+    for (const std::string& file : files) has_usual = has_usual || !split_of(path_within(folder, file)).empty();
+    for (const std::string& file : files) {
+      const std::filesystem::path relative = path_within(folder, file);
+      const std::string name = relative.filename();
+      const std::string_view shard = has_usual ? split_of_shard(name) : "";
+      const std::string_view by_folder = split_of(relative.parent_path() / "file");
+      const std::string_view split = !by_folder.empty() ? by_folder : !shard.empty() ? shard : split_of(relative);
+      of_files.emplace_back(split);
+      if (!split.empty()) first_files.try_emplace(of_files.back(), relative);
+    }
+  }
+
+  [[nodiscard]] std::string listed() const {
+    std::string splits;
+    for (const auto& [split, file] : first_files) {
+      splits += concat(splits.empty() ? "" : ", ", printable(split), " (", quote(file), ')');
+    }
+    return splits;
+  }
+
+  std::map<std::string, std::string> first_files;
+  std::vector<std::string> of_files;
+};
+
+/// Whether a folder on the way, or the file up to its first dot or hyphen, has that very name.
+bool is_named(const std::filesystem::path& relative, const std::string& split) {
+  const std::string name = relative.filename();
+  const std::filesystem::path folders = relative.parent_path();
+  return name.substr(0, name.find_first_of(".-")) == split ||
+         std::ranges::find(folders, std::filesystem::path(split)) != folders.end();
+}
+
 
 }  // namespace
 
@@ -43,7 +92,9 @@ bool is_description(std::string_view name) {
   const std::string_view extension = std::string_view(lower).substr(stem.size());
   // A table of licences, or a picture of a notice, is data.
   const bool is_prose = is_among(extension, {"", ".md", ".txt", ".rst", ".html", ".pdf"});
-  return stem == "readme" ||
+  // `map` and `filter` of Hugging Face's datasets leave their results beside the data.
+  const bool is_result = name.starts_with("cache-") && name.ends_with(".arrow");
+  return stem == "readme" || is_result ||
          (is_prose && is_among(stem, {"license", "licence", "copying", "notice", "citation"})) ||
          name.starts_with("_started_") || name.starts_with("_committed_") ||
          is_among(name, {"_SUCCESS", "_metadata", "_common_metadata", "dataset_info.json",
@@ -66,19 +117,53 @@ std::string_view split_of(const std::filesystem::path& relative) {
 }
 
 void refuse_several_splits(const std::string& folder, const std::vector<std::string>& files) {
-  std::map<std::string_view, std::string> first_of_split;
-  for (const std::string& file : files) {
-    const std::string relative = file.substr(file.find_first_not_of('/', folder.size()));
-    const std::string_view split = split_of(relative);
-    if (!split.empty()) first_of_split.try_emplace(split, relative);
-  }
-  if (first_of_split.size() < 2) return;
-  std::string splits;
-  for (const auto& [split, file] : first_of_split) {
-    splits += concat(splits.empty() ? "" : ", ", split, " (", quote(file), ')');
-  }
-  fail("it holds several splits: ", splits, "; name one with a pattern, or all of them with ",
+  const Splits splits(folder, files);
+  if (splits.first_files.size() < 2) return;
+  fail("it holds several splits: ", splits.listed(),
+       "; name one with a pattern or a table's `split`, or all of them with ",
        quote((std::filesystem::path(folder) / "**").native()));
+}
+
+void refuse_several_configurations(const std::string& folder, const std::vector<std::string>& files) {
+  const std::filesystem::path card = std::filesystem::path(folder) / "README.md";
+  if (version_or_none(card).size == 0) return;
+  std::set<std::string> folders;
+  for (const std::string& file : files) {
+    const std::filesystem::path inner = std::filesystem::path(path_within(folder, file)).parent_path();
+    for (const std::filesystem::path& name : inner) folders.insert(name);
+  }
+  constexpr std::string_view key = "config_name:";
+  const std::string text = File(card).read(0, 16 << 20);
+  std::set<std::string> names;
+  for (std::size_t at = text.find(key); at != text.npos; at = text.find(key, at + 1)) {
+    const std::size_t start = at + key.size();
+    std::string name(trimmed(text.substr(start, text.find('\n', start) - start)));
+    std::erase_if(name, [](char letter) { return letter == '"' || letter == '\''; });
+    if (folders.contains(name)) names.insert(name);
+  }
+  if (names.size() < 2) return;
+  fail("it holds ", names.size(), " configurations, such as ", quote(*names.begin()), " and ",
+       quote(*names.rbegin()), "; name the folder of one");
+}
+
+std::vector<std::string> files_of_split(const std::string& folder, std::vector<std::string> files,
+                                        const std::string& split) {
+  const Splits splits(folder, files);
+  const std::string_view usual = splits.first_files.contains(split) ? std::string_view(split) : split_named(split);
+  const bool is_known = splits.first_files.contains(std::string(usual));
+  std::vector<std::string> chosen;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    const std::string& own = splits.of_files[i];
+    const bool is_its = is_known ? own == usual
+                                 : (!usual.empty() && split_named(own) == usual) || is_named(path_within(folder, files[i]), split);
+    if (is_its) chosen.push_back(files[i]);
+  }
+  // Data without splits is for training, as Hugging Face has it.
+  if (chosen.empty() && splits.first_files.empty() && split == "train") return files;
+  if (chosen.empty()) {
+    fail_not_found("it has no split ", quote(split), ", but has ", splits.first_files.empty() ? "none" : splits.listed());
+  }
+  return chosen;
 }
 
 }  // namespace hodcart::detail

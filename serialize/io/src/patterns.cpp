@@ -111,7 +111,11 @@ std::vector<std::string> files_in(const std::string& folder, const FileSearch& s
   matches.add_folder(folder);
   std::vector<std::string> files = std::move(matches).sorted();
   if (files.empty()) fail_not_found(printable(folder), ": it has no files for ", search.function);
-  naming([&] { return folder; }, [&] { refuse_several_splits(folder, files); });
+  naming([&] { return folder; }, [&] {
+    if (!search.split.empty()) files = files_of_split(folder, std::move(files), search.split);
+    refuse_several_configurations(folder, files);
+    if (search.split.empty()) refuse_several_splits(folder, files);
+  });
   return files;
 }
 
@@ -134,7 +138,8 @@ std::vector<std::string> files_matching(const std::string& pattern, const FileSe
   }
   std::vector<std::string> files = std::move(matches).sorted();
   if (files.empty()) fail_not_found(printable(pattern), ": no file matches it");
-  return files;
+  if (search.split.empty()) return files;
+  return naming([&] { return pattern; }, [&] { return files_of_split(root, std::move(files), search.split); });
 }
 
 }  // namespace
@@ -154,6 +159,8 @@ std::vector<std::filesystem::path> find_files(const std::vector<std::filesystem:
         std::ranges::move(files_in(path, search), std::back_inserter(files));
       } else if (kind == FileStatus::Kind::missing && has_wildcard(path)) {
         std::ranges::move(files_matching(path, search), std::back_inserter(files));
+      } else if (!search.split.empty()) {
+        fail(printable(path), ": `split` is for folders and patterns, and this is neither");
       } else {
         files.emplace_back(path);  // If it is missing, opening it says so.
       }

@@ -30,6 +30,12 @@ void BlockCache::update_shared_budget() {
   budget.set_limits(given.value_or(std::min(usual_bytes, share / 4)), given.value_or(share / 2));
 }
 
+std::int64_t BlockCache::unused_shared_bytes() {
+  update_shared_budget();
+  const Guard guard(MemoryBudget::mutex());
+  return MemoryBudget::shared().limit() - MemoryBudget::shared().used();
+}
+
 BlockCache::BlockCache(std::string source, const std::vector<Size>& sizes,
                        std::optional<std::int64_t> limit,
                        std::function<InMemory(std::size_t)> decode)

@@ -110,6 +110,10 @@ BlockCache::Decoded BlockStore::get(std::size_t part, std::int64_t examples) con
   return cache_->get(part, examples);
 }
 
+void BlockStore::adopt(std::size_t part, const BlockCache::InMemory& block) const {
+  static_cast<void>(cache_->get(part, 0, [&] { return block; }));
+}
+
 bool BlockStore::can_write_ranges() const {
   const auto varies_first = [&](std::size_t field) { return (*schema_)[field].length_dim == 0; };
   return std::ranges::all_of(schema_->measured(), varies_first);

@@ -102,7 +102,9 @@ std::pair<std::string_view, at::IntArrayRef> ExampleBlock::cell(std::size_t fiel
 
 std::int64_t ExampleBlock::bytes() const {
   std::int64_t total = faults.bytes();
-  for (const Column& column : columns) total += column.values.size() + column.extents.size();
+  for (const auto& [values, extents] : columns) {
+    total += (values.is_borrowed() ? 0 : values.size()) + extents.size();
+  }
   return total;
 }
 

@@ -1,51 +1,114 @@
 #pragma once
 
-// One column of one of Arrow's batches, as plain values.
+// What the reader of every format gives: some rows of one column, as flat elements with the lists
+// above them.
 
-#include <arrow/array.h>
-#include <arrow/record_batch.h>
+#include <hodcart/detail/example_block.hpp>
 
 #include "column.hpp"
 
 namespace hodcart::detail {
 
-/// The numbers in another dtype. `misfits` gets the places of those that it cannot hold. Unless
-/// it `may_round`, those include the whole numbers that are too long for float64.
-at::Tensor converted(const at::Tensor& numbers, at::ScalarType dtype, bool may_round,
-                     std::vector<std::int64_t>& misfits);
+/// A byte for each list or element, which is 1 for a null. It is empty if none is.
+using NullFlags = std::vector<std::uint8_t>;
 
-class ColumnValues {
- public:
-  /// One row's part of the leaf.
-  struct Cell {
-    std::int64_t begin = 0;
-    std::int64_t end = 0;
-    at::DimVector sizes{};
-    bool is_null = false;    // A struct or a list on the way is.
-    bool is_uneven = false;  // Its inner lists differ in length.
+struct ElementFault {
+  std::int64_t element = 0;
+  std::string why;  // It follows the column's name.
+};
+
+struct ColumnValues {
+  struct Lists {
+    /// Where each starts among the lists or elements of the next level, and then the end.
+    std::vector<std::int64_t> starts;
+    NullFlags is_null;
   };
 
-  ColumnValues(const arrow::RecordBatch& batch, const Column& column);
+  /// Leaves no rows, and keeps the memory.
+  void reset(std::size_t depth) {
+    rows = 0;
+    size = 0;
+    lists.resize(depth);
+    for (Lists& level : lists) {
+      level.starts.clear();
+      level.is_null.clear();
+    }
+    is_null.clear();
+    faults.clear();
+    codes = {};
+  }
+  [[nodiscard]] bool has_null_at(std::int64_t element) const {
+    return !is_null.empty() && is_null[element] != 0;
+  }
+  /// The element must not be null.
+  [[nodiscard]] std::string_view text(std::int64_t element) const {
+    return texts[codes.empty() ? element : codes[element]];
+  }
 
-  /// Whether each row simply has the next so many elements.
-  [[nodiscard]] bool is_dense() const;
-  [[nodiscard]] Cell cell(std::int64_t row) const;
+  std::int64_t rows = 0;
+  /// The outermost is first. Where all below a level is null, the inner ones may be missing.
+  std::vector<Lists> lists;
+  std::int64_t size = 0;  // Of the elements.
+  NullFlags is_null;
+  std::vector<ElementFault> faults;
 
-  [[nodiscard]] bool has_nulls() const { return has_nulls_; }
-  [[nodiscard]] bool is_null(std::int64_t element) const;
-  [[nodiscard]] std::string_view text(std::int64_t element) const;
-  /// Every element, in the column's own dtype. It may borrow from the batch.
-  [[nodiscard]] at::Tensor numbers() const;
+  /// A column of numbers has one for each element. They need not be aligned.
+  at::ScalarType dtype = at::kDouble;
+  const char* numbers = nullptr;
+  bool is_mapped = false;  // They lie in the file's mapping.
+
+  /// A column of text has one for each element or, if it has codes, the dictionary for those.
+  std::span<const std::string_view> texts;
+  std::span<const std::int32_t> codes;
+};
+
+/// Reads one column of one part, from its first row on. It has at most one dictionary.
+class ColumnReader {
+ public:
+  virtual ~ColumnReader() = default;
+
+  /// At least one row, and at most `rows`, which the part still has. They last until the next call.
+  virtual const ColumnValues& next(std::int64_t rows) = 0;
+  /// About how many elements its lists have, or how many bytes its text.
+  [[nodiscard]] virtual std::int64_t expected_size() const { return 0; }
+};
+
+/// One part of a file. It outlives its readers.
+class PartReader {
+ public:
+  virtual ~PartReader() = default;
+
+  [[nodiscard]] virtual std::unique_ptr<ColumnReader> reader_of(const Column& column) = 0;
+  /// Whether several threads may each read other columns.
+  [[nodiscard]] virtual bool is_thread_safe() const { return true; }
+
+  std::int64_t rows = 0;
+  RowFaults faults;  // The rows that are bad whichever column is read.
+};
+
+/// Memory that is used again and again, and is never zeroed.
+class Scratch {
+ public:
+  /// It keeps the first `kept` elements.
+  template <class T>
+  T* resized(std::int64_t count, std::int64_t kept = 0) {
+    const auto bytes = static_cast<std::size_t>(count) * sizeof(T);
+    if (bytes > capacity_ || !data_) {
+      capacity_ = std::max(bytes, capacity_ * 2);
+      auto larger = std::make_unique_for_overwrite<char[]>(capacity_);
+      if (kept > 0) std::memcpy(larger.get(), data_.get(), kept * sizeof(T));
+      data_ = std::move(larger);
+    }
+    return reinterpret_cast<T*>(data_.get());
+  }
+  [[nodiscard]] char* data() const { return data_.get(); }
 
  private:
-  [[nodiscard]] std::int64_t stored_place(std::int64_t element) const;
-
-  const Column& column_;
-  std::vector<std::shared_ptr<arrow::Array>> levels_;  // The structs and lists above the leaf.
-  std::shared_ptr<arrow::Array> leaf_;
-  std::shared_ptr<arrow::Array> values_;  // The leaf, or its dictionary.
-  at::Tensor stored_places_;              // Of the elements of one tensor, if it is permuted.
-  bool has_nulls_ = false;
+  std::unique_ptr<char[]> data_;
+  std::size_t capacity_ = 0;
 };
+
+/// Gives the column's constant in each row, or else a null.
+std::unique_ptr<ColumnReader> constant_reader(const Column& column);
 
 }  // namespace hodcart::detail

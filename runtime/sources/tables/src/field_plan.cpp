@@ -1,68 +1,26 @@
 #include "field_plan.hpp"
 
-#include <ATen/ops/scalar_tensor.h>
+#include <hodcart/detail/describe.hpp>
 
-#include <set>
-
-#include "column_values.hpp"
+#include "conversion.hpp"
 
 namespace hodcart::detail {
 namespace {
 
 using ColumnKind = ColumnType::Kind;
 
-void unite(std::vector<Column>& united, const TableFile& first, TableFile& file,
-           const TableOptions& options) {
-  const std::string other = printable(first.source.path().filename().native());
-  const NameIndex theirs(file.columns, &Column::name);
-  const NameIndex ours(united, &Column::name);
-  for (const Column& column : file.columns) {
-    if (!ours.find(column.name))
-      fail("it has a column ", quote(column.name), ", but ", other,
-           " does not; list the wanted `columns`");
-  }
-  std::vector<Column> ordered;
-  for (Column& column : united) {
-    const std::optional<std::size_t> place = theirs.find(column.name);
-    if (!place)
-      fail("it has no column ", quote(column.name), ", but ", other,
-           " does; list the wanted `columns`");
-    const Column& own = ordered.emplace_back(file.columns[*place]);
-    const std::optional<ColumnType> both = widened(column.type, own.type);
-    const auto may_widen = [&](const ColumnType& type, const TableFile& in) {
-      return type == *both || type.kind == ColumnKind::nulls || in.are_types_inferred;
-    };
-    if (!both || !may_widen(column.type, first) || !may_widen(own.type, file)) {
-      fail("its column ", quote(column.name), " holds ", describe(own.type), ", but in ", other,
-           " it holds ", describe(column.type));
-    }
-    const bool are_renumbered =
-        options.classes.contains(column.name) && !own.classes.empty() && !column.classes.empty();
-    if (own.classes != column.classes && !are_renumbered) {
-      fail("its column ", quote(column.name), " has other classes than in ", other,
-           "; list them in `classes`");
-    }
-    column.type = *both;
-  }
-  file.columns = std::move(ordered);
-}
-
-// NumPy's rule, by which nothing is rounded.
-at::ScalarType stacked_dtype(at::ScalarType a, at::ScalarType b) {
-  if (a == b) return a;
-  const auto as_signed = [](at::ScalarType dtype) {
-    return dtype == at::kUInt16                           ? at::kInt
-           : dtype == at::kUInt32 || dtype == at::kUInt64 ? at::kLong
-                                                          : dtype;
+/// The bytes of a number in that dtype, if it is a number that fits.
+std::optional<std::string> bytes_in(at::ScalarType dtype, const Value& number) {
+  std::string bytes(c10::elementSize(dtype), '\0');
+  const auto convert = [&](auto given, at::ScalarType own) {
+    const NumberRun run{reinterpret_cast<const char*>(&given), own, 1};
+    const bool fits = convert_numbers(run, dtype, /*may_round=*/true, bytes.data()).empty();
+    return fits ? std::optional(bytes) : std::nullopt;
   };
-  const at::ScalarType both = at::promoteTypes(as_signed(a), as_signed(b));
-  for (const at::ScalarType part : {a, b}) {
-    if (at::isFloatingType(both) && at::isIntegralType(part, false) &&
-        c10::elementSize(part) >= c10::elementSize(both)) {
-      return at::kDouble;
-    }
-  }
-  return both;
+  if (number.kind() == Value::Kind::real) return convert(number.as<double>(), at::kDouble);
+  if (number.kind() == Value::Kind::integer) return convert(number.as<std::int64_t>(), at::kLong);
+  if (number.kind() == Value::Kind::boolean) return convert(number.as<bool>(), at::kBool);
+  return std::nullopt;
 }
 
 class Planner {
@@ -70,89 +28,31 @@ class Planner {
   Planner(const std::vector<Column>& columns, const TableOptions& options)
       : columns_(columns), options_(options), places_(columns, &Column::name) {}
 
-  [[nodiscard]] FieldPlan single(const std::string& name) const {
-    const std::size_t place = *places_.find(name);
-    const Column& column = columns_[place];
-    const ColumnType& type = column.type;
-    if (type.kind == ColumnKind::refused) {
-      fail_unsupported("the column ", quote(name), " holds ", describe(type),
-                       ", which no tensor can; list the other `columns`");
+  std::vector<FieldPlan> plans() && {
+    if (wants_all()) {
+      for (std::size_t place = 0; place < columns_.size(); ++place) add_column(place);
     }
-    const at::DimVector shape = type.sizes_of(type.shape);
-    FieldPlan plan{{name, type.dtype, {shape.begin(), shape.end()}}, {{place, name}}};
-    if (!column.classes.empty()) plan.field.classes = column.classes;
-    if (std::ranges::count(type.shape, -1) > 0) plan.field.extent = Extent::padded;
-    const Value* null = entry(options_.nulls, name);
-    const bool is_text =
-        type.kind == ColumnKind::text ||
-        (type.kind == ColumnKind::nulls &&
-         (column.may_be_null || (null != nullptr && null->kind() == Value::Kind::string)));
-    const auto* classes = entry(options_.classes, name);
-    if (classes != nullptr && !is_text && !column.classes.empty()) {
-      plan.is_renumbered = true;
-      plan.field.dtype = at::kLong;
-      plan.field.classes = *classes;
-    } else if (classes != nullptr) {
-      if (!is_text)
-        fail("the column ", quote(name), " holds ", describe(type), ", but classes are for text");
-      plan.field = {name, at::kLong, {}};
-      plan.is_label_from_text = true;
-      plan.field.classes = *classes;
-    } else if (is_text) {
-      plan.field = {name, at::kByte, {-1}, Extent::ragged};
+    for (const std::string& name : options_.columns) {
+      for (const std::size_t place : places_of(name)) add_column(place);
     }
-    if (!is_text) return with_numbers(std::move(plan));
-    if (entry(options_.dtypes, name) != nullptr)
-      fail("the column ", quote(name), " holds text, so it takes no dtype");
-    if (null != nullptr && null->kind() != Value::Kind::string) {
-      fail("the column ", quote(name), " holds text, so a null in it cannot be ", describe(*null));
-    }
-    if (null != nullptr || column.may_be_null)
-      plan.sources[0].null = null != nullptr ? *null : Value("");
-    return plan;
-  }
-
-  [[nodiscard]] FieldPlan stack(const std::string& field,
-                                const std::vector<std::string>& names) const {
-    if (names.empty()) fail("the stack ", quote(field), " has no columns");
-    FieldPlan plan{.field = {field, at::kDouble, {std::ssize(names)}}, .is_stack = true};
-    for (const std::string& name : names) {
-      const std::size_t place = *places_.find(name);
-      const ColumnType& type = columns_[place].type;
-      if (type.kind == ColumnKind::text || type.kind == ColumnKind::refused ||
-          !type.shape.empty()) {
-        fail("the stack ", quote(field), " takes numbers, but the column ", quote(name), " holds ",
-             describe(type));
-      }
-      plan.field.dtype =
-          plan.sources.empty() ? type.dtype : stacked_dtype(plan.field.dtype, type.dtype);
-      plan.sources.push_back({place, name});
-    }
-    return with_numbers(std::move(plan));
-  }
-
-  void check_all_used() const {
-    const auto check = [&](const auto& map, std::string_view option) {
-      for (const auto& [name, value] : map) {
-        if (!used_.contains(&value))
-          fail('`', option, "` names ", quote(name), ", which is none of the table's fields");
-      }
-    };
-    check(options_.dtypes, "dtypes");
-    check(options_.nulls, "nulls");
-    check(options_.classes, "classes");
-    for (const auto& [name, padding] : options_.padding) {
-      if (!used_.contains(&padding))
-        fail("`padding` names ", quote(name),
-             ", which is none of the table's lists of varying length");
-    }
+    for (const auto& [field, names] : options_.stack) add_stack(field, names);
+    check_all_used();
+    return std::move(plans_);
   }
 
  private:
+  [[nodiscard]] bool wants_all() const { return options_.columns.empty() && options_.stack.empty(); }
+
+  [[nodiscard]] std::vector<std::size_t> places_of(const std::string& name) const {
+    std::vector<std::size_t> places = columns_named(name, columns_, places_);
+    if (places.empty()) fail("the table has no column ", quote(name));
+    return places;
+  }
+
   template <class T>
-  const T* entry(const std::map<std::string, T>& map, const std::string& name) const {
+  const T* entry(const std::map<std::string, T>& map, const std::string& name) {
     auto found = map.find(name);
-    if (found == map.end() && options_.columns.empty() && options_.stack.empty()) {
+    if (found == map.end() && !map.empty() && wants_all()) {
       found = std::ranges::find(map, column_key(name),
                                 [](const auto& pair) { return column_key(pair.first); });
     }
@@ -161,12 +61,157 @@ class Planner {
     return &found->second;
   }
 
+  /// A column's own entry comes before that of its stack.
+  template <class T>
+  const T* entry(const std::map<std::string, T>& map, const std::string& column,
+                 const std::string& field) {
+    const T* for_all = entry(map, field);
+    const T* own = entry(map, column);
+    return own != nullptr ? own : for_all;
+  }
+
+  std::shared_ptr<Labeller> labeller_for(const Column& column, const std::string& field) {
+    const auto* classes = entry(options_.classes, column.name, field);
+    const std::int64_t* buckets = entry(options_.hash, column.name, field);
+    if (classes != nullptr && buckets != nullptr) {
+      const bool has_own_classes = options_.classes.contains(column.name);
+      if (has_own_classes == options_.hash.contains(column.name)) {
+        fail("the column ", quote(column.name), " is in both `classes` and `hash`");
+      }
+      if (has_own_classes) buckets = nullptr;
+    }
+    if (classes == nullptr && buckets == nullptr) return nullptr;
+    const ColumnType& type = column.type;
+    if (type.kind == ColumnKind::numbers && !at::isIntegralType(type.dtype, /*includeBool=*/false)) {
+      fail("the column ", quote(column.name), " holds ", describe(type), ", but ",
+           buckets != nullptr ? "`hash` is" : "classes are", " for text and whole numbers");
+    }
+    if (buckets != nullptr) {
+      if (*buckets < 1) fail("the `hash` of ", quote(column.name), " needs at least one bucket");
+      return std::make_shared<Labeller>(*buckets);
+    }
+    const std::int64_t* unknown = entry(options_.unknown, column.name, field);
+    return std::make_shared<Labeller>(column.name, *classes,
+                                      unknown != nullptr ? std::optional(*unknown) : std::nullopt);
+  }
+
+  FieldPlan::Source source_for(std::size_t place, const std::string& field) {
+    const Column& column = columns_[place];
+    if (column.type.kind == ColumnKind::refused) {
+      const bool is_decimal = column.type.name.starts_with("decimal");
+      fail_unsupported("the column ", quote(column.name), " holds ", describe(column.type),
+                       ", which no tensor can; ", is_decimal ? "give it a dtype in `dtypes`, or " : "",
+                       "list the other `columns`");
+    }
+    return {.column = place, .name = column.name, .labeller = labeller_for(column, field)};
+  }
+
+  [[nodiscard]] bool holds_text(const Column& column) {
+    if (column.type.kind != ColumnKind::nulls) return column.type.kind == ColumnKind::text;
+    const Value* null = entry(options_.nulls, column.name);
+    return column.may_be_null || (null != nullptr && null->kind() == Value::Kind::string);
+  }
+
+  void add_column(std::size_t place) {
+    const Column& column = columns_[place];
+    FieldPlan::Source source = source_for(place, column.name);
+    if (!source.labeller && holds_text(column)) return add_text(column, std::move(source));
+    const at::DimVector shape = column.type.sizes_of(column.type.shape);
+    Field field{column.name, column.type.dtype, {shape.begin(), shape.end()}};
+    if (source.labeller) field.dtype = at::kLong;
+    if (!column.classes.empty() && !source.labeller) field.classes = column.classes;
+    const bool has_classes =
+        field.classes.is_given() || (source.labeller && !source.labeller->is_hash());
+    if (std::ranges::count(shape, -1) > 0) field.extent = Extent::padded;
+    const auto ragged = std::ranges::find(options_.ragged, column_key(column.name), column_key);
+    if (ragged != options_.ragged.end() && !shape.empty()) {
+      used_.insert(&*ragged);
+      field.extent = Extent::ragged;
+      field.shape.front() = column.type.permutation.empty() ? -1 : shape.front();
+    }
+    add_numbers({std::move(field), FieldPlan::Form::numbers, {std::move(source)}}, has_classes);
+  }
+
+  void add_text(const Column& column, FieldPlan::Source source) {
+    const std::string& name = column.name;
+    if (entry(options_.dtypes, name) != nullptr) {
+      fail("the column ", quote(name), " holds text, so it takes no dtype");
+    }
+    const Value* null = entry(options_.nulls, name);
+    if (null != nullptr && null->kind() != Value::Kind::string) {
+      fail("the column ", quote(name), " holds text, so a null in it cannot be ", describe(*null));
+    }
+    if (null != nullptr) source.null = null->as<std::string>();
+    if (null == nullptr && column.may_be_null) source.null = "";
+    const std::size_t depth = column.type.shape.size();
+    if (depth > 2) {
+      fail_unsupported("the column ", quote(name), " holds ", describe(column.type),
+                       ", but text may lie at most two lists deep; list the other `columns`");
+    }
+    if (depth == 0) return plans_.push_back({text_field(name), FieldPlan::Form::text, {source}});
+    plans_.push_back({text_list_field(name), FieldPlan::Form::text_list, {source}});
+    if (depth == 1) return;
+    plans_.push_back(
+        {{name + ".counts", at::kLong, {-1}, Extent::ragged}, FieldPlan::Form::counts, {source}});
+  }
+
+  void add_stack(const std::string& name, const std::vector<std::string>& names) {
+    if (names.empty()) fail("the stack ", quote(name), " has no columns");
+    FieldPlan plan{{name}, FieldPlan::Form::stack};
+    for (const std::string& stacked : names) {
+      for (const std::size_t place : places_of(stacked)) {
+        const Column& column = columns_[place];
+        FieldPlan::Source source = source_for(place, name);
+        const bool is_text = column.type.kind == ColumnKind::text && !source.labeller;
+        if (is_text || !column.type.shape.empty()) {
+          fail("the stack ", quote(name), " takes numbers, but the column ", quote(column.name),
+               " holds ", describe(column.type), is_text ? "; give it `classes` or a `hash`" : "");
+        }
+        const at::ScalarType dtype = source.labeller ? at::kLong : column.type.dtype;
+        plan.field.dtype = plan.sources.empty() ? dtype : common_dtype(plan.field.dtype, dtype);
+        plan.sources.push_back(std::move(source));
+      }
+    }
+    plan.field.shape = {std::ssize(plan.sources)};
+    add_numbers(std::move(plan), /*has_classes=*/false);
+  }
+
+  void add_numbers(FieldPlan plan, bool has_classes) {
+    Field& field = plan.field;
+    if (const at::ScalarType* dtype = entry(options_.dtypes, field.name)) {
+      field.dtype = *dtype;
+      plan.has_given_dtype = true;
+    }
+    if (field.extent == Extent::padded) choose_padding(plan, has_classes);
+    if (!at::isIntegralType(field.dtype, true) && !at::isFloatingType(field.dtype)) {
+      fail(quote(field.name), " cannot have the dtype ", dtype_name(field.dtype));
+    }
+    for (FieldPlan::Source& source : plan.sources) {
+      if (const Value* null = entry(options_.nulls, source.name, field.name)) {
+        source.null = null_for(source, field.dtype, *null);
+      }
+    }
+    plans_.push_back(std::move(plan));
+  }
+
+  [[nodiscard]] std::string null_for(const FieldPlan::Source& source, at::ScalarType dtype,
+                                     const Value& null) const {
+    if (source.labeller && columns_[source.column].classes.empty()) {
+      if (null.kind() == Value::Kind::string) return null.as<std::string>();
+      if (null.kind() == Value::Kind::integer) return std::to_string(null.as<std::int64_t>());
+      fail(quote(source.name), " holds categories, so a null in it cannot be ", describe(null));
+    }
+    if (std::optional<std::string> bytes = bytes_in(dtype, null)) return *bytes;
+    fail(quote(source.name), " holds ", dtype_name(dtype), ", so a null in it cannot be ",
+         describe(null), "; `dtypes` gives it another");
+  }
+
   // 0 is a real token or class, while losses pass over -100.
-  void choose_padding(FieldPlan& plan) const {
+  void choose_padding(FieldPlan& plan, bool has_classes) {
     constexpr double ignored_label = -100;
     Field& field = plan.field;
     const std::string member = field.name.substr(field.name.rfind('.') + 1);
-    const bool holds_labels = column_key(member) == "labels" || field.classes.is_given();
+    const bool holds_labels = column_key(member) == "labels" || has_classes;
     if (const double* given = entry(options_.padding, field.name)) {
       field.padding = *given;
     } else if (holds_labels && field.dtype != at::kBool) {
@@ -183,89 +228,74 @@ class Planner {
     field.dtype = at::kLong;
   }
 
-  [[nodiscard]] FieldPlan with_numbers(FieldPlan plan) const {
-    Field& field = plan.field;
-    if (const at::ScalarType* dtype = entry(options_.dtypes, field.name)) {
-      field.dtype = *dtype;
-      plan.has_given_dtype = true;
-    }
-    if (field.extent == Extent::padded) choose_padding(plan);
-    if (!at::isIntegralType(field.dtype, true) && !at::isFloatingType(field.dtype)) {
-      fail(quote(field.name), " cannot have the dtype ", dtype_name(field.dtype));
-    }
-    const Value* for_all = entry(options_.nulls, field.name);
-    for (FieldPlan::Source& source : plan.sources) {
-      const Value* own = entry(options_.nulls, source.name);
-      const Value* null = own != nullptr ? own : for_all;
-      if (null == nullptr) continue;
-      const Value::Kind kind = null->kind();
-      std::vector<std::int64_t> misfits{0};
-      if (kind == Value::Kind::integer || kind == Value::Kind::boolean ||
-          kind == Value::Kind::real) {
-        const at::Tensor given =
-            kind == Value::Kind::real      ? at::scalar_tensor(null->as<double>(), at::kDouble)
-            : kind == Value::Kind::integer ? at::scalar_tensor(null->as<std::int64_t>(), at::kLong)
-                                           : at::scalar_tensor(null->as<bool>(), at::kBool);
-        misfits.clear();
-        source.null = converted(given.reshape(1), field.dtype, /*may_round=*/true, misfits);
+  void check_all_used() const {
+    const auto check = [&](const auto& map, std::string_view option, std::string_view what) {
+      for (const auto& [name, value] : map) {
+        if (used_.contains(&value)) continue;
+        fail('`', option, "` names ", quote(name), ", which is none of the table's ", what);
       }
-      if (!misfits.empty()) {
-        fail(quote(source.name), " holds ", dtype_name(field.dtype), ", so a null in it cannot be ",
-             describe(*null), "; `dtypes` gives it another");
-      }
+    };
+    check(options_.dtypes, "dtypes", "fields");
+    check(options_.nulls, "nulls", "fields");
+    check(options_.classes, "classes", "fields");
+    check(options_.hash, "hash", "fields");
+    check(options_.unknown, "unknown", "fields in `classes`");
+    check(options_.padding, "padding", "lists that are padded");
+    for (const std::string& name : options_.ragged) {
+      if (used_.contains(&name)) continue;
+      fail("`ragged` names ", quote(name), ", which is none of the table's lists of numbers or labels");
     }
-    return plan;
   }
 
   const std::vector<Column>& columns_;
   const TableOptions& options_;
   NameIndex places_;
-  mutable std::set<const void*> used_;
+  std::set<const void*> used_;
+  std::vector<FieldPlan> plans_;
 };
+
+/// One entry for each column, so that `concat` and `mix` can tell whether two stacks agree.
+Classes classes_of_stack(const FieldPlan& plan) {
+  std::vector<std::string> digests;
+  bool has_any = false;
+  for (const FieldPlan::Source& source : plan.sources) {
+    digests.emplace_back();
+    if (!source.labeller || source.labeller->is_hash()) continue;
+    const std::vector<std::string>& names = source.labeller->classes().names();
+    digests.back() = concat(names.size(), " classes, with the digest ", Hasher().add(names).text());
+    has_any = true;
+  }
+  return has_any ? Classes(std::move(digests)) : Classes();
+}
 
 }  // namespace
 
-std::vector<Column> unite_columns(std::span<const std::unique_ptr<TableFile>> files,
-                                  const TableOptions& options) {
-  const auto has_columns = [](const auto& file) { return !file->columns.empty(); };
-  const auto first = std::ranges::find_if(files, has_columns);
-  if (first == files.end())
-    refuse_file(files.front()->source, ErrorKind::damaged, "it has no columns");
-  std::vector<Column> united = (*first)->columns;
-  for (const auto& file : files) {
-    const bool has_rows = std::ranges::any_of(file->parts, &TableFile::Part::rows);
-    try {
-      if (has_rows || has_columns(file)) unite(united, **first, *file, options);
-    } catch (const Error& error) {
-      refuse_file(file->source, error.kind(), error.what());
-    }
-  }
-  for (const auto& file : files) {
-    for (std::size_t i = 0; i < file->columns.size(); ++i) {
-      Column& column = file->columns[i];
-      column.type = united[i].type;
-      if (column.type.kind != ColumnKind::numbers || !file->are_types_inferred) continue;
-      try {
-        column.numbers.check_fits(column.type.dtype, column.name, may_round(options, column.name));
-      } catch (const Error& error) {
-        refuse_file(file->source, error.kind(), error.what());
-      }
-    }
-  }
-  return united;
+TableLayout::TableLayout(std::vector<Column> united, const TableOptions& options)
+    : columns(std::move(united)), plans(Planner(columns, options).plans()) {
+  update_schema();
 }
 
-std::vector<FieldPlan> plan_fields(const std::vector<Column>& columns,
-                                   const TableOptions& options) {
-  const Planner planner(columns, options);
-  std::vector<FieldPlan> plans;
-  if (options.columns.empty() && options.stack.empty()) {
-    for (const Column& column : columns) plans.push_back(planner.single(column.name));
+std::vector<const FieldPlan::Source*> TableLayout::finding() const {
+  std::vector<const FieldPlan::Source*> sources;
+  for (const FieldPlan& plan : plans) {
+    for (const FieldPlan::Source& source : plan.sources) {
+      if (source.labeller && source.labeller->is_finding()) sources.push_back(&source);
+    }
   }
-  for (const std::string& name : options.columns) plans.push_back(planner.single(name));
-  for (const auto& [field, names] : options.stack) plans.push_back(planner.stack(field, names));
-  planner.check_all_used();
-  return plans;
+  return sources;
+}
+
+void TableLayout::update_schema() {
+  std::vector<Field> fields;
+  for (FieldPlan& plan : plans) {
+    if (plan.form == FieldPlan::Form::stack) {
+      plan.field.classes = classes_of_stack(plan);
+    } else if (const auto& labeller = plan.sources.front().labeller) {
+      plan.field.classes = labeller->classes();
+    }
+    fields.push_back(plan.field);
+  }
+  schema = std::make_shared<const Schema>(std::move(fields));
 }
 
 }  // namespace hodcart::detail

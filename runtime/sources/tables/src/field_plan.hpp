@@ -2,33 +2,46 @@
 
 // Which columns make which fields.
 
-#include <boost/unordered/unordered_flat_map.hpp>
-
+#include "labeller.hpp"
 #include "table_file.hpp"
 
 namespace hodcart::detail {
 
 struct FieldPlan {
+  enum class Form {
+    numbers,  ///< One, or a list or tensor of them.
+    stack,
+    text,
+    text_list,
+    counts,  ///< For lists of lists of text: how many texts each inner list has.
+  };
   struct Source {
-    std::size_t column = 0;  // In each file's `columns`.
+    std::size_t column = 0;  // In the table's and each file's `columns`.
     std::string name{};
-    Value null{};  // None, if a null is a bad example. For numbers, a scalar of the field's dtype.
+    /// What a null stands for: a text, a class's name, or the bytes of a number of the field's dtype.
+    std::optional<std::string> null{};
+    std::shared_ptr<Labeller> labeller{};
   };
 
   Field field;
+  Form form = Form::numbers;
   std::vector<Source> sources{};  // One, but for a stack.
-  bool is_stack = false;
   bool has_given_dtype = false;
-  bool is_label_from_text = false;
-  bool is_renumbered = false;  // Its files name their labels, but the options have their own order.
-  boost::unordered_flat_map<std::string, std::int64_t> labels{};  // In both of those cases.
 };
 
-/// Puts the columns of all files in one order, with one type each. Throws Error if they differ.
-std::vector<Column> unite_columns(std::span<const std::unique_ptr<TableFile>> files,
-                                  const TableOptions& options);
+/// A table's columns, and the fields that are made of them.
+struct TableLayout {
+  /// Throws Error for a bad option.
+  TableLayout(std::vector<Column> united, const TableOptions& options);
 
-/// Throws Error for a bad option. A field of labels may still lack its classes.
-std::vector<FieldPlan> plan_fields(const std::vector<Column>& columns, const TableOptions& options);
+  /// The sources whose classes are still to be found.
+  [[nodiscard]] std::vector<const FieldPlan::Source*> finding() const;
+  /// Makes the schema again, with the classes that the labellers now have.
+  void update_schema();
+
+  std::vector<Column> columns;
+  std::vector<FieldPlan> plans;
+  std::shared_ptr<const Schema> schema;
+};
 
 }  // namespace hodcart::detail

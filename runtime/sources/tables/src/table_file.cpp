@@ -1,112 +1,107 @@
 #include "table_file.hpp"
 
-#include <arrow/buffer.h>
-#include <arrow/memory_pool.h>
+#include "columnar/formats.hpp"
+#include "text/formats.hpp"
 
 namespace hodcart::detail {
 namespace {
 
-// Arrow would turn its Error into text, and a failure of the system would then pass for damage. It
-// lets an exception that is not its own through, and runs no threads for hodcart.
-class ArrowInput final : public arrow::io::RandomAccessFile {
- public:
-  explicit ArrowInput(File file) : file_(std::move(file)) {}
+using namespace std::string_view_literals;
 
-  arrow::Status Close() override { return arrow::Status::OK(); }
-  [[nodiscard]] bool closed() const override { return false; }
-  arrow::Result<std::int64_t> GetSize() override { return file_.size(); }
-  [[nodiscard]] arrow::Result<std::int64_t> Tell() const override { return position_; }
-  arrow::Status Seek(std::int64_t position) override {
-    position_ = position;
-    return arrow::Status::OK();
-  }
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::find(names, name) != names.end();
+}
 
-  using RandomAccessFile::ReadAt;
-  arrow::Result<std::int64_t> ReadAt(std::int64_t position, std::int64_t bytes,
-                                     void* out) override {
-    const std::int64_t count = available(position, bytes);
-    if (count > 0) file_.read(position, {static_cast<char*>(out), static_cast<std::size_t>(count)});
-    return count;
-  }
-  arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(std::int64_t position,
-                                                       std::int64_t bytes) override {
-    const std::shared_ptr<arrow::Buffer> buffer =
-        value_of(arrow::AllocateBuffer(available(position, bytes)));
-    expect_ok(ReadAt(position, buffer->size(), buffer->mutable_data()).status());
-    return buffer;
-  }
+/// Before its release 0.15, Arrow began a stream with the bare length of its schema.
+bool is_old_arrow_stream(std::string_view start) {
+  return start.size() >= 8 && start[0] % 4 == 0 && start.substr(3, 5) == "\0\x10\0\0\0"sv;
+}
 
-  arrow::Result<std::int64_t> Read(std::int64_t bytes, void* out) override {
-    return ReadAt(advance(bytes), bytes, out);
+void refuse_other_formats(std::string_view start, const std::string& extension) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 10> refused{{
+      {"PK\3\4", "a zip file or a workbook; unpack it, or save it as CSV"},
+      {"\xd0\xcf\x11\xe0", "a workbook; save it as CSV"},
+      {"\xff\xfe", "UTF-16 text; save it as UTF-8"},
+      {"\xfe\xff", "UTF-16 text; save it as UTF-8"},
+      {"FEA1", "in Feather's first format; write it again"},
+      {"\x93NUMPY", "an array of NumPy's; read it with load, or with token_files"},
+      {"SQLite format 3", "a database of SQLite's; export it as Parquet or CSV"},
+      {"Obj\1", "Avro; export it as Parquet"},
+      {"\x89HDF", "HDF5; export it as Parquet"},
+      {"version https://git-lfs", "a pointer of Git LFS, not the data; run git lfs pull"},
+  }};
+  for (const auto& [magic, what] : refused) {
+    if (start.starts_with(magic)) fail_unsupported("it is ", what);
   }
-  arrow::Result<std::shared_ptr<arrow::Buffer>> Read(std::int64_t bytes) override {
-    return ReadAt(advance(bytes), bytes);
+  if (start.starts_with("PARE") && extension == ".parquet") {
+    fail_unsupported("it is encrypted Parquet");
   }
+  if (is_one_of(extension, {".parquet", ".arrow", ".feather"})) {
+    fail_damaged("it is not Parquet or Arrow IPC, but begins with ", quote(start.substr(0, 12)));
+  }
+  constexpr std::size_t tar_magic_at = 257;
+  if (start.substr(std::min(tar_magic_at, start.size())).starts_with("ustar") &&
+      start.find('\0') != start.npos) {
+    fail_unsupported("it is a tar; unpack it, or read it with tar_shards");
+  }
+  if (const std::size_t nul = start.find('\0'); nul != start.npos) {
+    fail_damaged("it is not Parquet or Arrow IPC, and is no UTF-8 text either: it has a NUL at byte ",
+                 nul);
+  }
+}
 
- private:
-  [[nodiscard]] std::int64_t available(std::int64_t position, std::int64_t bytes) const {
-    if (position < 0 || bytes < 0) fail_damaged("it refers to ", bytes, " bytes at ", position);
-    return std::clamp<std::int64_t>(file_.size() - position, 0, bytes);
-  }
-  /// Returns the position before.
-  std::int64_t advance(std::int64_t bytes) {
-    return std::exchange(position_, position_ + available(position_, bytes));
-  }
+bool looks_like_json(std::string_view start) {
+  start = trimmed(start);
+  if (start.starts_with('[')) start = trimmed(start.substr(1));
+  if (!start.starts_with('{')) return false;
+  start = trimmed(start.substr(1));
+  return start.starts_with('"') || start.starts_with('}');
+}
 
-  File file_;
-  std::int64_t position_ = 0;
-};
+std::unique_ptr<TableFile> open_text(const FileRequest& opening) {
+  Text text = opening.unpacker.text_of(opening.file);
+  std::filesystem::path name = lowered(opening.file.path().filename().native());
+  if (is_one_of(name.extension().native(), {".gz", ".zst", ".zstd", ".bz2", ".xz", ".lz4"})) {
+    name = name.stem();
+  }
+  const std::string extension = name.extension();
+  const std::string start = text.read(0, 4096);
+  const bool is_columnar = start.starts_with("PAR1\x15") || start.starts_with("ARROW1\0"sv);
+  if (is_columnar && text.is_compressed()) {
+    fail_unsupported("it is Parquet or Arrow inside a compressed file; decompress it");
+  }
+  refuse_other_formats(start, extension);
+  const std::optional<bool> has_lines = opening.request.options.lines;
+  if (has_lines.value_or(false)) return open_lines(opening, std::move(text));
+  if (is_one_of(extension, {".jsonl", ".ndjson", ".json"}) ||
+      (extension != ".csv" && looks_like_json(start))) {
+    return open_json(opening, std::move(text));
+  }
+  const bool is_named_as_table = is_one_of(extension, {".csv", ".tsv", ".tab", ".psv", ".data"});
+  if (!has_lines && !is_named_as_table && is_plain_text(opening, text)) {
+    return open_lines(opening, std::move(text));
+  }
+  return open_csv(opening, std::move(text), extension == ".csv");
+}
 
 }  // namespace
-
-void expect_ok(const arrow::Status& status) {
-  if (status.IsOutOfMemory()) throw std::bad_alloc();
-  if (!status.ok()) fail_damaged(printable(status.message().substr(0, 300)));
-}
 
 std::string TableFile::place_of(std::size_t part, std::int64_t row) const {
   for (std::size_t i = 0; i < part; ++i) row += parts[i].rows;
   return concat("row ", row);
 }
 
-std::shared_ptr<arrow::io::RandomAccessFile> arrow_input(const File& file) {
-  return std::make_shared<ArrowInput>(file);
-}
-
-std::unique_ptr<TableFile> open_table_file(const File& file, const TableOptions& options) {
-  using namespace std::string_view_literals;
-  const std::string start = file.read(0, 4096);
-  const std::string extension = lowered(file.path().extension().native());
-  if (start.starts_with("PAR1") && extension != ".csv") return open_parquet(file, options);
-  if (start.starts_with("ARROW1\0"sv)) return open_arrow_file(file, options);
-  if (start.starts_with("\xff\xff\xff\xff")) return open_arrow_stream(file, options);
-
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 10> refused{{
-      {"\x1f\x8b", "compressed with gzip; decompress it"},
-      {"\x28\xb5\x2f\xfd", "compressed with zstd; decompress it"},
-      {"\xfd\x37zXZ", "compressed with xz; decompress it"},
-      {"PK\3\4", "a zip file or a workbook; unpack it, or save it as CSV"},
-      {"\xd0\xcf\x11\xe0", "a workbook; save it as CSV"},
-      {"\xff\xfe", "UTF-16 text; save it as UTF-8"},
-      {"\xfe\xff", "UTF-16 text; save it as UTF-8"},
-      {"FEA1", "in Feather's first format; write it again"},
-      {"PARE", "encrypted Parquet"},
-      {"version https://git-lfs", "a pointer of Git LFS, not the data; run git lfs pull"},
-  }};
-  for (const auto& [magic, what] : refused) {
-    if (start.starts_with(magic) && !(magic.starts_with("PARE") && extension != ".parquet"))
-      fail_unsupported("it is ", what);
+std::unique_ptr<TableFile> open_table_file(const FileRequest& opening) {
+  const File& file = opening.file;
+  const std::string start = file.read(0, 8);
+  if (start.starts_with("PAR1") && lowered(file.path().extension().native()) != ".csv") {
+    return open_parquet(file, opening.request);
   }
-  if (extension == ".parquet" || extension == ".arrow" || extension == ".feather") {
-    fail_damaged("it is not Parquet or Arrow IPC, but begins with ", quote(start.substr(0, 12)));
+  if (start.starts_with("ARROW1\0"sv)) return open_arrow_file(file, opening.request);
+  if (start.starts_with("\xff\xff\xff\xff") || is_old_arrow_stream(start)) {
+    return open_arrow_stream(file, opening.request);
   }
-  if (const std::size_t nul = start.find('\0'); nul != std::string::npos) {
-    fail_damaged("it is not Parquet or Arrow IPC, and as text it has a NUL at byte ", nul,
-                 "; save it as UTF-8");
-  }
-  const bool is_json = extension == ".jsonl" || extension == ".ndjson" || extension == ".json" ||
-                       (extension != ".csv" && trimmed(start).starts_with('{'));
-  return is_json ? open_json_lines(file, options) : open_csv(file, options);
+  return open_text(opening);
 }
 
 }  // namespace hodcart::detail

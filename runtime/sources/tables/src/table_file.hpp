@@ -1,17 +1,16 @@
 #pragma once
 
-#include <arrow/io/interfaces.h>
-#include <arrow/record_batch.h>
-#include <arrow/result.h>
-#include <c10/util/FunctionRef.h>
+// A format is a TableFile, which knows its columns and parts, and a reader of ColumnValues.
 
+#include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/file_system.hpp>
 
-#include "column.hpp"
+#include "column_values.hpp"
+#include "table_request.hpp"
 
 namespace hodcart::detail {
 
-using BatchSink = c10::function_ref<void(const arrow::RecordBatch&)>;
+class Unpacker;
 
 /// An opened file of any format. Its errors lack the path. Any thread may read it.
 class TableFile {
@@ -21,40 +20,58 @@ class TableFile {
     std::int64_t varying_bytes = 0;  // An estimate for its text and lists, once decoded.
   };
 
-  explicit TableFile(const File& file) : source(file) {}
+  explicit TableFile(File file) : source(std::move(file)) {}
   virtual ~TableFile() = default;
 
-  /// Gives `take` the rows of a part, in order, with at least `columns`.
-  virtual void read(std::size_t part, BatchSink take) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<PartReader> read(std::size_t part) const = 0;
   /// "row 7" or "line 9".
   [[nodiscard]] virtual std::string place_of(std::size_t part, std::int64_t row) const;
+  /// Whether a column that it lacks is simply null, as a missing key of JSON is.
+  [[nodiscard]] virtual bool may_lack_columns() const { return false; }
+  [[nodiscard]] bool has_rows() const { return std::ranges::any_of(parts, &Part::rows); }
 
   const File source;
-  /// Those that are wanted, by `column_key`, and in the file's order if all are.
+  /// Those that are wanted. Once the files are united, they are in the table's order.
   std::vector<Column> columns;
+  std::string all_names;  // For an error that says which columns there are.
   std::vector<Part> parts;
-  /// Whether the types were found from the values, so that other files may widen them.
-  bool are_types_inferred = false;
+
+ protected:
+  void choose_columns(std::vector<Column> all, const TableRequest& request) {
+    all_names = listed_names(all);
+    columns = request.chosen_of(std::move(all));
+  }
+};
+
+/// What opening one file of a table takes.
+struct FileRequest {
+  const File& file;
+  /// It outlives the file.
+  const TableRequest& request;
+  /// The wanted columns that its folders give.
+  std::span<const Column> partitions;
+  Unpacker& unpacker;
 };
 
 /// The format is read from the content, and for text from the name too.
-std::unique_ptr<TableFile> open_table_file(const File& file, const TableOptions& options);
+std::unique_ptr<TableFile> open_table_file(const FileRequest& opening);
 
-std::unique_ptr<TableFile> open_parquet(const File& file, const TableOptions& options);
-std::unique_ptr<TableFile> open_arrow_file(const File& file, const TableOptions& options);
-std::unique_ptr<TableFile> open_arrow_stream(const File& file, const TableOptions& options);
-std::unique_ptr<TableFile> open_csv(const File& file, const TableOptions& options);
-std::unique_ptr<TableFile> open_json_lines(const File& file, const TableOptions& options);
-
-/// The file as Arrow reads it.
-std::shared_ptr<arrow::io::RandomAccessFile> arrow_input(const File& file);
-
-/// Throws Error with Arrow's message, or std::bad_alloc.
-void expect_ok(const arrow::Status& status);
-template <class T>
-T value_of(arrow::Result<T> result) {
-  expect_ok(result.status());
-  return std::move(result).ValueUnsafe();
+/// Gives the path to what a reader throws. Arrow's Parquet also throws exceptions of its own.
+template <class Read>
+auto in_file(const File& file, Read read) {
+  return naming_file(file, [&] {
+    try {
+      return read();
+    } catch (const Error&) {
+      throw;
+    } catch (const std::exception& error) {
+      // Parquet puts what an allocation threw into its own exception, as text.
+      const std::string_view cause = error.what();
+      if (cause.find("Out of memory") != std::string_view::npos) throw std::bad_alloc();
+      if (kind_of(std::current_exception()) == ErrorKind::system) throw;
+      fail_damaged(printable(cause.substr(0, 300)));
+    }
+  });
 }
 
 }  // namespace hodcart::detail

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <hodcart/detail/decompressor.hpp>
 #include <hodcart/detail/file_system.hpp>
 
 struct archive;
-struct z_stream_s;
 
 namespace hodcart::detail {
 
@@ -23,7 +23,7 @@ class TarReader {
   TarReader(const TarReader&) = delete;
   TarReader& operator=(const TarReader&) = delete;
 
-  [[nodiscard]] bool is_compressed() const;
+  [[nodiscard]] bool is_compressed() const { return decompressor_.has_value(); }
   /// The next member that is no folder or device. Throws Error if the tar is cut or damaged.
   std::optional<Header> next();
   /// The start of that member.
@@ -32,21 +32,16 @@ class TarReader {
  private:
   struct Closer {
     void operator()(archive* tar) const;
-    void operator()(z_stream_s* gzip) const;
   };
 
-  /// Each gives the next bytes, and none at the end.
-  std::span<char> read_stored();
-  std::span<char> read_inflated();
+  /// Puts the next bytes in the buffer, and returns their count, which is 0 at the end.
+  std::int64_t refill();
   [[noreturn]] void refuse() const;
 
   const File& file_;
   std::int64_t position_ = 0;
-  std::vector<char> stored_;
-  std::vector<char> inflated_;
-  std::unique_ptr<z_stream_s, Closer> gzip_;
-  bool is_between_streams_ = false;
-  std::string gzip_damage_;
+  std::vector<char> buffer_;
+  std::optional<Decompressor> decompressor_;
   std::exception_ptr failure_;  // It cannot pass through libarchive, which is C.
   std::unique_ptr<archive, Closer> tar_;
   std::int64_t end_ = 0;  // Of the last member.

@@ -84,12 +84,20 @@ std::string_view kind_of_npy_type(std::string_view code) {
   return code.starts_with('V') ? " (bare bytes, as NumPy saves bfloat16 and float8)" : "";
 }
 
-void read_npy_type(NpyText& text, NpyHeader& header) {
+void read_npy_type(NpyText& text, bool takes_text, NpyHeader& header) {
   if (text.accept("[")) fail_unsupported("it is a structured array, which no tensor can hold");
   const std::string_view type = text.string();
   const std::string_view code = type.substr(type.find_first_of("<>|=") == 0 ? 1 : 0);
   if (code.starts_with('O'))
     fail_unsupported("it is an array of Python objects, which no tensor can hold");
+  if (takes_text && (code.starts_with('U') || code.starts_with('S'))) {
+    const std::optional<std::uint32_t> letters = parsed_as<std::uint32_t>(code.substr(1));
+    if (!letters) fail_damaged("its header is damaged: it has the type ", quote(type));
+    header.letters = *letters;
+    header.letter_bytes = code.starts_with('U') ? 4 : 1;
+    header.is_big_endian = type.starts_with('>');
+    return;
+  }
   const std::optional<at::ScalarType> dtype = value_in(npy_types, code);
   if (!dtype) {
     fail_unsupported("its elements are of NumPy's type ", quote(type), kind_of_npy_type(code),
@@ -125,7 +133,7 @@ std::size_t npy_header_bytes(std::string_view start) {
   return text_at + length;
 }
 
-NpyHeader read_npy_header(std::string_view start) {
+NpyHeader read_npy_header(std::string_view start, bool takes_text) {
   NpyHeader header;
   header.bytes = npy_header_bytes(start);
   if (header.bytes > start.size()) fail_damaged("it is cut short in its header");
@@ -135,7 +143,7 @@ NpyHeader read_npy_header(std::string_view start) {
     const std::string_view key = *keys.insert(text.string()).first;
     text.expect(":");
     if (key == "descr") {
-      read_npy_type(text, header);
+      read_npy_type(text, takes_text, header);
     } else if (key == "fortran_order") {
       header.is_fortran_order = text.boolean();
     } else if (key == "shape") {

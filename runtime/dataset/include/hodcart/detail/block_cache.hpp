@@ -69,6 +69,8 @@ class BlockCache : public std::enable_shared_from_this<BlockCache> {
   /// Has the budget of the process follow HODCART_MEMORY and the limits as they are now. It reads
   /// the environment, so it is not for workers.
   static void update_shared_budget();
+  /// What that budget has left. It reads the environment too.
+  static std::int64_t unused_shared_bytes();
 
   /// A source that has lengths sets these, for `WantingLengths`. The second may decline.
   std::function<void(std::size_t block, bool keeps)> measure_block;

@@ -18,11 +18,21 @@ class BlockMemory {
       : data_(std::exchange(other.data_, nullptr)),
         size_(std::exchange(other.size_, 0)),
         capacity_(std::exchange(other.capacity_, 0)) {}
+  BlockMemory& operator=(BlockMemory&& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+    return *this;
+  }
   ~BlockMemory();
 
   [[nodiscard]] char* data() const { return data_; }
   [[nodiscard]] std::int64_t size() const { return size_; }
   [[nodiscard]] std::string_view bytes() const { return {data_, static_cast<std::size_t>(size_)}; }
+  [[nodiscard]] bool is_borrowed() const { return capacity_ < size_; }
+  void reserve(std::int64_t bytes) {
+    if (bytes > capacity_) grow(bytes);
+  }
   /// Adds bytes that hold anything, and gives the first. It may move the others.
   char* extend(std::int64_t bytes) {
     if (bytes > capacity_ - size_) grow(size_ + bytes);

@@ -32,6 +32,9 @@ class BlockStore {
   /// An example's part, and its row there. Throws Error for an index out of range.
   [[nodiscard]] std::pair<std::size_t, std::int64_t> locate(std::int64_t index) const;
 
+  /// Gives the cache a part that is decoded already.
+  void adopt(std::size_t part, const BlockCache::InMemory& block) const;
+
   /// The row's first fields are the schema's. `owner` gives a bad example its name.
   void write(Row& row, const Dataset& owner, std::optional<LengthRange> range = {}) const;
   [[nodiscard]] bool write_rows(const Rows& rows) const;

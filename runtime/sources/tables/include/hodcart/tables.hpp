@@ -1,6 +1,6 @@
 #pragma once
 
-// Parquet, Arrow IPC, CSV and JSON Lines files as a dataset.
+// Parquet, Arrow IPC, CSV, JSON and plain text as a dataset.
 
 #include <filesystem>
 #include <hodcart/loader.hpp>
@@ -10,22 +10,23 @@ namespace hodcart {
 
 /// A column is named as in its file, but for spaces and letter case; one in a struct as "a.b".
 struct TableOptions {
-  /// Each is a field of that name. With neither this nor `stack`, every column is.
+  /// Each is a field of that name, and a struct's name stands for its members. With neither this nor
+  /// `stack`, every column is.
   std::vector<std::string> columns{};
-  /// Fields of shape [n] that are made of n columns of numbers.
+  /// Fields of shape [n] that are made of n columns of numbers, or of categories in `classes` or `hash`.
   std::vector<std::pair<std::string, std::vector<std::string>>> stack{};
   /// The dtypes of fields of numbers. A number that does not fit is a bad example.
   std::map<std::string, at::ScalarType> dtypes{};
   /// What a null or NaN stands for, by column or stack: a number or a string. Any other null is a
   /// bad example.
   std::map<std::string, Value> nulls{};
-  /// Columns of text, or of Hugging Face's labels, that become int64 labels, with their classes in
-  /// order. For an empty list they are all that occur, sorted.
+  /// Columns or stacks of text or whole numbers that become int64 labels, with their classes in
+  /// order. For an empty list they are all that occur in the column, sorted.
   std::map<std::string, std::vector<std::string>> classes{};
   /// Memory of its own for decoded blocks, in place of a share of the budget.
   std::optional<std::int64_t> cache_bytes{};
 
-  /// In CSV and JSON Lines: these columns are text, even where they look like numbers.
+  /// In CSV and JSON: these columns are text, even where they look like numbers.
   std::vector<std::string> text{};
   /// This and the next five are for CSV. By default the one of comma, semicolon, tab and bar that
   /// makes a table.
@@ -47,13 +48,34 @@ struct TableOptions {
   /// Whether a CSV's row with nothing in any cell is an example. By default it is passed over, or
   /// is an error where it may be one.
   std::optional<bool> keep_empty_rows{};
+
+  /// In CSV and JSON: more spellings of null.
+  std::vector<std::string> missing{};
+  /// In CSV: the character between groups of digits, as in "1,234".
+  std::optional<char> thousands{};
+  /// In CSV: signs before or after a number that are passed over, such as "$" or "%".
+  std::vector<std::string> units{};
+
+  /// Columns or stacks of text or whole numbers that become int64 buckets, with their counts. The
+  /// bucket is XXH3-64 of the text, or of the decimal digits, modulo the count.
+  std::map<std::string, std::int64_t> hash{};
+  /// The label for a value that `classes` lacks, by column or stack. Without one, it is a bad example.
+  std::map<std::string, std::int64_t> unknown{};
+  /// Lists that a batch has as one buffer with offsets, as `EmbeddingBag` takes them, and not padded.
+  std::vector<std::string> ragged{};
+
+  /// Whether each line is a row, in the column "text". By default that is so for a file that is
+  /// neither named nor shaped as a table.
+  std::optional<bool> lines{};
+  /// Which split of a folder or pattern to read, such as "train".
+  std::string split{};
 };
 
 /// Any thread may call any method.
 class Table : public Dataset {
  public:
-  /// What the labels of a field mean: from `TableOptions::classes`, or from Hugging Face's
-  /// metadata. Throws Error for any other field.
+  /// What the labels of a field, or of a stack's column, mean: from `TableOptions::classes`, or from Hugging Face's
+  /// metadata. Throws Error for any other.
   [[nodiscard]] virtual const std::vector<std::string>& classes(std::string_view field) const = 0;
 };
 

@@ -19,12 +19,15 @@ struct NpyHeader {
   bool is_big_endian = false;
   bool is_fortran_order = false;
   std::vector<std::int64_t> shape;
+  /// For an array of text: the letters of each element, and a letter's bytes, which are 1 or 4.
+  std::int64_t letters = 0;
+  int letter_bytes = 0;
   std::size_t bytes = 0;  // Before the elements.
 };
 
 bool is_npy(std::string_view start);
-/// Throws Error for a damaged header, or a type that no tensor has.
-NpyHeader read_npy_header(std::string_view start);
+/// Throws Error for a damaged header, or a type that no tensor has, unless it `takes_text` and that is one.
+NpyHeader read_npy_header(std::string_view start, bool takes_text = false);
 
 /// How much of a file `npy_header_bytes` needs, to say how much `read_npy_header` does.
 inline constexpr std::size_t npy_preamble_bytes = 12;

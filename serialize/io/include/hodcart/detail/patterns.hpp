@@ -9,6 +9,8 @@ struct FileSearch {
   std::string_view function;
   /// Extensions such as ".json" that lie beside this reader's data, and that a folder leaves out.
   std::vector<std::string_view> sidecars{};
+  /// If it is given, a folder or a pattern means only the files of this split.
+  std::string split{};
 };
 
 /// As the public `find_files`.
