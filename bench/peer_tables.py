@@ -132,10 +132,18 @@ def polars_query(work: Work) -> pl.LazyFrame:
     if work.kind == "csv":
         query = pl.scan_csv(work.path, schema_overrides=dict.fromkeys(work.floats, pl.Float32))
     else:
-        scans: dict[str, Any] = {"jsonl": pl.scan_ndjson, "parquet": pl.scan_parquet, "arrow": pl.scan_ipc}
+        scans: dict[str, Any] = {
+            "jsonl": pl.scan_ndjson,
+            "parquet": pl.scan_parquet,
+            "arrow": pl.scan_ipc,
+        }
         query = scans[work.kind](work.path)
     categories = pl.col(work.categories)
-    labels = categories.hash() % work.buckets if work.buckets else categories.cast(pl.Categorical).to_physical()
+    labels = (
+        categories.hash() % work.buckets
+        if work.buckets
+        else categories.cast(pl.Categorical).to_physical()
+    )
     floats = pl.col(work.floats).fill_null(0).cast(pl.Float32)
     return query.select(floats, labels.cast(pl.Int64), pl.col(work.columns))
 
@@ -171,7 +179,9 @@ def shuffle(piece: Piece, work: Work) -> int:
     fields = piece()
     order = np.random.default_rng().permutation(len(fields[0]))
     outs = [
-        np.empty((work.batch, *field.shape[1:]), field.dtype) if isinstance(field, np.ndarray) else None
+        np.empty((work.batch, *field.shape[1:]), field.dtype)
+        if isinstance(field, np.ndarray)
+        else None
         for field in fields
     ]
     for start in range(0, len(order), work.batch):

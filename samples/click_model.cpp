@@ -33,7 +33,9 @@ struct ClickModel : torch::nn::Module {
 
   torch::nn::Embedding ids = register_module("ids", torch::nn::Embedding(3 * buckets, width));
   torch::nn::EmbeddingBag words = register_module(
-      "words", torch::nn::EmbeddingBag(torch::nn::EmbeddingBagOptions(buckets, width).mode(torch::kSum).include_last_offset(true)));
+      "words", torch::nn::EmbeddingBag(torch::nn::EmbeddingBagOptions(buckets, width)
+                                           .mode(torch::kSum)
+                                           .include_last_offset(true)));
   torch::nn::Linear hidden = register_module("hidden", torch::nn::Linear(4 * width, 32));
   torch::nn::Linear output = register_module("output", torch::nn::Linear(32, 1));
 };
@@ -50,7 +52,9 @@ void train_and_judge(const std::string& logs, std::int64_t held_out_days, int ep
                                                    .hash = {{"ids", buckets}, {"words", buckets}},
                                                    .ragged = {"words"}});
   const auto last_day = hodcart::column(table, "day").max().item<std::int64_t>();
-  const auto is_past = [&](const hodcart::Example& in) { return in.integer("day") <= last_day - held_out_days; };
+  const auto is_past = [&](const hodcart::Example& in) {
+    return in.integer("day") <= last_day - held_out_days;
+  };
   const auto past = hodcart::filter(table, is_past);
   const auto future = hodcart::filter(table, std::not_fn(is_past));
   if (past->size() == 0 || future->size() == 0) throw hodcart::Error("the logs have too few days");
@@ -74,9 +78,11 @@ void train_and_judge(const std::string& logs, std::int64_t held_out_days, int ep
   for (const hodcart::Batch& batch : hodcart::Loader(future, {.batch_size = 4096}).epoch(0)) {
     const double share = static_cast<double>(batch.size()) / static_cast<double>(future->size());
     of_model += share * log_loss(model.forward(batch), batch["click"]).item<double>();
-    of_base_rate += share * log_loss(base_rate.logit().expand({batch.size()}), batch["click"]).item<double>();
+    of_base_rate +=
+        share * log_loss(base_rate.logit().expand({batch.size()}), batch["click"]).item<double>();
   }
-  fmt::print("log loss on {} held-out rows: {:.4f}, and {:.4f} for the base rate\n", future->size(), of_model, of_base_rate);
+  fmt::print("log loss on {} held-out rows: {:.4f}, and {:.4f} for the base rate\n", future->size(),
+             of_model, of_base_rate);
 }
 
 }  // namespace
@@ -87,7 +93,8 @@ int main(int argc, char** argv) try {
   std::int64_t held_out_days = 1;
   int epochs = 1;
   app.add_option("logs", logs, "A table, a folder or a pattern")->required();
-  app.add_option("--held-out-days", held_out_days, "How many of the last days to judge by")->check(CLI::PositiveNumber);
+  app.add_option("--held-out-days", held_out_days, "How many of the last days to judge by")
+      ->check(CLI::PositiveNumber);
   app.add_option("--epochs", epochs)->check(CLI::PositiveNumber);
   CLI11_PARSE(app, argc, argv);
   train_and_judge(logs, held_out_days, epochs);

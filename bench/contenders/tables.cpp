@@ -82,9 +82,12 @@ Measurements table_epoch(const Request& request) {
   std::optional<hodcart::Loader> loader;
   std::int64_t rows = 0;
   const double seconds = seconds_of([&] {
-    std::shared_ptr<hodcart::Dataset> table = hodcart::table_files({request.text("data")}, options_for(work));
+    std::shared_ptr<hodcart::Dataset> table =
+        hodcart::table_files({request.text("data")}, options_for(work));
     if (work["packed"] != 0) table = hodcart::packed(table, {.length = work["packed"]});
-    loader.emplace(table, hodcart::LoaderOptions{.batch_size = work["batch"], .order = hodcart::Order::streamed, .workers = 2});
+    loader.emplace(
+        table, hodcart::LoaderOptions{
+                   .batch_size = work["batch"], .order = hodcart::Order::streamed, .workers = 2});
     for (const hodcart::Batch& batch : loader->epoch(0)) rows += batch.size();
   });
   return {{"milliseconds", 1e3 * seconds}, {"rows", static_cast<double>(rows)}};
@@ -94,7 +97,9 @@ Measurements table_epoch(const Request& request) {
 Measurements second_start(const Request& request) {
   const EmptyCache cache(request);
   const auto start = [&] {
-    const hodcart::Loader loader(hodcart::table_files({request.text("data")}, {.classes = {{"kind", {}}}}), {.batch_size = 256, .workers = 2});
+    const hodcart::Loader loader(
+        hodcart::table_files({request.text("data")}, {.classes = {{"kind", {}}}}),
+        {.batch_size = 256, .workers = 2});
     require((*loader.epoch(0).begin()).size() == 256, "the first batch is full");
   };
   start();
@@ -106,7 +111,9 @@ Measurements compressed_text(const Request& request) {
   setenv("HODCART_MEMORY", request.text("budget").c_str(), /*replace=*/1);
   std::int64_t rows = 0;
   const double peak = peak_mib_of([&] {
-    const hodcart::Loader loader(hodcart::table_files({request.text("data")}), {.batch_size = 256, .order = hodcart::Order::streamed, .workers = 2});
+    const hodcart::Loader loader(
+        hodcart::table_files({request.text("data")}),
+        {.batch_size = 256, .order = hodcart::Order::streamed, .workers = 2});
     for (const hodcart::Batch& batch : loader.epoch(0)) rows += batch.size();
   });
   require(rows == request.number("rows"), "every row comes once");
@@ -135,6 +142,11 @@ Measurements small_cache(const Request& request) {
 
 }  // namespace
 
-Trials table_trials() { return {{"table_epoch", table_epoch}, {"second_start", second_start}, {"compressed_text", compressed_text}, {"small_cache", small_cache}}; }
+Trials table_trials() {
+  return {{"table_epoch", table_epoch},
+          {"second_start", second_start},
+          {"compressed_text", compressed_text},
+          {"small_cache", small_cache}};
+}
 
 }  // namespace bench

@@ -138,8 +138,12 @@ def tables(arena: Arena) -> Iterator[Row]:
     yield contest.row("a second start on 1 GB of CSV", "milliseconds", "ms", Target(200))
     arena.restart()
     arguments = {"data": table_shapes.repeated_reviews("csv.zst", 7), "rows": 7 * 850_000}
-    contest = arena.contest("compressed_text", named("hodcart"), 1, budget=128 << 20, cache=CACHE, **arguments)
-    yield contest.row("peak memory for compressed CSV of ten budgets", "peak", "% of the budget", Target(120))
+    contest = arena.contest(
+        "compressed_text", named("hodcart"), 1, budget=128 << 20, cache=CACHE, **arguments
+    )
+    yield contest.row(
+        "peak memory for compressed CSV of ten budgets", "peak", "% of the budget", Target(120)
+    )
 
     arena.restart()
     rows = 330 * 32_768

@@ -11,7 +11,7 @@ set(rows
   src/datasets/zip.cpp)
 set(blocks
   src/blocks/block_cache.cpp src/blocks/block_lists.cpp src/blocks/block_memory.cpp
-  src/blocks/block_source.cpp src/blocks/block_store.cpp src/blocks/decoding_ahead.cpp
+  src/blocks/block_pins.cpp src/blocks/block_source.cpp src/blocks/block_store.cpp src/blocks/decoding_ahead.cpp
   src/blocks/example_block.cpp src/blocks/memory_budget.cpp src/blocks/spilled_block.cpp
   src/packing/long_documents.cpp src/packing/packed.cpp src/packing/packing.cpp
   src/packing/segments.cpp

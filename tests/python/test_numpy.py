@@ -94,7 +94,7 @@ def test_an_npz_may_be_empty_or_packed_by_hand(command, read, saved, tmp_path):
     ("array", "words"),
     [
         (np.array([{}, 1], object), "Python objects"),
-        (np.array(["cat"]), '"<U3" (text)'),
+        (np.array([1], "M8[D]"), "(dates or durations)"),
         (np.zeros(2, [("é中", "f4")]), "structured"),
     ],
 )
@@ -121,3 +121,13 @@ def test_the_command_lists_and_compares_arrays(command, saved, tmp_path):
     assert "--key picks one" in command("convert", path, tmp_path / "a.npy", status=1).stderr
     huge = saved(torch.ones(1).expand(2**40))
     assert "expand" in command("convert", huge, tmp_path / "a.npy", status=1).stderr
+
+
+def test_an_npz_may_have_members_of_text(command, tmp_path):
+    names = np.array([["cat", "é"], ["", "a\U0001f600"], ["x", "y"]])
+    texts = {"c": names, "f": np.asfortranarray(names), "big": names.astype(">U3"), "one": "dog"}
+    np.savez_compressed(tmp_path / "in.npz", x=np.arange(4), raw=np.array([b"ab", b"c"]), **texts)
+    command("convert", tmp_path / "in.npz", tmp_path / "out.pt")
+    loaded = torch.load(tmp_path / "out.pt")
+    assert (loaded.pop("x").tolist(), loaded.pop("raw")) == ([0, 1, 2, 3], [b"ab", b"c"])
+    assert loaded == {name: np.asarray(value).tolist() for name, value in texts.items()}

@@ -100,7 +100,13 @@ def test_random_lists_with_nulls_are_as_written(tables, file):
     ]
 
     def filled(value):
-        return [filled(v) for v in value] if isinstance(value, list) else -1 if value is None else value
+        return (
+            [filled(v) for v in value]
+            if isinstance(value, list)
+            else -1
+            if value is None
+            else value
+        )
 
     expected = {
         "n": [filled(row["n"]) for row in rows],
@@ -120,7 +126,13 @@ def test_random_lists_with_nulls_are_as_written(tables, file):
 def test_compressed_text_is_the_same(tables, file, count):
     rows = [{"id": i, "text": f"words, {i} " * 4} for i in range(count)]
     expected = {"id": list(range(count)), "text": [row["text"].encode() for row in rows]}
-    packers = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd, "lz4": lz4}
+    packers = {
+        "gz": gzip.compress,
+        "bz2": bz2.compress,
+        "xz": lzma.compress,
+        "zst": zstd,
+        "lz4": lz4,
+    }
     texts = {"jsonl": json_lines(rows), "csv": pd.DataFrame(rows).to_csv(index=False)}
     good, cut = [], []
     for kind, text in texts.items():
@@ -188,7 +200,9 @@ def test_numbers_that_spaces_align(tables, file):
     ):
         assert columns_in(reply) == expected
     cars, gaps = tables(
-        file('18.0  8  307.0  3\t"a car"\n15.0  8  ?  4\t"b"\n', names=list("mcdon"), nulls={"d": 0}),
+        file(
+            '18.0  8  307.0  3\t"a car"\n15.0  8  ?  4\t"b"\n', names=list("mcdon"), nulls={"d": 0}
+        ),
         file("a b c\n1  3\n4 5 6\n", delimiter=" ", nulls={"b": 0}),
     )
     assert (columns_in(cars)["d"], columns_in(cars)["n"]) == ([307, 0], [b"a car", b"b"])
@@ -197,11 +211,15 @@ def test_numbers_that_spaces_align(tables, file):
 
 def test_marks_codes_and_formatted_numbers(tables, file):
     nulls = {"nulls": {"x": 0}}
-    marked = [file(f"x,y\n130,a\n{mark},b\n95,c\n", **nulls) for mark in ["?", "None", "<NA>", "\\N"]]
+    marked = [
+        file(f"x,y\n130,a\n{mark},b\n95,c\n", **nulls) for mark in ["?", "None", "<NA>", "\\N"]
+    ]
     marked += [file("x,y\n130,a\n-999,b\n95,c\n", missing=["-999"], **nulls)]
     for reply in tables(*marked):
         assert columns_in(reply)["x"] == [130, 0, 95]
-    tickets = "ticket,day,version,kind\nB/7 1204,04.03.2021,1.2.3,None\n220451,15.04.2021,1.10.0,None\n"
+    tickets = (
+        "ticket,day,version,kind\nB/7 1204,04.03.2021,1.2.3,None\n220451,15.04.2021,1.10.0,None\n"
+    )
     shares = 'share,people,price\n45%,"1,234",-$5\n2.5 %,"22,500,000",$7\n'
     codes, formatted, german, used = tables(
         file(tickets + "310077,16.04.2021,2.0,None\n"),
@@ -210,11 +228,21 @@ def test_marks_codes_and_formatted_numbers(tables, file):
         file("x\n1\nB7\n3\n", dtypes={"x": dtype(torch.int32)}),
     )
     assert [values[1] for values in columns_in(codes).values()] == [
-        b"220451", b"15.04.2021", b"1.10.0", b"None",
+        b"220451",
+        b"15.04.2021",
+        b"1.10.0",
+        b"None",
     ]
-    assert columns_in(formatted) == {"share": [45, 2.5], "people": [1234, 22_500_000], "price": [-5, 7]}
+    assert columns_in(formatted) == {
+        "share": [45, 2.5],
+        "people": [1234, 22_500_000],
+        "price": [-5, 7],
+    }
     assert columns_in(german)["x"] == [1234.5, 7]
-    assert columns_in(used) == {"x": [1, 3]} and 'line 3: the column "x" has "B7"' in used["skipped"][0]
+    assert (
+        columns_in(used) == {"x": [1, 3]}
+        and 'line 3: the column "x" has "B7"' in used["skipped"][0]
+    )
     cases = [
         ("`units`", file(shares, columns=["share"])),
         ("`thousands`", file(shares, columns=["people"])),
@@ -228,8 +256,17 @@ def test_one_bad_line_is_one_bad_example(tables, file):
     rows = [b"%d,word" % i for i in range(5)]
     lines = [b'{"n": %d, "w": "word"}' % i for i in range(5)]
     bad_rows = [b"9", b"9,word,more", b"9,caf\xe9", b"oops,word"]
-    bad_lines = [b'{"n": 9, "w": "wo', b"[9]", b'{"n": 9, "w": "caf\xe9"}', b'{"n": "oops", "w": ""}']
-    bad_lines += [b'{"n": 9, "new": [1], "w": "\\ud83d"}', b'{"n": 9 "w": ""}', b'{"n": 9, "w": nope}']
+    bad_lines = [
+        b'{"n": 9, "w": "wo',
+        b"[9]",
+        b'{"n": 9, "w": "caf\xe9"}',
+        b'{"n": "oops", "w": ""}',
+    ]
+    bad_lines += [
+        b'{"n": 9, "new": [1], "w": "\\ud83d"}',
+        b'{"n": 9 "w": ""}',
+        b'{"n": 9, "w": nope}',
+    ]
     requests = [file(b"\n".join([b"n,w", *rows[:2], bad, *rows[2:]])) for bad in bad_rows]
     requests += [file(b"\n".join([*lines[:3], bad, *lines[3:]]), "jsonl") for bad in bad_lines]
     for request, reply in zip(requests, tables(*requests), strict=True):
@@ -258,7 +295,10 @@ def test_unwanted_columns_refuse_nothing(tables, file):
     for reply in tables(*requests, file(latin, columns=["label"])):
         assert (columns_in(reply), reply["skipped"]) == ({"label": list(range(8000))}, [])
     wanted = {"columns": ["other"]}
-    cases = [('"other" has too many', requests[3] | wanted), ("nested more than", requests[4] | wanted)]
+    cases = [
+        ('"other" has too many', requests[3] | wanted),
+        ("nested more than", requests[4] | wanted),
+    ]
     check_errors(tables, cases)
     [as_text] = tables(requests[3] | wanted | {"text": ["other"]})
     assert json.loads(columns_in(as_text)["other"][5]) == {"word5": 1}
@@ -267,11 +307,17 @@ def test_unwanted_columns_refuse_nothing(tables, file):
 def test_decimals_take_a_dtype(tables, file):
     values = [decimal.Decimal(text) for text in ["1.25", "-0.07", "3.00"]]
     rows = [{"short": v, "long": v + 10**20, "whole": decimal.Decimal(2**60 + 1)} for v in values]
-    types = {"short": pa.decimal128(3, 2), "long": pa.decimal256(50, 2), "whole": pa.decimal128(38, 0)}
+    types = {
+        "short": pa.decimal128(3, 2),
+        "long": pa.decimal256(50, 2),
+        "whole": pa.decimal128(38, 0),
+    }
     dtypes = dict.fromkeys(types, dtype(torch.float64)) | {"whole": dtype(torch.int64)}
     requests = written_every_way(rows, file, pa.schema(types), dtypes=dtypes)
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows, pa.schema(types)), sink, store_decimal_as_integer=True)
+    pq.write_table(
+        pa.Table.from_pylist(rows, pa.schema(types)), sink, store_decimal_as_integer=True
+    )
     requests.append(file(sink.getvalue().to_pybytes(), "parquet", dtypes=dtypes))
     for reply in tables(*requests):
         assert columns_in(reply) == {
@@ -303,7 +349,12 @@ def test_other_encodings_of_parquet(tables, tmp_path):
     pq.write_table(table, path, column_encoding=encodings, data_page_size=999, **settings)
     theirs = pq.ParquetFile(path).read()
     columns = columns_in(tables({"files": [str(path)], "nulls": {"a": ""}})[0])
-    assert columns["n"] == columns["x"] == [row[0] for row in columns["map.value"]] == list(range(5000))
+    assert (
+        columns["n"]
+        == columns["x"]
+        == [row[0] for row in columns["map.value"]]
+        == list(range(5000))
+    )
     assert columns["a"] == [(text or "").encode() for text in theirs["a"].to_pylist()]
     assert list(map(texts_in, columns["b"])) == theirs["b"].to_pylist()
     for name in ["day", "at"]:
@@ -315,12 +366,16 @@ def test_streams_with_changing_dictionaries(tables, file):
     requests, expected = [], []
     for grows in [False, True]:
         sink = pa.BufferOutputStream()
-        schema = pa.schema({"fixed": pa.dictionary("int8", "string"), "kind": pa.dictionary("int32", "string")})
+        schema = pa.schema(
+            {"fixed": pa.dictionary("int8", "string"), "kind": pa.dictionary("int32", "string")}
+        )
         options = pa.ipc.IpcWriteOptions(emit_dictionary_deltas=grows, use_legacy_format=grows)
         with pa.ipc.new_stream(sink, schema, options=options) as out:
             for i in range(40):
                 names = [f"k{j}" for j in range(0 if grows else i, i + 2)]
-                kinds = pa.DictionaryArray.from_arrays(pa.array([len(names) - 1, 0], "int32"), names)
+                kinds = pa.DictionaryArray.from_arrays(
+                    pa.array([len(names) - 1, 0], "int32"), names
+                )
                 fixed = pa.DictionaryArray.from_arrays(pa.array([1, 0], "int8"), ["a", "b"])
                 out.write_batch(pa.record_batch([fixed, kinds], schema=schema))
         data = sink.getvalue().to_pybytes()
@@ -331,11 +386,20 @@ def test_streams_with_changing_dictionaries(tables, file):
 
 
 def test_files_may_differ_where_nothing_is_lost(tables, parquet, file):
-    narrow = parquet({"x": pa.array([1], "int32"), "t": pa.array([2], pa.timestamp("ms"))}, "narrow")
+    narrow = parquet(
+        {"x": pa.array([1], "int32"), "t": pa.array([2], pa.timestamp("ms"))}, "narrow"
+    )
     wide = parquet({"t": pa.array([3], pa.timestamp("us")), "x": [2**40], "note": ["a"]}, "wide")
     gaps = parquet({"x": pa.array([0.5, None], "float32"), "t": pa.nulls(2)}, "gaps")
-    empty = [parquet({"x": pa.array([], "string")}, "empty"), *file("")["files"], *file("", "jsonl")["files"]]
-    lines = [file(text, "jsonl")["files"][0] for text in ['{"x": 1, "m": null}', '{"x": 2, "m": {"k": 3}}']]
+    empty = [
+        parquet({"x": pa.array([], "string")}, "empty"),
+        *file("")["files"],
+        *file("", "jsonl")["files"],
+    ]
+    lines = [
+        file(text, "jsonl")["files"][0]
+        for text in ['{"x": 1, "m": null}', '{"x": 2, "m": {"k": 3}}']
+    ]
     whole, mixed, keys = tables(
         {"files": [*empty, narrow, wide], "nulls": {"note": "-"}},
         {"files": [narrow, gaps], "nulls": {"x": 0, "t": 0}},
@@ -373,7 +437,9 @@ def test_a_folder_gives_one_split(tables, tmp_path, parquet):
     for name in ["en", "fr"]:
         (tmp_path / "two" / name).mkdir(parents=True)
         parquet({"n": [0]}, f"two/{name}/train-00000-of-00001.parquet")
-    (tmp_path / "two/README.md").write_text("---\nconfigs:\n- config_name: en\n- config_name: fr\n---")
+    (tmp_path / "two/README.md").write_text(
+        "---\nconfigs:\n- config_name: en\n- config_name: fr\n---"
+    )
     cases = [
         ("unsupervised", hub),
         ('no split "validation"', hub | {"split": "validation"}),
@@ -403,12 +469,20 @@ def test_what_hugging_face_datasets_writes(tables, tmp_path):
         "day": (datasets.Value("date32"), datetime.date(1970, 1, 3)),
     }
     features = datasets.Features({name: kind for name, (kind, _) in kinds.items()})
-    rows = datasets.Dataset.from_list([{name: value for name, (_, value) in kinds.items()}] * 3, features)
+    rows = datasets.Dataset.from_list(
+        [{name: value for name, (_, value) in kinds.items()}] * 3, features
+    )
     splits = datasets.DatasetDict(train=rows, test=rows.select([0]))
     splits.save_to_disk(tmp_path / "saved", num_shards=dict.fromkeys(splits, 1))
     datasets.load_from_disk(tmp_path / "saved")["train"].filter(lambda _: True)
     rows.to_parquet(tmp_path / "rows.parquet", batch_size=2)
-    plain = {"label": 1, "tags": [1, 0], "fixed": [3, 4], "grid": [[1, 2], [3, 4]], "cube": [[[1, 2]]]}
+    plain = {
+        "label": 1,
+        "tags": [1, 0],
+        "fixed": [3, 4],
+        "grid": [[1, 2], [3, 4]],
+        "cube": [[[1, 2]]],
+    }
     plain |= {"pair.de": b"ja", "image.bytes": b"GIF", "image.path": b"", "half": 0.5, "day": 2}
     lists = {"words": ["a", "é"], "any.translation": ["hi", "ho"], "chat.role": ["user"]}
     lists |= {"images.bytes": ["GIF"], "images.path": [""]}
@@ -417,7 +491,9 @@ def test_what_hugging_face_datasets_writes(tables, tmp_path):
         {"files": [str(tmp_path / "rows.parquet")], "classes_of": "label"},
     ):
         columns = columns_in(reply)
-        assert {name: columns[name] for name in plain} == {name: [v] * 3 for name, v in plain.items()}
+        assert {name: columns[name] for name in plain} == {
+            name: [v] * 3 for name, v in plain.items()
+        }
         assert {name: texts_in(columns[name][2]) for name in lists} == lists
         assert (json.loads(columns["json"][0]), reply["classes"]) == ({"a": 1}, ["no", "yes"])
 
@@ -444,16 +520,24 @@ def test_categories_are_hashed_or_numbered(tables, file):
             request | {"hash": {"ids": 1000, "tags": 7}, "ragged": ["tags"]},
             request | {"classes": {"ids": [], "tags": []}, "classes_of": "User"},
             request | {"classes": {"ids": [], "tags": []}, "block_bytes": 50_000},
-            request | {"classes": {"city": ["b"], "user": ["7"], "tags": ["z"]}, "unknown": {"ids": 1, "tags": 9}},
+            request
+            | {
+                "classes": {"city": ["b"], "user": ["7"], "tags": ["z"]},
+                "unknown": {"ids": 1, "tags": 9},
+            },
         )
         assert columns_in(hashed) == {
             "tags": [np.int64([bucket(tag, 7) for tag in row["tags"]]).tobytes() for row in rows],
             "ids": [[bucket(row["city"], 1000), bucket(row["user"], 1000)] for row in rows],
         }
-        assert columns_in(found) == columns_in(small) == {
-            "tags": [["xyz".index(tag) for tag in row["tags"]] for row in rows],
-            "ids": [[cities.index(row["city"]), users.index(row["user"])] for row in rows],
-        }
+        assert (
+            columns_in(found)
+            == columns_in(small)
+            == {
+                "tags": [["xyz".index(tag) for tag in row["tags"]] for row in rows],
+                "ids": [[cities.index(row["city"]), users.index(row["user"])] for row in rows],
+            }
+        )
         assert found["classes"] == list(map(str, users))
         assert found["batches"][0]["tags"].min() == -100
         assert columns_in(given) == {
@@ -461,13 +545,15 @@ def test_categories_are_hashed_or_numbered(tables, file):
             "ids": [[row["city"] != "b", row["user"] != 7] for row in rows],
         }
     [as_written] = tables(file("city,user\n007,1\nNA,\n", hash={"ids": 1000}, **pair))
-    assert columns_in(as_written)["ids"] == [[bucket(v, 1000) for v in row] for row in [["007", 1], ["NA", ""]]]
+    assert columns_in(as_written)["ids"] == [
+        [bucket(v, 1000) for v in row] for row in [["007", 1], ["NA", ""]]
+    ]
 
 
 def test_a_second_start_is_the_same_and_notices_a_change(tables, file):
     def text(last):
         rows = (f'{i},k{i % 7},"two\nlines {"x" * 60}"\n' for i in range(70_000))
-        return "n,kind,note\n" + "".join(rows) + f"{last},a,5\" long\n"
+        return "n,kind,note\n" + "".join(rows) + f'{last},a,5" long\n'
 
     request = file(text("123"), classes={"kind": []}, classes_of="kind")
     first, second = tables(request, request)

@@ -304,7 +304,9 @@ def test_a_killed_language_model_resumes_to_the_same_bits(sample, tmp_path):
 
 def test_the_click_model_beats_the_base_rate_on_a_later_day(sample, tmp_path):
     random, rows = np.random.default_rng(0), 60_000
-    ids = {name: random.integers(0, n, rows) for name, n in [("user", 2000), ("site", 50), ("ad", 300)]}
+    ids = {
+        name: random.integers(0, n, rows) for name, n in [("user", 2000), ("site", 50), ("ad", 300)]
+    }
     words = [random.integers(0, 100, random.integers(0, 5)) for _ in range(rows)]
     appeal = random.normal(size=2000)
     logits = appeal[ids["ad"]] - 1.5 + np.array([appeal[1000 + own].sum() for own in words])

@@ -229,7 +229,8 @@ def test_bad_files_and_options_say_what_is_wrong(tables, parquet, tmp_path):
     zoned = pa.array([0], pa.timestamp("ms", "UTC"))
     cases = [
         (
-            '"a" holds text, but in t.parquet it holds int64', [good, parquet({"a": ["1"]}, "f")],
+            '"a" holds text, but in t.parquet it holds int64',
+            [good, parquet({"a": ["1"]}, "f")],
             ["a"],
         ),
         ('"when" holds timestamp[ms, tz', [good, parquet({"a": [1], "when": zoned}, "ms")], []),
@@ -251,7 +252,10 @@ def test_bad_files_and_options_say_what_is_wrong(tables, parquet, tmp_path):
         + [
             ('`nulls` names "b"', {"files": [good], "nulls": {"b": 0}}),
             ("cannot be 0.5", {"files": [good], "nulls": {"a": 0.5}}),
-            ("classes are for text", {"files": [parquet({"a": [0.5]}, "half")], "classes": {"a": []}}),
+            (
+                "classes are for text",
+                {"files": [parquet({"a": [0.5]}, "half")], "classes": {"a": []}},
+            ),
         ],
     )
 

@@ -5,6 +5,7 @@
 
 #include <ctime>
 #include <hodcart/datasets.hpp>
+#include <hodcart/detail/block_pins.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/pool_access.hpp>
 #include <hodcart/detail/tensor_parts.hpp>
@@ -19,7 +20,7 @@ namespace {
 constexpr Clock::duration run_time = std::chrono::microseconds(20);
 constexpr std::int64_t longest_run = 512;
 // Small rows take less time than a cache miss.
-constexpr std::int64_t rows_expected_ahead = 4;
+constexpr std::int64_t rows_expected_ahead = 6;
 
 // It moves only every few milliseconds, but costs a fifth of the precise clock.
 auto coarse_time() {
@@ -44,6 +45,7 @@ struct BatchWork::Helper {
         tries_runs(source.schema().is_all_fixed()) {}
   RowCursor cursor;
   bool tries_runs;
+  BlockPins pins;
 };
 
 void BatchWork::help() noexcept {
@@ -80,7 +82,9 @@ std::int64_t BatchWork::fill_rows(Clock::time_point started) {
   const std::int64_t fair_share = (row_count_ + helper_count_ - 1) / helper_count_;
   std::int64_t filled = 0;
   while (!is_stopped()) {
-    const std::int64_t affordable = cost.count() == 0 ? 1 : run_time / cost;
+    // Rows that are copied together gain from a longer run.
+    const std::int64_t affordable =
+        cost.count() == 0 ? 1 : run_time * (filled > 0 && helper->tries_runs ? 4 : 1) / cost;
     RowRun run =
         claims_.claim(std::max<std::int64_t>(std::min({affordable, fair_share, longest_run}), 1));
     if (run.count == 0) break;
@@ -93,6 +97,7 @@ std::int64_t BatchWork::fill_rows(Clock::time_point started) {
     cost = std::max((ended - std::exchange(started, ended)) / run.count, Clock::duration(1));
     if (run.count == 1) context_.stats.note_example(rows_.indices[run.first], cost);
     if (run.count == 1 && cost > 10 * run_time) call_more_helpers();
+    if (cost > run_time) helper->pins.release();
   }
   if (helper && !context_.memory->schema().is_all_fixed()) {
     const Lock lock(mutex_);

@@ -27,7 +27,7 @@ std::vector<std::string_view> words_in(std::string_view name) {
     words.push_back(name.substr(begin, end - begin));
     begin = name.find_first_not_of(separators, end);
   }
-    return words;
+  return words;
 }
 
 std::string path_within(const std::string& folder, const std::string& file) {
@@ -37,7 +37,9 @@ std::string path_within(const std::string& folder, const std::string& file) {
 /// Hugging Face names a split's files as in "train_sft-00000-of-00003.parquet".
 std::string_view split_of_shard(std::string_view name) {
   const std::size_t of = name.find("-of-");
-  if (of == name.npos || of < 7 || name[of - 6] != '-' || !parsed_as<unsigned>(name.substr(of - 5, 5))) return {};
+  if (of == name.npos || of < 7 || name[of - 6] != '-' ||
+      !parsed_as<unsigned>(name.substr(of - 5, 5)))
+    return {};
   return name.substr(0, of - 6);
 }
 
@@ -45,13 +47,16 @@ std::string_view split_of_shard(std::string_view name) {
 struct Splits {
   Splits(const std::string& folder, const std::vector<std::string>& files) {
     bool has_usual = false;
-    for (const std::string& file : files) has_usual = has_usual || !split_of(path_within(folder, file)).empty();
+    for (const std::string& file : files)
+      has_usual = has_usual || !split_of(path_within(folder, file)).empty();
     for (const std::string& file : files) {
       const std::filesystem::path relative = path_within(folder, file);
       const std::string name = relative.filename();
       const std::string_view shard = has_usual ? split_of_shard(name) : "";
       const std::string_view by_folder = split_of(relative.parent_path() / "file");
-      const std::string_view split = !by_folder.empty() ? by_folder : !shard.empty() ? shard : split_of(relative);
+      const std::string_view split = !by_folder.empty() ? by_folder
+                                     : !shard.empty()   ? shard
+                                                        : split_of(relative);
       of_files.emplace_back(split);
       if (!split.empty()) first_files.try_emplace(of_files.back(), relative);
     }
@@ -76,7 +81,6 @@ bool is_named(const std::filesystem::path& relative, const std::string& split) {
   return name.substr(0, name.find_first_of(".-")) == split ||
          std::ranges::find(folders, std::filesystem::path(split)) != folders.end();
 }
-
 
 }  // namespace
 
@@ -124,12 +128,14 @@ void refuse_several_splits(const std::string& folder, const std::vector<std::str
        quote((std::filesystem::path(folder) / "**").native()));
 }
 
-void refuse_several_configurations(const std::string& folder, const std::vector<std::string>& files) {
+void refuse_several_configurations(const std::string& folder,
+                                   const std::vector<std::string>& files) {
   const std::filesystem::path card = std::filesystem::path(folder) / "README.md";
   if (version_or_none(card).size == 0) return;
   std::set<std::string> folders;
   for (const std::string& file : files) {
-    const std::filesystem::path inner = std::filesystem::path(path_within(folder, file)).parent_path();
+    const std::filesystem::path inner =
+        std::filesystem::path(path_within(folder, file)).parent_path();
     for (const std::filesystem::path& name : inner) folders.insert(name);
   }
   constexpr std::string_view key = "config_name:";
@@ -149,19 +155,22 @@ void refuse_several_configurations(const std::string& folder, const std::vector<
 std::vector<std::string> files_of_split(const std::string& folder, std::vector<std::string> files,
                                         const std::string& split) {
   const Splits splits(folder, files);
-  const std::string_view usual = splits.first_files.contains(split) ? std::string_view(split) : split_named(split);
+  const std::string_view usual =
+      splits.first_files.contains(split) ? std::string_view(split) : split_named(split);
   const bool is_known = splits.first_files.contains(std::string(usual));
   std::vector<std::string> chosen;
   for (std::size_t i = 0; i < files.size(); ++i) {
     const std::string& own = splits.of_files[i];
     const bool is_its = is_known ? own == usual
-                                 : (!usual.empty() && split_named(own) == usual) || is_named(path_within(folder, files[i]), split);
+                                 : (!usual.empty() && split_named(own) == usual) ||
+                                       is_named(path_within(folder, files[i]), split);
     if (is_its) chosen.push_back(files[i]);
   }
   // Data without splits is for training, as Hugging Face has it.
   if (chosen.empty() && splits.first_files.empty() && split == "train") return files;
   if (chosen.empty()) {
-    fail_not_found("it has no split ", quote(split), ", but has ", splits.first_files.empty() ? "none" : splits.listed());
+    fail_not_found("it has no split ", quote(split), ", but has ",
+                   splits.first_files.empty() ? "none" : splits.listed());
   }
   return chosen;
 }

@@ -24,7 +24,8 @@ bool is_compressed(const File& file) {
                         (start.ends_with("1AY&SY") || start.ends_with("\x17\x72\x45\x38\x50\x90"));
   constexpr std::array<std::string_view, 5> magics{
       gzip_magic, "\x28\xb5\x2f\xfd", "\x50\x2a\x4d\x18", "\xfd\x37zXZ", "\x04\x22\x4d\x18"};
-  return is_bzip2 || std::ranges::any_of(magics, [&](std::string_view magic) { return start.starts_with(magic); });
+  return is_bzip2 || std::ranges::any_of(
+                         magics, [&](std::string_view magic) { return start.starts_with(magic); });
 }
 
 void Decompressor::Closer::operator()(archive* stream) const { archive_read_free(stream); }
@@ -80,7 +81,8 @@ void Decompressor::refuse_archive() const {
 }
 
 std::span<char> Decompressor::read_stored() {
-  const auto next = std::span(stored_).first(std::min(std::ssize(stored_), file_.size() - position_));
+  const auto next =
+      std::span(stored_).first(std::min(std::ssize(stored_), file_.size() - position_));
   file_.read(position_, next);
   position_ += std::ssize(next);
   return next;
@@ -114,7 +116,8 @@ std::size_t Decompressor::read(std::span<char> into) {
   if (gzip_) return inflate_into(into);
   std::size_t done = 0;
   while (done < into.size() && !is_at_end_) {
-    const la_ssize_t count = archive_read_data(archive_.get(), into.data() + done, into.size() - done);
+    const la_ssize_t count =
+        archive_read_data(archive_.get(), into.data() + done, into.size() - done);
     if (count < 0) refuse_archive();
     is_at_end_ = count == 0;
     done += count;

@@ -111,11 +111,13 @@ std::vector<std::string> files_in(const std::string& folder, const FileSearch& s
   matches.add_folder(folder);
   std::vector<std::string> files = std::move(matches).sorted();
   if (files.empty()) fail_not_found(printable(folder), ": it has no files for ", search.function);
-  naming([&] { return folder; }, [&] {
-    if (!search.split.empty()) files = files_of_split(folder, std::move(files), search.split);
-    refuse_several_configurations(folder, files);
-    if (search.split.empty()) refuse_several_splits(folder, files);
-  });
+  naming([&] { return folder; },
+         [&] {
+           if (!search.split.empty())
+             files = files_of_split(folder, std::move(files), search.split);
+           refuse_several_configurations(folder, files);
+           if (search.split.empty()) refuse_several_splits(folder, files);
+         });
   return files;
 }
 
@@ -139,7 +141,8 @@ std::vector<std::string> files_matching(const std::string& pattern, const FileSe
   std::vector<std::string> files = std::move(matches).sorted();
   if (files.empty()) fail_not_found(printable(pattern), ": no file matches it");
   if (search.split.empty()) return files;
-  return naming([&] { return pattern; }, [&] { return files_of_split(root, std::move(files), search.split); });
+  return naming([&] { return pattern; },
+                [&] { return files_of_split(root, std::move(files), search.split); });
 }
 
 }  // namespace

@@ -29,7 +29,11 @@ void BlockMemory::grow(std::int64_t needed) {
   } else if (capacity_ >= smallest_mapping) {
     moved = mremap(data_, capacity_, capacity, MREMAP_MAYMOVE);
   } else {
-    moved = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    // Where the size is known and too small for a huge page, one call spares a fault for each page.
+    constexpr std::int64_t huge_page = 2 << 20;
+    const int at_once = size_ == 0 && capacity < huge_page ? MAP_POPULATE : 0;
+    moved = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | at_once,
+                 -1, 0);
     if (moved != MAP_FAILED) {
       // Only where the size is known: a huge page at the end of one that grows would be half empty.
       if (size_ == 0) madvise(moved, capacity, MADV_HUGEPAGE);

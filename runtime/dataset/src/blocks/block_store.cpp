@@ -8,33 +8,8 @@
 namespace hodcart::detail {
 namespace {
 
-/// The blocks that a run of rows reads, so that each is asked for once.
-class HeldBlocks {
- public:
-  struct Held {
-    std::size_t number = 0;
-    std::int64_t rows = 0;  // With none, the entry is free.
-    BlockCache::Decoded block{};
-    const ExampleBlock* in_memory = nullptr;
-  };
-
-  Held& entry_for(std::size_t number) {
-    std::size_t place = number % table_.size();
-    while (table_[place].rows > 0 && table_[place].number != number) {
-      place = (place + 1) % table_.size();
-    }
-    return table_[place];
-  }
-  [[nodiscard]] bool is_full() const { return used.size() == table_.size() / 2; }
-
-  c10::SmallVector<Held*, 128> used;
-
- private:
-  std::array<Held, 256> table_;
-};
-
 struct RowInBlock {
-  const HeldBlocks::Held* held;
+  const ExampleBlock::Column* columns;
   std::int64_t row;
   std::int64_t batch_row;
 };
@@ -43,28 +18,73 @@ struct RowInBlock {
 template <class Bytes>
 void copy_field(std::span<const RowInBlock> rows, std::size_t field, Bytes bytes, char* out) {
   const auto source = [&](std::size_t i) {
-    return rows[i].held->in_memory->columns[field].values.data() + rows[i].row * bytes;
+    return rows[i].columns[field].fixed_row(rows[i].row, bytes);
   };
-  for (std::size_t i = 0, asked = 0; i < rows.size(); ++i) {
-    for (; asked < std::min(i + rows_prefetched_ahead, rows.size()); ++asked) {
-      prefetch_run(source(asked), bytes);
-    }
+  for (std::size_t i = 0; i < std::min(rows_prefetched_ahead, rows.size()); ++i)
+    prefetch_run(source(i), bytes);
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (i + rows_prefetched_ahead < rows.size())
+      prefetch_run(source(i + rows_prefetched_ahead), bytes);
     std::memcpy(out + rows[i].batch_row * bytes, source(i), bytes);
   }
 }
 
+/// Copies the fields from `first` on that lie side by side, a row at a time. Returns their count.
+template <class Bytes>
+std::size_t copy_record(std::span<const RowInBlock> rows, std::size_t first, Bytes bytes,
+                        const Schema& schema, const Rows& out) {
+  const ExampleBlock::Column* columns = rows.front().columns;
+  c10::SmallVector<char*, 64> places;
+  for (std::size_t field = first; field < schema.size(); ++field) {
+    const RowField& place = RowAccess::first_row(out, field);
+    const bool is_next =
+        columns[field].stride == columns[first].stride && schema[field].unit_bytes == bytes &&
+        columns[field].values.data() == columns[first].values.data() + places.size() * bytes;
+    if (!place.is_wanted || !is_next ||
+        std::cmp_equal(places.size() * bytes, columns[first].stride))
+      break;
+    places.push_back(static_cast<char*>(place.data));
+  }
+  const auto source = [&](std::size_t i) {
+    return rows[i].columns[first].fixed_row(rows[i].row, bytes);
+  };
+  // Batches' fields often lie a power of two apart, so only a few are written at a time.
+  constexpr std::size_t together = 16;
+  for (std::size_t begin = 0; begin < rows.size(); begin += together) {
+    const std::size_t count = std::min(together, rows.size() - begin);
+    std::array<const char*, together> sources{};
+    for (std::size_t i = 0; i < count; ++i) sources[i] = source(begin + i);
+    for (std::size_t i = begin + count; i < std::min(begin + 2 * together, rows.size()); ++i) {
+      prefetch_run(source(i), places.size() * bytes);
+    }
+    for (std::size_t field = 0; field < places.size(); ++field) {
+      char* const into = places[field];
+      for (std::size_t i = 0; i < count; ++i) {
+        std::memcpy(into + rows[begin + i].batch_row * bytes, sources[i] + field * bytes, bytes);
+      }
+    }
+  }
+  return places.size();
+}
+
 void copy_fields(std::span<const RowInBlock> rows, const Schema& schema, const Rows& out) {
-  for (std::size_t field = 0; field < schema.size(); ++field) {
+  for (std::size_t field = 0; field < schema.size() && !rows.empty(); ++field) {
     const RowField& first = RowAccess::first_row(out, field);
-    const auto bytes = static_cast<std::int64_t>(schema[field].unit_bytes);
-    auto* into = static_cast<char*>(first.data);
+    const std::size_t bytes = schema[field].unit_bytes;
     if (!first.is_wanted || bytes == 0) continue;
+    const auto copy = [&](auto size) {
+      if (rows.front().columns[field].stride == 0) {
+        copy_field(rows, field, size, static_cast<char*>(first.data));
+      } else {
+        field += copy_record(rows, field, size, schema, out) - 1;
+      }
+    };
     if (bytes == 4) {
-      copy_field(rows, field, std::integral_constant<std::int64_t, 4>(), into);
+      copy(std::integral_constant<std::size_t, 4>());
     } else if (bytes == 8) {
-      copy_field(rows, field, std::integral_constant<std::int64_t, 8>(), into);
+      copy(std::integral_constant<std::size_t, 8>());
     } else {
-      copy_field(rows, field, bytes, into);
+      copy(bytes);
     }
   }
 }
@@ -119,10 +139,43 @@ bool BlockStore::can_write_ranges() const {
   return std::ranges::all_of(schema_->measured(), varies_first);
 }
 
+BlockPins::Pin* BlockStore::pin_if_ready(BlockPins& pins, std::size_t part) const {
+  if (BlockPins::Pin* held = pins.find(cache_.get(), part)) return held;
+  BlockCache::Decoded block = pins.is_full() ? nullptr : cache_->find(part);
+  if (!block) return nullptr;
+  if (parts_[part].file) parts_[part].file->check();
+  return &pins.add(cache_, part, std::move(block));
+}
+
+BlockPins::Pin& BlockStore::pin_alone(BlockPins& pins, std::size_t part) const {
+  pins.release();
+  return pins.add(cache_, part, get(part, 0));
+}
+
+void BlockStore::expect(std::int64_t index) const noexcept try {
+  BlockPins* pins = BlockPins::current();
+  if (pins == nullptr || !cache_) return;
+  const auto [part, row] = locate(index);
+  const BlockPins::Pin* pin = pin_if_ready(*pins, part);
+  if (pin != nullptr && pin->in_memory != nullptr) pins->prefetch(*pin->in_memory, row);
+} catch (...) {  // NOLINT(bugprone-empty-catch): reading the row meets it again.
+}
+
 // Of the pieces of one example, only the first counts as a read.
 void BlockStore::write(Row& row, const Dataset& owner, std::optional<LengthRange> range) const {
   const auto [part, own] = locate(row.index());
-  const BlockCache::Decoded block = get(part, !range || range->begin == 0 ? 1 : 0);
+  const std::int64_t reads = !range || range->begin == 0 ? 1 : 0;
+  BlockCache::Decoded held;
+  const DecodedBlock* block = nullptr;
+  if (BlockPins* pins = cache_ ? BlockPins::current() : nullptr) {
+    BlockPins::Pin* ready = pin_if_ready(*pins, part);
+    BlockPins::Pin& pin = ready != nullptr ? *ready : pin_alone(*pins, part);
+    pin.reads += reads;
+    block = pin.block.get();
+  } else {
+    held = get(part, reads);
+    block = held.get();
+  }
   if (const std::string* fault = block->faults.of(own)) {
     const std::string name = printable(owner.name_of(row.index()));
     fail_damaged(name, name.empty() ? "" : ": ", *fault);
@@ -132,38 +185,34 @@ void BlockStore::write(Row& row, const Dataset& owner, std::optional<LengthRange
   block->write(own, row, RowSlice{*range, known != nullptr ? known[own] : block->length(own)});
 }
 
-// Many rows are copied together, so that their cache misses overlap. No block is held while another
-// is decoded, since the budget could then not free it.
+// Many rows are copied together, so that their cache misses overlap.
 bool BlockStore::write_rows(const Rows& rows) const {
+  std::optional<BlockPins> own_pins;
+  BlockPins& pins = BlockPins::current() != nullptr ? *BlockPins::current() : own_pins.emplace();
   std::vector<RowInBlock> in_memory;
   in_memory.reserve(rows.size());
-  for (std::size_t next = 0; next < rows.size();) {
-    HeldBlocks blocks;
-    in_memory.clear();
-    for (; next < rows.size(); ++next) {
-      const auto [part, row] = locate(rows.indices()[next]);
-      HeldBlocks::Held& held = blocks.entry_for(part);
-      if (held.rows == 0) {
-        if (blocks.is_full()) break;
-        if (cache_ && !blocks.used.empty() && !cache_->find(part)) break;
-        held.number = part;
-        held.block = get(part, 0);
-        held.in_memory = dynamic_cast<const ExampleBlock*>(held.block.get());
-        blocks.used.push_back(&held);
-      }
-      ++held.rows;
-      if (held.block->faults.of(row) != nullptr) return false;
-      const std::int64_t batch_row = RowAccess::batch_rows(rows)[next];
-      if (held.in_memory != nullptr) {
-        in_memory.push_back({&held, row, batch_row});
-      } else {
-        held.block->write(row, rows, batch_row);
-      }
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    const auto [part, row] = locate(rows.indices()[i]);
+    const std::int64_t batch_row = RowAccess::batch_rows(rows)[i];
+    if (!cache_) {
+      in_memory.push_back({mapped_[part]->columns.data(), row, batch_row});
+      continue;
     }
-    copy_fields(in_memory, *schema_, rows);
-    if (!cache_) continue;
-    for (const HeldBlocks::Held* held : blocks.used) cache_->count_reads(held->number, held->rows);
+    BlockPins::Pin* pin = pin_if_ready(pins, part);
+    if (pin == nullptr) {
+      copy_fields(in_memory, *schema_, rows);
+      in_memory.clear();
+      pin = &pin_alone(pins, part);
+    }
+    if (pin->block->faults.of(row) != nullptr) return false;
+    ++pin->reads;
+    if (pin->in_memory != nullptr) {
+      in_memory.push_back({pin->in_memory->columns.data(), row, batch_row});
+    } else {
+      pin->block->write(row, rows, batch_row);
+    }
   }
+  copy_fields(in_memory, *schema_, rows);
   return true;
 }
 

@@ -81,7 +81,8 @@ std::pair<std::string_view, at::IntArrayRef> ExampleBlock::cell(std::size_t fiel
   const CheckedField& spec = (*schema)[field];
   const Column& column = columns[field];
   if (spec.extent == Extent::fixed) {
-    return {{column.values.data() + row * spec.unit_bytes, spec.unit_bytes}, spec.shape};
+    return {{column.fixed_row(row, static_cast<std::int64_t>(spec.unit_bytes)), spec.unit_bytes},
+            spec.shape};
   }
   const std::size_t stride = spec.shape.size() + 1;
   const auto* extent = reinterpret_cast<const std::int64_t*>(column.extents.data()) + row * stride;
@@ -102,9 +103,10 @@ std::pair<std::string_view, at::IntArrayRef> ExampleBlock::cell(std::size_t fiel
 
 std::int64_t ExampleBlock::bytes() const {
   std::int64_t total = faults.bytes();
-  for (const auto& [values, extents] : columns) {
-    total += (values.is_borrowed() ? 0 : values.size()) + extents.size();
+  for (const Column& column : columns) {
+    total += (column.values.is_borrowed() ? 0 : column.values.size()) + column.extents.size();
   }
+  for (const BlockMemory& shared : records) total += shared.size();
   return total;
 }
 

@@ -176,10 +176,11 @@ class SpilledBlock final : public DecodedBlock {
 
 std::shared_ptr<const DecodedBlock> spilled(const ExampleBlock& block) {
   std::int64_t bytes = 0;
-  for (const ExampleBlock::Column& column : block.columns) {
-    const std::int64_t ends =
-        column.extents.size() > 0 ? block.rows * std::int64_t{sizeof(std::int64_t)} : 0;
-    bytes += column.values.size() + column.extents.size() - ends;
+  for (std::size_t i = 0; i < block.columns.size(); ++i) {
+    const CheckedField& field = (*block.schema)[i];
+    bytes += block.rows * fixed_bytes_of(field);
+    if (field.extent == Extent::fixed) continue;
+    bytes += block.columns[i].values.size() - block.rows * std::int64_t{sizeof(std::int64_t)};
   }
   std::optional<SpilledBytes> file = SpilledBytes::allocate(bytes);
   return file ? std::make_shared<SpilledBlock>(block, std::move(*file), bytes) : nullptr;

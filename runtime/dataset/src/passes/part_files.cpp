@@ -180,7 +180,8 @@ void PartWriter::add(PassChunk& chunk) {
   auto array = arrays_.begin() + first_field_array;
   for (std::size_t i = 0; i < schema_->size(); ++i) {
     const CheckedField& field = (*schema_)[i];
-    const auto& [values, extents] = results.columns[i];
+    const BlockMemory& values = results.columns[i].values;
+    const BlockMemory& extents = results.columns[i].extents;
     if (field.extent == Extent::fixed) {
       (array++)->append(values.bytes(), results.rows);
       continue;

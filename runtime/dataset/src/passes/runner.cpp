@@ -5,8 +5,8 @@
 #include <c10/util/ScopeExit.h>
 
 #include <hodcart/detail/bad_examples.hpp>
-#include <hodcart/detail/block_cache.hpp>
 #include <hodcart/detail/block_lists.hpp>
+#include <hodcart/detail/block_pins.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/file_system.hpp>
 #include <hodcart/detail/pool_access.hpp>
@@ -52,6 +52,7 @@ PassChunk PassRunner::compute(const Positions& positions, FillContext& context,
   const PassClock::time_point started = PassClock::now();
   PassChunk chunk{{std::make_shared<ExampleBlock>(schema_)}};
   ExampleReader reader(work_.dataset, context);
+  BlockPins pins;  // NOLINT(misc-const-correctness): the sources change it.
   for (const std::int64_t position : positions) {
     if (is_stopped_.load(std::memory_order_relaxed)) break;
     const std::int64_t index = is_in_order() ? position : blocks_->examples[position];

@@ -55,11 +55,13 @@ struct ColumnValues {
   /// A column of numbers has one for each element. They need not be aligned.
   at::ScalarType dtype = at::kDouble;
   const char* numbers = nullptr;
-  bool is_mapped = false;  // They lie in the file's mapping.
 
   /// A column of text has one for each element or, if it has codes, the dictionary for those.
   std::span<const std::string_view> texts;
   std::span<const std::int32_t> codes;
+
+  /// The numbers, or the texts one after another, lie in the file's mapping.
+  bool is_mapped = false;
 };
 
 /// Reads one column of one part, from its first row on. It has at most one dictionary.

@@ -52,7 +52,8 @@ at::Tensor tensor_of(const NumberRun& numbers) {
 std::vector<std::int64_t> convert_numbers(const NumberRun& numbers, at::ScalarType dtype,
                                           bool may_round, char* out) {
   const bool is_done = with_common_type(numbers.dtype, [&]<class From>(From) {
-    return with_common_type(dtype, [&]<class To>(To) { return convert_plainly<From, To>(numbers, out); });
+    return with_common_type(dtype,
+                            [&]<class To>(To) { return convert_plainly<From, To>(numbers, out); });
   });
   if (is_done || numbers.size == 0) return {};
 
@@ -84,7 +85,9 @@ std::vector<std::int64_t> convert_numbers(const NumberRun& numbers, at::ScalarTy
 
 void flag_nans(const NumberRun& numbers, NullFlags& flags) {
   const auto flag = [&]<class Number>(Number /*type*/) {
-    const auto is_nan = [&](std::int64_t i) { return std::isnan(load_at<Number>(numbers.data, i)); };
+    const auto is_nan = [&](std::int64_t i) {
+      return std::isnan(load_at<Number>(numbers.data, i));
+    };
     int has_any = 0;
     for (std::int64_t i = 0; i < numbers.size; ++i) has_any |= is_nan(i);
     if (has_any == 0) return;

@@ -15,11 +15,14 @@ bool can_be_renumbered(const TableLayout& layout) {
 }
 
 /// `tables` has an entry for each label of a row, which is empty for one that stays.
-void renumber_labels(BlockMemory& memory, std::span<const std::span<const std::int64_t>> tables) {
-  const std::span labels(reinterpret_cast<std::int64_t*>(memory.data()), memory.size() / sizeof(std::int64_t));
-  for (std::size_t first = 0; first < labels.size(); first += tables.size()) {
+void renumber_labels(const ExampleBlock::Column& column,
+                     std::span<const std::span<const std::int64_t>> tables) {
+  const auto bytes = static_cast<std::int64_t>(tables.size() * sizeof(std::int64_t));
+  const std::int64_t stride = column.stride != 0 ? column.stride : bytes;
+  for (std::int64_t start = 0; start < column.values.size(); start += stride) {
+    auto* labels = reinterpret_cast<std::int64_t*>(column.values.data() + start);
     for (std::size_t i = 0; i < tables.size(); ++i) {
-      if (!tables[i].empty()) labels[first + i] = tables[i][labels[first + i]];
+      if (!tables[i].empty()) labels[i] = tables[i][labels[i]];
     }
   }
 }
@@ -30,7 +33,8 @@ std::int64_t estimated_bytes(const TableFile::Part& part, const Schema& schema) 
   constexpr std::int64_t largest_block = std::int64_t{1} << 40;
   std::int64_t row_bytes = 0;
   for (const Field& field : schema.fields()) row_bytes += fixed_bytes_of(field);
-  if (part.rows < 0 || part.rows > largest_block / (row_bytes + 1) || part.varying_bytes > largest_block) {
+  if (part.rows < 0 || part.rows > largest_block / (row_bytes + 1) ||
+      part.varying_bytes > largest_block) {
     fail_unsupported("it has a block of ", part.rows, " rows, but one may take at most 1 TiB");
   }
   return part.rows * row_bytes + part.varying_bytes;
@@ -56,7 +60,8 @@ void EarlyBlocks::clear() {
   left_ = space_;
 }
 
-void EarlyBlocks::renumber(const TableLayout& layout, std::span<const FieldPlan::Source* const> sources,
+void EarlyBlocks::renumber(const TableLayout& layout,
+                           std::span<const FieldPlan::Source* const> sources,
                            std::span<const std::vector<std::int64_t>> final_labels) {
   std::map<std::size_t, std::vector<std::span<const std::int64_t>>> tables_of_fields;
   std::size_t next = 0;
@@ -73,7 +78,8 @@ void EarlyBlocks::renumber(const TableLayout& layout, std::span<const FieldPlan:
     if (block) kept.push_back(block.get());
   }
   for_each_file(kept.size(), [&](std::size_t i) {
-    for (const auto& [field, tables] : tables_of_fields) renumber_labels(kept[i]->columns[field].values, tables);
+    for (const auto& [field, tables] : tables_of_fields)
+      renumber_labels(kept[i]->columns[field], tables);
   });
 }
 
@@ -86,6 +92,7 @@ std::shared_ptr<ExampleBlock> EarlyBlocks::take(const Place& place,
   block->rows = early->rows;
   block->faults = std::move(early->faults);
   block->columns = std::move(early->columns);
+  block->records = std::move(early->records);
   block->mapped = std::move(early->mapped);
   return block;
 }

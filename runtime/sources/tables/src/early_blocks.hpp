@@ -15,8 +15,10 @@ class EarlyBlocks {
   /// It holds at most that many bytes.
   explicit EarlyBlocks(std::int64_t space) : space_(space), left_(space) {}
 
-  /// Keeps the part's block if that fits. In any case, classes that are being found are found in it.
-  void offer(const Place& place, PartReader& part, const BlockRequest& request, std::int64_t varying_bytes);
+  /// Keeps the part's block if that fits. In any case, classes that are being found are found in
+  /// it.
+  void offer(const Place& place, PartReader& part, const BlockRequest& request,
+             std::int64_t varying_bytes);
   [[nodiscard]] bool was_offered(const Place& place) const { return blocks_.contains(place); }
   void clear();
 
@@ -24,7 +26,8 @@ class EarlyBlocks {
   void renumber(const TableLayout& layout, std::span<const FieldPlan::Source* const> sources,
                 std::span<const std::vector<std::int64_t>> final_labels);
   /// Null if it was not kept. It gets that schema.
-  std::shared_ptr<ExampleBlock> take(const Place& place, const std::shared_ptr<const Schema>& schema);
+  std::shared_ptr<ExampleBlock> take(const Place& place,
+                                     const std::shared_ptr<const Schema>& schema);
 
  private:
   const std::int64_t space_;

@@ -13,7 +13,8 @@ constexpr std::int64_t not_looked_up = Labeller::none + 1;
 /// Returns the first element from `next` on whose code has no label yet.
 std::int64_t copy_known_labels(std::span<const std::int32_t> codes, const std::int64_t* known,
                                std::int64_t next, std::int64_t* labels) {
-  for (; next < std::ssize(codes) && known[codes[next]] > not_looked_up; ++next) labels[next] = known[codes[next]];
+  for (; next < std::ssize(codes) && known[codes[next]] > not_looked_up; ++next)
+    labels[next] = known[codes[next]];
   return next;
 }
 
@@ -37,7 +38,8 @@ const ColumnValues& ElementReader::next(std::int64_t rows) {
   values_ = &reader_->next(rows);
   if (values_->rows < 1 || values_->rows > rows) fail_damaged("it has fewer rows than it said");
   faults_ = values_->faults;
-  if (plan_.form == FieldPlan::Form::numbers || plan_.form == FieldPlan::Form::stack) make_numbers();
+  if (plan_.form == FieldPlan::Form::numbers || plan_.form == FieldPlan::Form::stack)
+    make_numbers();
   if (!source_.null) blame_nulls();
   std::ranges::stable_sort(faults_, {}, &ElementFault::element);
   return *values_;
@@ -51,7 +53,8 @@ void ElementReader::blame_nulls() {
 
 void ElementReader::make_numbers() {
   const ColumnValues& values = *values_;
-  const bool has_numbers = values.numbers != nullptr && column_.type.kind == ColumnType::Kind::numbers;
+  const bool has_numbers =
+      values.numbers != nullptr && column_.type.kind == ColumnType::Kind::numbers;
   if (source_.labeller) {
     auto* labels = whole_.resized<std::int64_t>(values.size);
     {
@@ -141,8 +144,12 @@ std::int64_t ElementReader::label_of_text(std::string_view text) {
 }
 
 void ElementReader::blame_label(std::int64_t element, std::string_view name) {
-  faults_.push_back({element, name.empty() ? std::string(null_fault)
-                                           : concat(" has ", quote(name), ", which is none of its classes; `unknown` gives such values a label")});
+  faults_.push_back(
+      {element,
+       name.empty()
+           ? std::string(null_fault)
+           : concat(" has ", quote(name),
+                    ", which is none of its classes; `unknown` gives such values a label")});
 }
 
 void ElementReader::label_texts(std::int64_t* labels) {

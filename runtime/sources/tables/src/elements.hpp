@@ -18,7 +18,9 @@ class ElementReader {
 
   /// For a field of numbers.
   [[nodiscard]] const char* numbers() const { return numbers_; }
-  [[nodiscard]] bool is_mapped() const { return values_->is_mapped && numbers_ == values_->numbers; }
+  [[nodiscard]] bool is_mapped() const {
+    return values_->is_mapped && numbers_ == values_->numbers;
+  }
   /// For a field of text.
   [[nodiscard]] std::string_view text(std::int64_t element) const {
     if (!values_->has_null_at(element)) return values_->text(element);
@@ -51,7 +53,7 @@ class ElementReader {
   const ColumnValues* values_ = nullptr;
   const char* numbers_ = nullptr;
   std::vector<ElementFault> faults_;
-  Scratch whole_;      // Labels, or times in the table's unit.
+  Scratch whole_;  // Labels, or times in the table's unit.
   Scratch converted_;
   NullFlags with_nans_;
   std::vector<std::int64_t> labels_of_codes_;

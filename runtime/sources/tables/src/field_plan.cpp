@@ -41,7 +41,9 @@ class Planner {
   }
 
  private:
-  [[nodiscard]] bool wants_all() const { return options_.columns.empty() && options_.stack.empty(); }
+  [[nodiscard]] bool wants_all() const {
+    return options_.columns.empty() && options_.stack.empty();
+  }
 
   [[nodiscard]] std::vector<std::size_t> places_of(const std::string& name) const {
     std::vector<std::size_t> places = columns_named(name, columns_, places_);
@@ -82,7 +84,8 @@ class Planner {
     }
     if (classes == nullptr && buckets == nullptr) return nullptr;
     const ColumnType& type = column.type;
-    if (type.kind == ColumnKind::numbers && !at::isIntegralType(type.dtype, /*includeBool=*/false)) {
+    if (type.kind == ColumnKind::numbers &&
+        !at::isIntegralType(type.dtype, /*includeBool=*/false)) {
       fail("the column ", quote(column.name), " holds ", describe(type), ", but ",
            buckets != nullptr ? "`hash` is" : "classes are", " for text and whole numbers");
     }
@@ -100,7 +103,8 @@ class Planner {
     if (column.type.kind == ColumnKind::refused) {
       const bool is_decimal = column.type.name.starts_with("decimal");
       fail_unsupported("the column ", quote(column.name), " holds ", describe(column.type),
-                       ", which no tensor can; ", is_decimal ? "give it a dtype in `dtypes`, or " : "",
+                       ", which no tensor can; ",
+                       is_decimal ? "give it a dtype in `dtypes`, or " : "",
                        "list the other `columns`");
     }
     return {.column = place, .name = column.name, .labeller = labeller_for(column, field)};
@@ -243,7 +247,8 @@ class Planner {
     check(options_.padding, "padding", "lists that are padded");
     for (const std::string& name : options_.ragged) {
       if (used_.contains(&name)) continue;
-      fail("`ragged` names ", quote(name), ", which is none of the table's lists of numbers or labels");
+      fail("`ragged` names ", quote(name),
+           ", which is none of the table's lists of numbers or labels");
     }
   }
 

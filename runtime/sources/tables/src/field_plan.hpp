@@ -18,7 +18,8 @@ struct FieldPlan {
   struct Source {
     std::size_t column = 0;  // In the table's and each file's `columns`.
     std::string name{};
-    /// What a null stands for: a text, a class's name, or the bytes of a number of the field's dtype.
+    /// What a null stands for: a text, a class's name, or the bytes of a number of the field's
+    /// dtype.
     std::optional<std::string> null{};
     std::shared_ptr<Labeller> labeller{};
   };

@@ -55,7 +55,8 @@ class FieldWriter {
         width_(static_cast<std::int64_t>(c10::elementSize(plan.field.dtype))),
         is_fixed_(plan.field.extent == Extent::fixed) {
     if (!is_fixed_) {
-      extents_ = reinterpret_cast<std::int64_t*>(out.extents.extend(rows * fixed_bytes_of(plan.field)));
+      extents_ =
+          reinterpret_cast<std::int64_t*>(out.extents.extend(rows * fixed_bytes_of(plan.field)));
     }
     if (std::ranges::is_sorted(type.permutation)) return;
     const at::Tensor places = at::arange(type.shape.back()).view(type.stored_shape);
@@ -66,8 +67,9 @@ class FieldWriter {
     // Each run stays in the processor's cache between its reader and the block.
     constexpr std::int64_t run_bytes = 256 << 10;
     constexpr std::int64_t most_reserved = std::int64_t{1} << 30;  // A damaged file may claim more.
-    const std::int64_t expected = is_fixed_ ? rows_ * fixed_bytes_of(plan_.field)
-                                            : std::min(elements_.expected_size(), most_reserved) * width_;
+    const std::int64_t expected = is_fixed_
+                                      ? rows_ * fixed_bytes_of(plan_.field)
+                                      : std::min(elements_.expected_size(), most_reserved) * width_;
     const std::int64_t run = std::clamp<std::int64_t>(run_bytes / (expected / rows_ + 1), 1, 65536);
     for (; first_row_ < rows_; first_row_ += values_->rows) {
       values_ = &elements_.next(std::min(run, rows_ - first_row_));
@@ -93,28 +95,40 @@ class FieldWriter {
       const auto& [starts, is_null] = values_->lists[level];
       const std::int64_t fixed = type_.shape[level];
       if (!is_null.empty() || (fixed < 0 && level > 0)) return false;
-      const auto is_other = [&](std::int64_t start, std::int64_t end) { return end - start != fixed; };
+      const auto is_other = [&](std::int64_t start, std::int64_t end) {
+        return end - start != fixed;
+      };
       if (fixed >= 0 && std::ranges::adjacent_find(starts, is_other) != starts.end()) return false;
     }
     return true;
   }
 
+  /// The run's bytes, if the mapped file has them as the field does.
+  [[nodiscard]] std::optional<std::string_view> mapped_run() const {
+    if (plan_.form == FieldPlan::Form::text && values_->is_mapped) {
+      const std::string_view last = values_->texts.back();
+      return std::string_view(values_->texts.front().data(), last.data() + last.size());
+    }
+    if (!elements_.is_mapped() || !is_dense()) return std::nullopt;
+    return std::string_view(elements_.numbers(), values_->size * width_);
+  }
+
   /// Leaves the run in the mapped file, if all before it lie there too.
   bool borrows() {
-    const bool goes_on = borrowed_.empty() ? out_.values.size() == 0
-                                           : elements_.numbers() == borrowed_.data() + borrowed_.size();
-    if (plan_.form == FieldPlan::Form::numbers && elements_.is_mapped() && goes_on && is_dense()) {
-      describe_dense();
-      const char* first = borrowed_.empty() ? elements_.numbers() : borrowed_.data();
-      borrowed_ = {first, borrowed_.size() + values_->size * width_};
-      return true;
+    const std::optional<std::string_view> run = mapped_run();
+    const char* const first = borrowed_.empty() && run ? run->data() : borrowed_.data();
+    if (!run || out_.values.size() > 0 || run->data() != first + borrowed_.size()) {
+      append(std::exchange(borrowed_, {}));
+      return false;
     }
-    append(std::exchange(borrowed_, {}));
-    return false;
+    plan_.form == FieldPlan::Form::text ? describe_texts() : describe_dense();
+    borrowed_ = {first, borrowed_.size() + run->size()};
+    return true;
   }
 
   void append(std::string_view bytes) {
-    if (!bytes.empty()) std::memcpy(out_.values.extend(std::ssize(bytes)), bytes.data(), bytes.size());
+    if (!bytes.empty())
+      std::memcpy(out_.values.extend(std::ssize(bytes)), bytes.data(), bytes.size());
   }
 
   void write_run() {
@@ -186,7 +200,8 @@ class FieldWriter {
   /// A null list of varying length becomes empty, and any other is filled.
   void write_missing(std::int64_t row, const Cell& cell) {
     at::DimVector sizes;
-    for (const std::int64_t size : plan_.field.shape) sizes.push_back(std::max<std::int64_t>(size, 0));
+    for (const std::int64_t size : plan_.field.shape)
+      sizes.push_back(std::max<std::int64_t>(size, 0));
     const std::int64_t count = c10::multiply_integers(sizes);
     const std::optional<std::string> null =
         cell.is_null && count > 0 ? elements_.null_number() : source_.null;
@@ -199,18 +214,27 @@ class FieldWriter {
     if (!is_fixed_) add_extent(out_.values.size() / width_, sizes);
   }
 
-  void write_texts() {
-    for (const auto& [row, why] : elements_.faults()) blame_row(faults_, first_row_ + row, source_, why);
+  /// Writes the extents and the faults of a run of texts, before their bytes are added.
+  void describe_texts() {
+    for (const auto& [row, why] : elements_.faults())
+      blame_row(faults_, first_row_ + row, source_, why);
+    std::int64_t end = written_bytes();
     for (std::int64_t row = 0; row < values_->rows; ++row) {
-      const std::string_view text = elements_.text(row);
-      append(text);
-      *extents_++ = out_.values.size();
-      *extents_++ = std::ssize(text);
+      const std::int64_t size = std::ssize(elements_.text(row));
+      end += size;
+      *extents_++ = end;
+      *extents_++ = size;
     }
   }
 
+  void write_texts() {
+    describe_texts();
+    for (std::int64_t row = 0; row < values_->rows; ++row) append(elements_.text(row));
+  }
+
   void write_text_lists(std::int64_t row, Cell& cell) {
-    if (cell.is_null && !source_.null) blame_row(faults_, first_row_ + row, source_, ElementReader::null_fault);
+    if (cell.is_null && !source_.null)
+      blame_row(faults_, first_row_ + row, source_, ElementReader::null_fault);
     const bool has_all_levels = values_->lists.size() == type_.shape.size();
     const bool is_missing = values_->lists.empty() || (!values_->lists.front().is_null.empty() &&
                                                        values_->lists.front().is_null[row] != 0);

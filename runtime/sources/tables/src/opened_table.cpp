@@ -16,8 +16,8 @@ namespace {
 std::vector<std::filesystem::path> table_paths(const std::vector<std::filesystem::path>& paths,
                                                const TableOptions& options) {
   return find_files(paths, {.function = "table_files",
-                            .sidecars = {".crc", ".gif", ".ipynb", ".jpeg", ".jpg", ".lock", ".md", ".pdf",
-                                         ".png", ".py", ".sh", ".svg", ".yaml", ".yml"},
+                            .sidecars = {".crc", ".gif", ".ipynb", ".jpeg", ".jpg", ".lock", ".md",
+                                         ".pdf", ".png", ".py", ".sh", ".svg", ".yaml", ".yml"},
                             .split = options.split});
 }
 
@@ -31,8 +31,10 @@ std::string common_folder(std::span<const File> files) {
 
 }  // namespace
 
-OpenedTable::OpenedTable(const std::vector<std::filesystem::path>& paths, const TableOptions& options)
-    : request(options), early(options.cache_bytes ? *options.cache_bytes : BlockCache::unused_shared_bytes()) {
+OpenedTable::OpenedTable(const std::vector<std::filesystem::path>& paths,
+                         const TableOptions& options)
+    : request(options),
+      early(options.cache_bytes ? *options.cache_bytes : BlockCache::unused_shared_bytes()) {
   const std::vector<std::filesystem::path> found = table_paths(paths, options);
   const std::vector<std::vector<Column>> partitions = partition_columns(found, request);
   open_files(found, partitions);
@@ -41,7 +43,8 @@ OpenedTable::OpenedTable(const std::vector<std::filesystem::path>& paths, const 
 
   std::int64_t parts = 0;
   for (const auto& file : files) parts += std::ssize(file->parts);
-  threads_of_block_ = static_cast<int>(std::max<std::int64_t>(default_workers() / std::max<std::int64_t>(parts, 1), 1));
+  threads_of_block_ = static_cast<int>(
+      std::max<std::int64_t>(default_workers() / std::max<std::int64_t>(parts, 1), 1));
 
   take_stated_classes();
   const std::vector<const FieldPlan::Source*> finding = layout_->finding();
@@ -66,10 +69,12 @@ void OpenedTable::open_files(std::span<const std::filesystem::path> paths,
   });
 }
 
-void OpenedTable::make_layout(std::span<const std::vector<Column>> partitions, TableRecord& record) {
+void OpenedTable::make_layout(std::span<const std::vector<Column>> partitions,
+                              TableRecord& record) {
   std::vector<SurveyedFile> texts;
   for (std::size_t i = 0; i < files.size(); ++i) {
-    if (auto* text = dynamic_cast<TextFile*>(files[i].get())) texts.push_back({*text, partitions[i]});
+    if (auto* text = dynamic_cast<TextFile*>(files[i].get()))
+      texts.push_back({*text, partitions[i]});
   }
   Guess guess;
   if (!texts.empty() && !record.restore_texts(files)) {
@@ -105,20 +110,23 @@ void OpenedTable::find_classes(std::span<const FieldPlan::Source* const> finding
   std::vector<EarlyBlocks::Place> unread;
   for (const auto& file : files) {
     for (std::size_t part = 0; part < file->parts.size(); ++part) {
-      if (file->parts[part].rows > 0 && !early.was_offered({file.get(), part})) unread.emplace_back(file.get(), part);
+      if (file->parts[part].rows > 0 && !early.was_offered({file.get(), part}))
+        unread.emplace_back(file.get(), part);
     }
   }
   for_each_file(unread.size(), [&](std::size_t i) {
     const TableFile& file = *unread[i].first;
     const std::size_t part = unread[i].second;
     in_file(file.source, [&] {
-      early.offer(unread[i], *read(file, part), request_for(file, part), file.parts[part].varying_bytes);
+      early.offer(unread[i], *read(file, part), request_for(file, part),
+                  file.parts[part].varying_bytes);
     });
   });
   std::vector<std::vector<std::int64_t>> final_labels(finding.size());
   for_each_file(finding.size(), [&](std::size_t i) {
     const Column& column = layout_->columns[finding[i]->column];
-    final_labels[i] = finding[i]->labeller->settle(column.type.kind == ColumnType::Kind::numbers || column.spells_numbers);
+    final_labels[i] = finding[i]->labeller->settle(column.type.kind == ColumnType::Kind::numbers ||
+                                                   column.spells_numbers);
   });
   early.renumber(*layout_, finding, final_labels);
 }
@@ -136,7 +144,8 @@ std::unique_ptr<PartReader> OpenedTable::read(const TableFile& file, std::size_t
 }
 
 std::shared_ptr<ExampleBlock> OpenedTable::decode(const TableFile& file, std::size_t part) const {
-  return in_file(file.source, [&] { return table_block(*read(file, part), request_for(file, part)); });
+  return in_file(file.source,
+                 [&] { return table_block(*read(file, part), request_for(file, part)); });
 }
 
 }  // namespace hodcart::detail

@@ -88,7 +88,8 @@ std::vector<std::vector<Column>> partition_columns(std::span<const std::filesyst
     }
   }
   for (std::vector<Column>& columns : files) {
-    std::erase_if(columns, [&](const Column& own) { return tallies[own.name].files < paths.size(); });
+    std::erase_if(columns,
+                  [&](const Column& own) { return tallies[own.name].files < paths.size(); });
     for (Column& column : columns) {
       const bool are_whole = tallies[column.name].are_whole;
       const bool is_text = !are_whole || request.use_of(column.name).is_text;

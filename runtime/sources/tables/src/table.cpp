@@ -46,7 +46,8 @@ class TableFiles final : public BlockDataset<Table> {
       }
     }
     if (lists.size() == 1) return lists.front()->names();
-    fail("the table has no column ", quote(name), " with classes; for one of text or whole numbers, list it in `classes`");
+    fail("the table has no column ", quote(name),
+         " with classes; for one of text or whole numbers, list it in `classes`");
   }
 
  private:
@@ -56,7 +57,8 @@ class TableFiles final : public BlockDataset<Table> {
     for (const auto& file : table_.files) {
       for (std::size_t i = 0; i < file->parts.size(); ++i) {
         const TableFile::Part& part = file->parts[i];
-        const std::int64_t bytes = naming_file(file->source, [&] { return estimated_bytes(part, *schema); });
+        const std::int64_t bytes =
+            naming_file(file->source, [&] { return estimated_bytes(part, *schema); });
         if (part.rows == 0) continue;
         places_.emplace_back(file.get(), i);
         parts.push_back({part.rows, bytes, file->source});
@@ -71,7 +73,8 @@ class TableFiles final : public BlockDataset<Table> {
     make_store(schema, std::move(parts), printable(table_.sources.front().path().native()),
                table_.request.options.cache_bytes, decode);
     for (std::size_t block = 0; block < places_.size(); ++block) {
-      if (auto early = table_.early.take(places_[block], schema)) store().adopt(block, std::move(early));
+      if (auto early = table_.early.take(places_[block], schema))
+        store().adopt(block, std::move(early));
     }
     table_.early.clear();
   }

@@ -36,11 +36,18 @@ void interleave(std::span<const char* const> columns, std::int64_t rows, std::in
   }
 }
 
-/// One field, or some neighbouring columns of a stack.
+/// One of the columns that lie side by side in each row.
+struct SideBySide {
+  const FieldPlan* plan;
+  const FieldPlan::Source* source;
+};
+
+/// One field, or some neighbouring columns of a stack or a record.
 struct BlockTask {
   std::size_t field = 0;
-  std::size_t first_source = 0;
-  std::size_t sources = 1;
+  std::vector<SideBySide> columns{};
+  char* out = nullptr;      // The first of those, in the first row.
+  std::int64_t stride = 0;  // In elements.
   RowFaults faults{};
   bool has_borrowed = false;
 };
@@ -48,7 +55,9 @@ struct BlockTask {
 class TableBlockWriter {
  public:
   TableBlockWriter(PartReader& part, const BlockRequest& request)
-      : part_(part), request_(request), block_(std::make_shared<ExampleBlock>(request.layout.schema)) {
+      : part_(part),
+        request_(request),
+        block_(std::make_shared<ExampleBlock>(request.layout.schema)) {
     block_->rows = part.rows;
     block_->faults = part.faults;
   }
@@ -75,29 +84,63 @@ class TableBlockWriter {
   }
 
  private:
-  // A stack's columns go a cache line at a time, so that few readers and their pages are alive.
   std::vector<BlockTask> tasks_for(int threads) {
-    constexpr std::size_t most_together = 16;
     std::vector<BlockTask> tasks;
     const std::vector<FieldPlan>& plans = request_.layout.plans;
+    std::map<std::size_t, std::vector<std::size_t>> scalars;  // By their widths.
     for (std::size_t field = 0; field < plans.size(); ++field) {
-      const std::size_t width = plans[field].sources.size();
-      if (plans[field].form == FieldPlan::Form::stack) {
-        block_->columns[field].values.extend(part_.rows * fixed_bytes_of(plans[field].field));
+      const FieldPlan& plan = plans[field];
+      if (plan.form == FieldPlan::Form::stack) {
+        std::vector<SideBySide> columns;
+        for (const FieldPlan::Source& source : plan.sources) columns.push_back({&plan, &source});
+        char* const out =
+            block_->columns[field].values.extend(part_.rows * fixed_bytes_of(plan.field));
+        add_tasks(columns, out, threads, tasks);
+      } else if (plan.field.shape.empty()) {
+        scalars[c10::elementSize(plan.field.dtype)].push_back(field);
+      } else {
+        tasks.push_back({field});
       }
-      const std::size_t rounds = (width + most_together * threads - 1) / (most_together * threads);
-      const std::size_t count = std::min(width, rounds * threads);
-      for (std::size_t i = 0; i < count; ++i) {
-        const std::size_t first = width * i / count;
-        tasks.push_back({field, first, width * (i + 1) / count - first});
-      }
+    }
+    for (const auto& [width, fields] : scalars) {
+      if (fields.size() == 1) tasks.push_back({fields.front()});
+      if (fields.size() > 1) add_record(fields, static_cast<std::int64_t>(width), threads, tasks);
     }
     return tasks;
   }
 
+  void add_record(std::span<const std::size_t> fields, std::int64_t width, int threads,
+                  std::vector<BlockTask>& tasks) {
+    const std::int64_t stride = width * std::ssize(fields);
+    BlockMemory& record = block_->records.emplace_back();
+    char* const out = record.extend(part_.rows * stride);
+    std::vector<SideBySide> columns;
+    for (const std::size_t field : fields) {
+      const FieldPlan& plan = request_.layout.plans[field];
+      block_->columns[field].values = BlockMemory(record.bytes().substr(columns.size() * width));
+      block_->columns[field].stride = stride;
+      columns.push_back({&plan, &plan.sources.front()});
+    }
+    add_tasks(columns, out, threads, tasks);
+  }
+
+  // The columns go about a cache line at a time, so that few readers and their pages are alive.
+  static void add_tasks(std::span<const SideBySide> columns, char* out, int threads,
+                        std::vector<BlockTask>& tasks) {
+    const std::size_t together = std::size_t{16} * threads;
+    const std::size_t count =
+        std::min(columns.size(), (columns.size() + together - 1) / together * threads);
+    const std::size_t width = c10::elementSize(columns.front().plan->field.dtype);
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::size_t first = columns.size() * i / count;
+      const std::span own = columns.subspan(first, columns.size() * (i + 1) / count - first);
+      tasks.push_back({0, {own.begin(), own.end()}, out + first * width, std::ssize(columns)});
+    }
+  }
+
   void run(BlockTask& task) const {
+    if (!task.columns.empty()) return write_side_by_side(task);
     const FieldPlan& plan = request_.layout.plans[task.field];
-    if (plan.form == FieldPlan::Form::stack) return write_stacked(plan, task);
     const FieldPlan::Source& source = plan.sources.front();
     ElementReader elements(part_, request_.columns[source.column], plan, source);
     task.has_borrowed =
@@ -105,29 +148,31 @@ class TableBlockWriter {
                     block_->columns[task.field], task.faults);
   }
 
-  void write_stacked(const FieldPlan& plan, BlockTask& task) const {
+  void write_side_by_side(BlockTask& task) const {
     // It is long enough that a column's dictionary is used many times while it is in the cache.
     constexpr std::int64_t most_rows = 65536;
-    const auto width = static_cast<std::int64_t>(c10::elementSize(plan.field.dtype));
-    const std::int64_t stride = std::ssize(plan.sources);
-    const std::int64_t column_bytes = std::min(most_rows, part_.rows) * width + 64;
-    Scratch side_by_side;
-    side_by_side.resized<char>(column_bytes * static_cast<std::int64_t>(task.sources));
-    std::vector<std::optional<ElementReader>> readers(task.sources);
-    std::vector<const char*> columns(task.sources);
+    constexpr std::int64_t cache_line = 64;  // Or the columns would contend for the same few sets.
+    const auto width =
+        static_cast<std::int64_t>(c10::elementSize(task.columns.front().plan->field.dtype));
+    const std::int64_t column_bytes = std::min(most_rows, part_.rows) * width + cache_line;
+    Scratch runs;
+    runs.resized<char>(column_bytes * std::ssize(task.columns));
+    std::vector<std::optional<ElementReader>> readers(task.columns.size());
+    std::vector<const char*> columns(task.columns.size());
     for (std::int64_t first = 0; first < part_.rows; first += most_rows) {
       const std::int64_t rows = std::min(most_rows, part_.rows - first);
-      for (std::size_t i = 0; i < task.sources; ++i) {
-        const FieldPlan::Source& source = plan.sources[task.first_source + i];
-        if (!readers[i]) readers[i].emplace(part_, request_.columns[source.column], plan, source);
-        char* const out = side_by_side.data() + column_bytes * i;
-        copy_scalars(*readers[i], source, {first, first + rows}, width, out, task.faults);
-        columns[i] = out;
+      for (std::size_t i = 0; i < readers.size(); ++i) {
+        const auto [plan, source] = task.columns[i];
+        if (!readers[i])
+          readers[i].emplace(part_, request_.columns[source->column], *plan, *source);
+        char* const run = runs.data() + column_bytes * i;
+        copy_scalars(*readers[i], *source, {first, first + rows}, width, run, task.faults);
+        columns[i] = run;
         if (first + rows == part_.rows) readers[i].reset();
       }
-      char* const out = block_->columns[task.field].values.data() +
-                        (first * stride + static_cast<std::int64_t>(task.first_source)) * width;
-      with_width(width, [&]<class Bits>(Bits) { interleave<Bits>(columns, rows, stride, out); });
+      char* const out = task.out + first * task.stride * width;
+      with_width(width,
+                 [&]<class Bits>(Bits) { interleave<Bits>(columns, rows, task.stride, out); });
     }
   }
 

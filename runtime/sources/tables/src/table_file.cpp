@@ -45,8 +45,8 @@ void refuse_other_formats(std::string_view start, const std::string& extension) 
     fail_unsupported("it is a tar; unpack it, or read it with tar_shards");
   }
   if (const std::size_t nul = start.find('\0'); nul != start.npos) {
-    fail_damaged("it is not Parquet or Arrow IPC, and is no UTF-8 text either: it has a NUL at byte ",
-                 nul);
+    fail_damaged(
+        "it is not Parquet or Arrow IPC, and is no UTF-8 text either: it has a NUL at byte ", nul);
   }
 }
 

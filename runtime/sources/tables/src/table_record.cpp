@@ -66,7 +66,8 @@ void restore(const json& description, TextFile& file) {
 }  // namespace
 
 TableRecord::TableRecord(std::span<const File> files, std::span<const std::string> digests,
-                         std::span<const std::vector<Column>> partitions, const TableRequest& request) {
+                         std::span<const std::vector<Column>> partitions,
+                         const TableRequest& request) {
   constexpr std::int64_t worth_a_record = 4 << 20;
   // Another release may read the same text in another way.
   Hasher subject;
@@ -88,7 +89,8 @@ TableRecord::TableRecord(std::span<const File> files, std::span<const std::strin
     const CacheEntry entry(folder, /*is_private=*/true);
     const File file(folder / version_);
     const std::string record = file.read(0, file.size());
-    const std::string_view body = std::string_view(record).substr(std::min(hash_letters, record.size()));
+    const std::string_view body =
+        std::string_view(record).substr(std::min(hash_letters, record.size()));
     if (record.starts_with(Hasher().add(body).text())) stored_ = json::from_cbor(body);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the table is then read again.
   }
@@ -98,7 +100,8 @@ bool TableRecord::restore_texts(std::span<const std::unique_ptr<TableFile>> file
   if (!stored_.contains("texts")) return false;
   std::size_t next = 0;
   for (const auto& file : files) {
-    if (auto* text = dynamic_cast<TextFile*>(file.get())) restore(stored_["texts"].at(next++), *text);
+    if (auto* text = dynamic_cast<TextFile*>(file.get()))
+      restore(stored_["texts"].at(next++), *text);
   }
   return true;
 }
@@ -114,7 +117,8 @@ bool TableRecord::restore_classes(std::span<const FieldPlan::Source* const> sour
 void TableRecord::note_texts(std::span<const std::unique_ptr<TableFile>> files) {
   if (name_.empty()) return;
   for (const auto& file : files) {
-    if (const auto* text = dynamic_cast<const TextFile*>(file.get())) noted_["texts"].push_back(described(*text));
+    if (const auto* text = dynamic_cast<const TextFile*>(file.get()))
+      noted_["texts"].push_back(described(*text));
   }
 }
 
@@ -132,12 +136,15 @@ void TableRecord::store() const noexcept try {
   record.insert(0, Hasher().add(record).text());
   if (!DiskQuota().take(std::ssize(record))) return;
   const CacheEntry entry(disk_cache_folder() / name_, /*is_private=*/true);
-  CacheEntry::remove_files(entry.folder(), [](const std::string& name) { return !name.ends_with(".lock"); });
+  CacheEntry::remove_files(entry.folder(),
+                           [](const std::string& name) { return !name.ends_with(".lock"); });
   const std::filesystem::path path = entry.folder() / version_;
-  const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  const Descriptor file(
+      open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
   check_file_size(record.size(), file_size_limit(), "cannot write it");
   if (file.is_open()) write_exactly(file, 0, record);
-} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next start reads the table again.
+} catch (
+    const std::exception&) {  // NOLINT(bugprone-empty-catch): the next start reads the table again.
 }
 
 }  // namespace hodcart::detail

@@ -30,7 +30,8 @@ class ColumnUnion {
     std::vector<Column> arranged(columns.size(), Column{.origin = Column::Origin::absent});
     for (std::size_t i = 0; i < places.size(); ++i) {
       Column& own = arranged[places[i]] = std::move(file.columns[i]);
-      own.scale *= own.type.time_unit / std::min(columns[places[i]].type.time_unit, own.type.time_unit);
+      own.scale *=
+          own.type.time_unit / std::min(columns[places[i]].type.time_unit, own.type.time_unit);
     }
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (arranged[i].origin != Column::Origin::absent || file.may_lack_columns()) continue;
@@ -63,7 +64,8 @@ class ColumnUnion {
     }
     const bool are_renumbered =
         !own.classes.empty() && !column.classes.empty() && request_.use_of(column.name).has_classes;
-    if (own.classes != column.classes && own.type.kind != ColumnType::Kind::nulls && !are_renumbered) {
+    if (own.classes != column.classes && own.type.kind != ColumnType::Kind::nulls &&
+        !are_renumbered) {
       fail("its column ", quote(column.name), " has other classes than in ",
            short_name(*first_files_[place]), "; list them in `classes`");
     }

@@ -174,7 +174,8 @@ BlockCache::InMemory Shards::decompress(std::size_t shard) const {
   block->rows = starts_[shard + 1] - first;
   std::vector<Destination> wanted;
   for (std::size_t rule = 0; rule < schema_->size(); ++rule) {
-    auto& [values, extents] = block->columns[rule];
+    BlockMemory& values = block->columns[rule].values;
+    BlockMemory& extents = block->columns[rule].extents;
     const std::int64_t fixed_bytes = block->rows * fixed_bytes_of((*schema_)[rule]);
     if (!rules_.members[rule].is_read) {
       std::fill_n(values.extend(fixed_bytes), fixed_bytes, 0);

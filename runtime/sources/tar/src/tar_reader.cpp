@@ -36,7 +36,9 @@ TarReader::TarReader(const File& file) : file_(file), tar_(archive_read_new()) {
   const auto skip = [](archive* /*tar*/, void* self, la_int64_t bytes) -> la_int64_t {
     auto& reader = *static_cast<TarReader*>(self);
     const std::int64_t skipped =
-        reader.decompressor_ ? 0 : std::min<std::int64_t>(bytes, reader.file_.size() - reader.position_);
+        reader.decompressor_
+            ? 0
+            : std::min<std::int64_t>(bytes, reader.file_.size() - reader.position_);
     reader.position_ += skipped;
     return skipped;
   };
@@ -54,7 +56,8 @@ std::int64_t TarReader::refill() {
 }
 
 void TarReader::refuse() const {
-  const std::string place = last_name_.empty() ? "at its start" : "in or after " + quote(last_name_);
+  const std::string place =
+      last_name_.empty() ? "at its start" : "in or after " + quote(last_name_);
   try {
     if (failure_) std::rethrow_exception(failure_);
   } catch (const Error& error) {
@@ -63,8 +66,8 @@ void TarReader::refuse() const {
   }
   if (archive_errno(tar_.get()) == ENOMEM) throw std::bad_alloc();
   const char* cause = archive_error_string(tar_.get());
-  fail_damaged("it is cut short or damaged ",
-               place, cause == nullptr ? "" : " (" + printable(cause) + ')', fetch_again);
+  fail_damaged("it is cut short or damaged ", place,
+               cause == nullptr ? "" : " (" + printable(cause) + ')', fetch_again);
 }
 
 std::optional<TarReader::Header> TarReader::next() {

@@ -18,32 +18,38 @@ namespace {
 constexpr std::string_view npy_suffix = ".npy";
 
 std::uint64_t element_bytes(const NpyHeader& header) {
-  const std::size_t width = header.letter_bytes > 0 ? header.letters * header.letter_bytes : c10::elementSize(header.dtype);
+  const std::size_t width = header.letter_bytes > 0 ? header.letters * header.letter_bytes
+                                                    : c10::elementSize(header.dtype);
   return width == 0 ? 0 : byte_count(element_count(header.shape), width);
 }
 
 /// NumPy fills a text up with NULs, and has a code point for each letter of its type "U".
 Value text_in(std::string_view element, const NpyHeader& header) {
-  if (header.letter_bytes == 1) return Bytes{std::string(element.substr(0, element.find_last_not_of('\0') + 1))};
+  if (header.letter_bytes == 1)
+    return Bytes{std::string(element.substr(0, element.find_last_not_of('\0') + 1))};
   std::string text;
   for (; !element.empty(); element.remove_prefix(sizeof(std::uint32_t))) {
     std::uint32_t point = 0;
     element.copy(reinterpret_cast<char*>(&point), sizeof(point));
     if (header.is_big_endian) point = __builtin_bswap32(point);
-    if (!boost::locale::utf::is_valid_codepoint(point)) fail_damaged("it has a text that is not Unicode");
+    if (!boost::locale::utf::is_valid_codepoint(point))
+      fail_damaged("it has a text that is not Unicode");
     boost::locale::utf::utf_traits<char>::encode(point, std::back_inserter(text));
   }
   return text.erase(text.find_last_not_of('\0') + 1);
 }
 
 /// Nested lists of the texts from that dimension on, as `tolist` gives them.
-Value texts_in(std::string_view elements, const NpyHeader& header, std::size_t dim = 0, std::int64_t first = 0) {
+Value texts_in(std::string_view elements, const NpyHeader& header, std::size_t dim = 0,
+               std::int64_t first = 0) {
   const std::int64_t width = header.letters * header.letter_bytes;
   const at::IntArrayRef shape(header.shape);
   if (dim == shape.size()) return text_in(elements.substr(first * width, width), header);
-  const std::int64_t stride = c10::multiply_integers(header.is_fortran_order ? shape.slice(0, dim) : shape.slice(dim + 1));
+  const std::int64_t stride =
+      c10::multiply_integers(header.is_fortran_order ? shape.slice(0, dim) : shape.slice(dim + 1));
   List texts;
-  for (std::int64_t i = 0; i < shape[dim]; ++i) texts.push_back(texts_in(elements, header, dim + 1, first + i * stride));
+  for (std::int64_t i = 0; i < shape[dim]; ++i)
+    texts.push_back(texts_in(elements, header, dim + 1, first + i * stride));
   return texts;
 }
 
@@ -51,8 +57,10 @@ Value read_texts(const std::string& member, const NpyHeader& header) {
   std::vector<std::int64_t> at_least_one = header.shape;
   std::ranges::replace(at_least_one, 0, 1);
   constexpr std::size_t most_dimensions = 4;
-  if (header.shape.size() > most_dimensions || std::cmp_greater(element_count(at_least_one), 8 * member.size())) {
-    fail_unsupported("it is an array of text with the shape ", at::IntArrayRef(header.shape), ", which needs too many lists");
+  if (header.shape.size() > most_dimensions ||
+      std::cmp_greater(element_count(at_least_one), 8 * member.size())) {
+    fail_unsupported("it is an array of text with the shape ", at::IntArrayRef(header.shape),
+                     ", which needs too many lists");
   }
   return texts_in(std::string_view(member).substr(header.bytes), header);
 }
@@ -86,7 +94,8 @@ Value read_member(Loading& loading, ZipReader& zip, const ZipRecord& record) {
                  " bytes, but it has ", record.size - header.bytes);
   }
   if (header.letter_bytes > 0) return read_texts(zip.text(record), header);
-  return array_in(loading, loading.is_unread() && record.is_compressed()
+  return array_in(loading,
+                  loading.is_unread() && record.is_compressed()
                       ? allocate_storage(bytes)
                       : zip.storage(record, c10::elementSize(header.dtype), start),
                   header);

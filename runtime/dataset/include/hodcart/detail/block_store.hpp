@@ -2,7 +2,7 @@
 
 // All that sources of blocks have in common, once they can decode one.
 
-#include <hodcart/detail/block_cache.hpp>
+#include <hodcart/detail/block_pins.hpp>
 
 namespace hodcart::detail {
 
@@ -39,6 +39,7 @@ class BlockStore {
   void write(Row& row, const Dataset& owner, std::optional<LengthRange> range = {}) const;
   [[nodiscard]] bool write_rows(const Rows& rows) const;
   [[nodiscard]] bool can_write_ranges() const;
+  void expect(std::int64_t index) const noexcept;
 
   /// A block's lengths are kept once one is asked for, in 8 bytes a row.
   [[nodiscard]] std::int64_t length(std::int64_t index) const;
@@ -47,6 +48,9 @@ class BlockStore {
 
  private:
   [[nodiscard]] BlockCache::Decoded get(std::size_t part, std::int64_t examples) const;
+  /// Null if the block would have to be decoded, or the thread has to let go of others first.
+  [[nodiscard]] BlockPins::Pin* pin_if_ready(BlockPins& pins, std::size_t part) const;
+  [[nodiscard]] BlockPins::Pin& pin_alone(BlockPins& pins, std::size_t part) const;
   [[nodiscard]] std::int64_t rows_of(std::size_t part) const {
     return starts_[part + 1] - starts_[part];
   }
@@ -72,6 +76,7 @@ class BlockDataset : public BuiltIn<Base> {
     return {store_->schema().fields().begin(), store_->schema().fields().end()};
   }
   [[nodiscard]] bool is_constant() const final { return true; }
+  void expect(std::int64_t index) const noexcept final { store_->expect(index); }
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const final { return store_->blocks(); }
   [[nodiscard]] bool has_lengths() const override { return !store_->schema().measured().empty(); }
   [[nodiscard]] std::int64_t length(std::int64_t index, std::int64_t epoch) const final {

@@ -77,9 +77,16 @@ class DecodedBlock {
 class ExampleBlock final : public DecodedBlock {
  public:
   struct Column {
+    /// For a fixed field, whose rows have that many bytes.
+    [[nodiscard]] char* fixed_row(std::int64_t row, std::int64_t bytes) const {
+      return values.data() + row * (stride != 0 ? stride : bytes);
+    }
+
     BlockMemory values;
     /// For a field that varies, as int64: where each row ends, in elements, and then its sizes.
     BlockMemory extents;
+    /// For a field that lies among others in `records`: the bytes from one row to the next.
+    std::int64_t stride = 0;
   };
 
   explicit ExampleBlock(const std::shared_ptr<const Schema>& fields)
@@ -101,6 +108,9 @@ class ExampleBlock final : public DecodedBlock {
   [[nodiscard]] std::int64_t length(std::int64_t row) const override;
 
   std::vector<Column> columns;
+  /// Narrow fields may lie side by side in these, so that a row costs few cache misses. Every block
+  /// of a source has the same fields there.
+  std::vector<BlockMemory> records;
   /// The files that the columns are views of, if they are.
   std::vector<File> mapped;
 

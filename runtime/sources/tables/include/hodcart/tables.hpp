@@ -10,10 +10,11 @@ namespace hodcart {
 
 /// A column is named as in its file, but for spaces and letter case; one in a struct as "a.b".
 struct TableOptions {
-  /// Each is a field of that name, and a struct's name stands for its members. With neither this nor
-  /// `stack`, every column is.
+  /// Each is a field of that name, and a struct's name stands for its members. With neither this
+  /// nor `stack`, every column is.
   std::vector<std::string> columns{};
-  /// Fields of shape [n] that are made of n columns of numbers, or of categories in `classes` or `hash`.
+  /// Fields of shape [n] that are made of n columns of numbers, or of categories in `classes` or
+  /// `hash`.
   std::vector<std::pair<std::string, std::vector<std::string>>> stack{};
   /// The dtypes of fields of numbers. A number that does not fit is a bad example.
   std::map<std::string, at::ScalarType> dtypes{};
@@ -59,9 +60,11 @@ struct TableOptions {
   /// Columns or stacks of text or whole numbers that become int64 buckets, with their counts. The
   /// bucket is XXH3-64 of the text, or of the decimal digits, modulo the count.
   std::map<std::string, std::int64_t> hash{};
-  /// The label for a value that `classes` lacks, by column or stack. Without one, it is a bad example.
+  /// The label for a value that `classes` lacks, by column or stack. Without one, it is a bad
+  /// example.
   std::map<std::string, std::int64_t> unknown{};
-  /// Lists that a batch has as one buffer with offsets, as `EmbeddingBag` takes them, and not padded.
+  /// Lists that a batch has as one buffer with offsets, as `EmbeddingBag` takes them, and not
+  /// padded.
   std::vector<std::string> ragged{};
 
   /// Whether each line is a row, in the column "text". By default that is so for a file that is
@@ -74,8 +77,8 @@ struct TableOptions {
 /// Any thread may call any method.
 class Table : public Dataset {
  public:
-  /// What the labels of a field, or of a stack's column, mean: from `TableOptions::classes`, or from Hugging Face's
-  /// metadata. Throws Error for any other.
+  /// What the labels of a field, or of a stack's column, mean: from `TableOptions::classes`, or
+  /// from Hugging Face's metadata. Throws Error for any other.
   [[nodiscard]] virtual const std::vector<std::string>& classes(std::string_view field) const = 0;
 };
 

@@ -22,7 +22,8 @@ bool with_list(const arrow::Array& array, Use use) {
 
 std::string_view text_in(const arrow::Array& array, std::int64_t index) {
   const arrow::Type::type id = array.type_id();
-  if (arrow::is_binary_like(id)) return static_cast<const arrow::BinaryArray&>(array).GetView(index);
+  if (arrow::is_binary_like(id))
+    return static_cast<const arrow::BinaryArray&>(array).GetView(index);
   if (arrow::is_large_binary_like(id)) {
     return static_cast<const arrow::LargeBinaryArray&>(array).GetView(index);
   }
@@ -48,7 +49,8 @@ class ArrowColumn final : public ColumnReader {
         continue;
       }
       if (outer->type_id() == arrow::Type::STRUCT) {
-        leaf_ = static_cast<const arrow::StructArray&>(*outer).GetFieldByName(column.path.at(depth++));
+        leaf_ =
+            static_cast<const arrow::StructArray&>(*outer).GetFieldByName(column.path.at(depth++));
       } else if (!with_list(*outer, [&](const auto& list) { leaf_ = list.values(); })) {
         break;
       }
@@ -104,7 +106,8 @@ class ArrowColumn final : public ColumnReader {
     // An empty array need have no offsets.
     const std::int64_t first = begin_ < end_ ? list.value_offset(begin_) : 0;
     lists.starts.push_back(0);
-    for (std::int64_t i = begin_; i < end_; ++i) lists.starts.push_back(list.value_offset(i + 1) - first);
+    for (std::int64_t i = begin_; i < end_; ++i)
+      lists.starts.push_back(list.value_offset(i + 1) - first);
     begin_ = first;
     end_ = first + lists.starts.back();
   }
@@ -113,9 +116,15 @@ class ArrowColumn final : public ColumnReader {
     return coded_ != nullptr ? coded_->GetValueIndex(begin_ + element) : begin_ + element;
   }
 
+  [[nodiscard]] bool is_in_mapping(const char* bytes) const {
+    return std::less_equal()(mapping_.data(), bytes) &&
+           std::less()(bytes, mapping_.data() + mapping_.size());
+  }
+
   void read_texts() {
     // A dictionary that many batches share may be far longer than this one.
-    if (coded_ != nullptr && entries_->length() <= std::min<std::int64_t>(leaf_->length(), INT32_MAX)) {
+    if (coded_ != nullptr &&
+        entries_->length() <= std::min<std::int64_t>(leaf_->length(), INT32_MAX)) {
       for (auto i = std::ssize(texts_); i < entries_->length(); ++i) {
         texts_.push_back(entries_->IsNull(i) ? "" : text_in(*entries_, i));
       }
@@ -131,6 +140,8 @@ class ArrowColumn final : public ColumnReader {
       }
     }
     values_.texts = texts_;
+    values_.is_mapped = arrow::is_base_binary_like(leaf_->type_id()) && values_.is_null.empty() &&
+                        !texts_.empty() && is_in_mapping(texts_.front().data());
   }
 
   void read_numbers() {
@@ -140,8 +151,7 @@ class ArrowColumn final : public ColumnReader {
     const auto* decimal = dynamic_cast<const arrow::DecimalType*>(entries_->type().get());
     if (coded_ == nullptr && !is_truth && decimal == nullptr) {
       values_.numbers = fixed_values_of(*leaf_) + begin_ * width;
-      values_.is_mapped = std::less_equal()(mapping_.data(), values_.numbers) &&
-                          std::less()(values_.numbers, mapping_.data() + mapping_.size());
+      values_.is_mapped = is_in_mapping(values_.numbers);
       return;
     }
     char* const out = numbers_.resized<char>(values_.size * width);
@@ -151,7 +161,8 @@ class ArrowColumn final : public ColumnReader {
       if (values_.has_null_at(i)) {
         std::memset(out + i * width, 0, width);
       } else if (is_truth) {
-        out[i] = static_cast<char>(static_cast<const arrow::BooleanArray&>(*entries_).Value(entry_of(i)));
+        out[i] = static_cast<char>(
+            static_cast<const arrow::BooleanArray&>(*entries_).Value(entry_of(i)));
       } else if (decimal != nullptr) {
         const int bytes = decimal->byte_width();
         const char* const own = stored + entry_of(i) * bytes;
@@ -183,8 +194,8 @@ class ArrowColumn final : public ColumnReader {
 
 }  // namespace
 
-std::unique_ptr<ColumnReader> arrow_column(std::shared_ptr<arrow::Array> field, const Column& column,
-                                           std::string_view mapping) {
+std::unique_ptr<ColumnReader> arrow_column(std::shared_ptr<arrow::Array> field,
+                                           const Column& column, std::string_view mapping) {
   return std::make_unique<ArrowColumn>(std::move(field), column, mapping);
 }
 

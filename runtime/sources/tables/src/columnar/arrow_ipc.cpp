@@ -21,20 +21,28 @@ using BatchPointer = std::shared_ptr<arrow::RecordBatch>;
 
 // The format has no checksum, and Arrow trusts a batch's offsets until it is asked not to.
 void validate(const arrow::Array& array, bool are_dictionaries_valid) {
+  expect_ok(array.Validate());
+  // A field has a text's bytes as they are, so only its offsets matter.
+  if (array.type_id() == arrow::Type::STRING)
+    return expect_ok(value_of(array.View(arrow::binary()))->ValidateFull());
   const auto* coded = dynamic_cast<const arrow::DictionaryArray*>(&array);
   if (coded == nullptr || !are_dictionaries_valid) return expect_ok(array.ValidateFull());
-  expect_ok(array.Validate());
   expect_ok(coded->indices()->ValidateFull());
-  expect_ok(arrow::DictionaryArray::FromArrays(array.type(), coded->indices(), coded->dictionary()).status());
+  expect_ok(arrow::DictionaryArray::FromArrays(array.type(), coded->indices(), coded->dictionary())
+                .status());
 }
 
 class BatchPart final : public PartReader {
  public:
-  BatchPart(BatchPointer batch, std::string_view mapping, bool are_dictionaries_valid)
+  BatchPart(BatchPointer batch, const std::set<std::string>& wanted, std::string_view mapping,
+            bool are_dictionaries_valid)
       : batch_(std::move(batch)), mapping_(mapping) {
-    if (!batch_) fail_damaged("it is cut short");
-    expect_ok(batch_->Validate());
-    for (const auto& array : batch_->columns()) validate(*array, are_dictionaries_valid);
+    for (int i = 0; i < batch_->num_columns(); ++i) {
+      if (!wanted.contains(batch_->column_name(i))) continue;
+      const arrow::ArrayData& data = *batch_->column_data(i);
+      if (data.length != batch_->num_rows()) fail_damaged("its columns differ in length");
+      validate(*batch_->column(i), are_dictionaries_valid);
+    }
     rows = batch_->num_rows();
   }
 
@@ -62,6 +70,7 @@ class IpcFile : public TableFile {
     std::set<int> fields;
     for (const Column& column : columns) {
       fields.insert(column.place);
+      wanted_.insert(column.path.front());
       const ColumnType& type = column.type;
       if (type.kind == ColumnType::Kind::text || std::ranges::count(type.shape, -1) > 0) {
         varying_.insert(column.path.front());
@@ -74,7 +83,8 @@ class IpcFile : public TableFile {
   /// For counting rows. A compressed file is then spared most of a second unpacking.
   [[nodiscard]] arrow::ipc::IpcReadOptions counting() const {
     arrow::ipc::IpcReadOptions options = reading_;
-    if (varying_.empty() && !options.included_fields.empty()) options.included_fields = {reading_.included_fields.front()};
+    if (varying_.empty() && !options.included_fields.empty())
+      options.included_fields = {reading_.included_fields.front()};
     return options;
   }
 
@@ -83,15 +93,17 @@ class IpcFile : public TableFile {
     for (int i = 0; i < batch.num_columns(); ++i) {
       if (!varying_.contains(batch.column_name(i))) continue;
       const arrow::ArrayData& data = *batch.column_data(i);
-      const std::int64_t entries = data.dictionary ? std::max<std::int64_t>(data.dictionary->length, 1) : 1;
-      part.varying_bytes += data.dictionary
-                                ? arrow::util::TotalBufferSize(*data.dictionary) / entries * data.length
-                                : arrow::util::TotalBufferSize(data);
+      const std::int64_t entries =
+          data.dictionary ? std::max<std::int64_t>(data.dictionary->length, 1) : 1;
+      part.varying_bytes +=
+          data.dictionary ? arrow::util::TotalBufferSize(*data.dictionary) / entries * data.length
+                          : arrow::util::TotalBufferSize(data);
     }
   }
 
   const std::string_view mapping_;
   arrow::ipc::IpcReadOptions reading_;
+  std::set<std::string> wanted_;  // The outermost fields.
 
  private:
   std::set<std::string> varying_;
@@ -101,6 +113,8 @@ class ArrowFile final : public IpcFile {
  public:
   ArrowFile(const File& file, const TableRequest& request) : IpcFile(file) {
     choose(*open(reading_)->schema(), request);
+    // Arrow copies the fields that it is told to read, but maps them if it reads all.
+    if (!is_compressed()) reading_.included_fields.clear();
     const auto reader = open(counting());
     for (int i = 0; i < reader->num_record_batches(); ++i) {
       add_part(*value_of(reader->ReadRecordBatch(i)));
@@ -110,10 +124,22 @@ class ArrowFile final : public IpcFile {
   [[nodiscard]] std::unique_ptr<PartReader> read(std::size_t part) const override {
     check_now(source);
     BatchPointer batch = value_of(open(reading_)->ReadRecordBatch(static_cast<int>(part)));
-    return std::make_unique<BatchPart>(std::move(batch), mapping_, false);
+    return std::make_unique<BatchPart>(std::move(batch), wanted_, mapping_,
+                                       /*are_dictionaries_valid=*/false);
   }
 
  private:
+  /// Only then does reading a whole batch take memory.
+  [[nodiscard]] bool is_compressed() const {
+    arrow::ProxyMemoryPool memory(arrow::default_memory_pool());
+    arrow::ipc::IpcReadOptions all_fields = reading_;
+    all_fields.included_fields.clear();
+    all_fields.memory_pool = &memory;
+    const auto reader = open(all_fields);
+    return reader->num_record_batches() > 0 &&
+           (!reader->ReadRecordBatch(0).ok() || memory.max_memory() > 4096);
+  }
+
   [[nodiscard]] std::shared_ptr<arrow::ipc::RecordBatchFileReader> open(
       const arrow::ipc::IpcReadOptions& options) const {
     return value_of(arrow::ipc::RecordBatchFileReader::Open(input(), options));
@@ -145,7 +171,9 @@ struct FlatTable {
   static constexpr int id_of_dictionary = 0;
   static constexpr int is_delta_of_dictionary = 2;
 
-  static FlatTable behind(const char* offset) { return {offset + load_at<std::uint32_t>(offset, 0)}; }
+  static FlatTable behind(const char* offset) {
+    return {offset + load_at<std::uint32_t>(offset, 0)};
+  }
 
   /// Null for a field that has its default.
   [[nodiscard]] const char* field(int number) const {
@@ -170,12 +198,13 @@ class ArrowStream final : public IpcFile {
     schema_ = value_of(arrow::ipc::ReadSchema(input().get(), &shared_));
     choose(*schema_, request);
     if (!is_replaced_ && !batches_.empty()) share_dictionaries();
-    for (std::size_t part = 0; part < batches_.size(); ++part) add_part(*batch_at(part, counting()));
+    for (std::size_t part = 0; part < batches_.size(); ++part)
+      add_part(*batch_at(part, counting()));
   }
 
   [[nodiscard]] std::unique_ptr<PartReader> read(std::size_t part) const override {
     check_now(source);
-    return std::make_unique<BatchPart>(batch_at(part, reading_), mapping_, !is_replaced_);
+    return std::make_unique<BatchPart>(batch_at(part, reading_), wanted_, mapping_, !is_replaced_);
   }
 
  private:
@@ -222,12 +251,14 @@ class ArrowStream final : public IpcFile {
     all_fields.included_fields.clear();
     const BatchPointer last = batch_with_own_dictionaries(batches_.size() - 1, all_fields);
     expect_ok(last->ValidateFull());
-    for (const auto& [id, dictionary] : value_of(arrow::ipc::CollectDictionaries(*last, shared_.fields()))) {
+    for (const auto& [id, dictionary] :
+         value_of(arrow::ipc::CollectDictionaries(*last, shared_.fields()))) {
       if (!shared_.HasDictionary(id)) expect_ok(shared_.AddDictionary(id, dictionary->data()));
     }
   }
 
-  [[nodiscard]] BatchPointer batch_at(std::size_t part, const arrow::ipc::IpcReadOptions& options) const {
+  [[nodiscard]] BatchPointer batch_at(std::size_t part,
+                                      const arrow::ipc::IpcReadOptions& options) const {
     if (is_replaced_) return batch_with_own_dictionaries(part, options);
     const auto stream = input();
     expect_ok(stream->Seek(batches_[part]));
@@ -239,7 +270,8 @@ class ArrowStream final : public IpcFile {
       std::size_t part, const arrow::ipc::IpcReadOptions& options) const {
     std::vector<std::int64_t> starts{0, batches_[part]};
     for (const auto& [id, messages] : dictionaries_) {
-      auto message = std::ranges::lower_bound(messages, batches_[part], {}, &DictionaryMessage::start);
+      auto message =
+          std::ranges::lower_bound(messages, batches_[part], {}, &DictionaryMessage::start);
       while (message != messages.begin()) {
         --message;
         starts.push_back(message->start);
@@ -248,15 +280,15 @@ class ArrowStream final : public IpcFile {
     }
     std::ranges::sort(starts);
     auto chosen = std::make_unique<ChosenMessages>(input(), std::move(starts));
-    BatchPointer batch =
-        value_of(value_of(arrow::ipc::RecordBatchStreamReader::Open(std::move(chosen), options))->Next());
+    BatchPointer batch = value_of(
+        value_of(arrow::ipc::RecordBatchStreamReader::Open(std::move(chosen), options))->Next());
     if (!batch) fail_damaged("it is cut short");
     return batch;
   }
 
   std::vector<std::int64_t> batches_;  // Where their messages start.
   std::map<std::int64_t, std::vector<DictionaryMessage>> dictionaries_;  // By id.
-  bool is_replaced_ = false;  // Some dictionary is.
+  bool is_replaced_ = false;                                             // Some dictionary is.
   std::shared_ptr<arrow::Schema> schema_;
   arrow::ipc::DictionaryMemo shared_;
 };

@@ -71,9 +71,9 @@ void read_time_unit(const arrow::DataType& values, ColumnType& type) {
 void read_leaf_type(const arrow::DataType& type, const ColumnUse& use, ColumnType& own) {
   using arrow::Type;
   if (own.kind == ColumnType::Kind::refused) return;
-  const arrow::DataType& values = type.id() == Type::DICTIONARY
-                                      ? *static_cast<const arrow::DictionaryType&>(type).value_type()
-                                      : type;
+  const arrow::DataType& values =
+      type.id() == Type::DICTIONARY ? *static_cast<const arrow::DictionaryType&>(type).value_type()
+                                    : type;
   const Type::type id = values.id();
   if (const std::optional<at::ScalarType> dtype = number_dtype(values)) {
     own.kind = ColumnType::Kind::numbers;
@@ -109,7 +109,8 @@ struct Flattening {
       }
       return;
     }
-    if (id == Type::LIST || id == Type::LARGE_LIST || id == Type::FIXED_SIZE_LIST || id == Type::MAP) {
+    if (id == Type::LIST || id == Type::LARGE_LIST || id == Type::FIXED_SIZE_LIST ||
+        id == Type::MAP) {
       const auto* fixed = dynamic_cast<const arrow::FixedSizeListType*>(&type);
       column.type.shape.push_back(fixed != nullptr ? fixed->list_size() : -1);
       return add(*type.field(0)->type(), std::move(column));
@@ -134,7 +135,8 @@ void read_feature(const nlohmann::json& feature, Column& column, std::size_t dep
     for (const nlohmann::json& name : feature["names"]) {
       column.classes.push_back(name.is_string() ? name.get<std::string>() : name.dump());
     }
-  } else if (type == "Image" || type == "Audio" || type == "Video" || type == "Pdf" || type == "Nifti") {
+  } else if (type == "Image" || type == "Audio" || type == "Video" || type == "Pdf" ||
+             type == "Nifti") {
     column.may_be_null = column.path.back() == "path";
   } else if (type.is_string() && feature.contains("feature")) {
     read_feature(feature["feature"], column, depth);

@@ -15,7 +15,8 @@ double nearest_double(const arrow::Decimal256& digits, int scale) {
   constexpr std::int64_t exact_digits = std::int64_t{1} << std::numeric_limits<double>::digits;
   constexpr int exact_scale = 22;
   const std::optional<std::int64_t> small = as_int64(digits);
-  if (small && *small > -exact_digits && *small < exact_digits && scale >= 0 && scale <= exact_scale) {
+  if (small && *small > -exact_digits && *small < exact_digits && scale >= 0 &&
+      scale <= exact_scale) {
     double power = 1;
     for (int i = 0; i < scale; ++i) power *= 10;
     return static_cast<double>(*small) / power;
@@ -26,8 +27,8 @@ double nearest_double(const arrow::Decimal256& digits, int scale) {
 
 }  // namespace
 
-void put_decimal(const arrow::Decimal256& digits, int scale, std::int64_t element, ColumnValues& values,
-                 char* numbers) {
+void put_decimal(const arrow::Decimal256& digits, int scale, std::int64_t element,
+                 ColumnValues& values, char* numbers) {
   char* const out = numbers + element * sizeof(double);
   if (values.dtype == at::kDouble) {
     const double fraction = nearest_double(digits, scale);
@@ -39,7 +40,8 @@ void put_decimal(const arrow::Decimal256& digits, int scale, std::int64_t elemen
     const arrow::Result<arrow::Decimal256> rescaled = digits.Rescale(scale, 0);
     if (rescaled.ok()) whole = as_int64(*rescaled);
   }
-  if (!whole) values.faults.push_back({element, " has a decimal that is no whole number of 64 bits"});
+  if (!whole)
+    values.faults.push_back({element, " has a decimal that is no whole number of 64 bits"});
   const std::int64_t number = whole.value_or(0);
   std::memcpy(out, &number, sizeof(number));
 }

@@ -25,15 +25,18 @@ struct Chunk {
 class ParquetFile final : public TableFile {
  public:
   ParquetFile(const File& file, const TableRequest& request) : TableFile(file) {
-    const std::shared_ptr<parquet::FileMetaData> footer = parquet::ReadMetaData(arrow_input(source));
+    const std::shared_ptr<parquet::FileMetaData> footer =
+        parquet::ReadMetaData(arrow_input(source));
     std::shared_ptr<arrow::Schema> schema;
     expect_ok(parquet::arrow::FromParquetSchema(footer->schema(), parquet::ArrowReaderProperties(),
                                                 footer->key_value_metadata(), &schema));
     if (footer->key_value_metadata()) schema = schema->WithMetadata(footer->key_value_metadata());
     choose_columns(columns_of(*schema, request, /*counts_leaves=*/true), request);
     const parquet::ApplicationVersion& writer = footer->writer_version();
-    is_always_compressed_ = writer.VersionLt(parquet::ApplicationVersion::PARQUET_CPP_10353_FIXED_VERSION());
-    understates_chunks_ = writer.VersionLt(parquet::ApplicationVersion::PARQUET_816_FIXED_VERSION());
+    is_always_compressed_ =
+        writer.VersionLt(parquet::ApplicationVersion::PARQUET_CPP_10353_FIXED_VERSION());
+    understates_chunks_ =
+        writer.VersionLt(parquet::ApplicationVersion::PARQUET_816_FIXED_VERSION());
     for (Column& column : columns) add_leaf(column, *footer->schema());
     for (int group = 0; group < footer->num_row_groups(); ++group) {
       add_group(*footer->RowGroup(group), request);
@@ -59,7 +62,8 @@ class ParquetFile final : public TableFile {
     std::unique_ptr<ColumnReader> reader_of(const Column& column) override {
       const Leaf& leaf = file_.leaves_.at(column.place);
       const Chunk& chunk = leaf.chunks[part_];
-      return parquet_column(file_.pages_of(chunk, *leaf.schema), *leaf.schema, column, chunk.expected_size);
+      return parquet_column(file_.pages_of(chunk, *leaf.schema), *leaf.schema, column,
+                            chunk.expected_size);
     }
 
    private:
@@ -83,7 +87,8 @@ class ParquetFile final : public TableFile {
     for (const Column& column : columns) {
       if (column.type.kind == ColumnType::Kind::refused) continue;
       const auto stated = group.ColumnChunk(column.place);
-      if (stated->crypto_metadata()) fail_unsupported("its column ", quote(column.name), " is encrypted");
+      if (stated->crypto_metadata())
+        fail_unsupported("its column ", quote(column.name), " is encrypted");
       Chunk chunk{stated->data_page_offset(), stated->total_compressed_size(), stated->num_values(),
                   stated->num_values(), stated->compression()};
       if (stated->has_dictionary_page() && stated->dictionary_page_offset() > 0) {
@@ -103,10 +108,12 @@ class ParquetFile final : public TableFile {
         part.varying_bytes += chunk.expected_size;
       } else if (std::ranges::count(column.type.shape, -1) > 0) {
         const at::ScalarType dtype = is_labelled ? at::kLong : column.type.dtype;
-        part.varying_bytes += chunk.expected_size * static_cast<std::int64_t>(c10::elementSize(dtype));
+        part.varying_bytes +=
+            chunk.expected_size * static_cast<std::int64_t>(c10::elementSize(dtype));
       }
       std::vector<Chunk>& chunks = leaves_[column.place].chunks;
-      if (chunks.size() < parts.size()) chunks.push_back(chunk);  // It may be wanted under two names.
+      if (chunks.size() < parts.size())
+        chunks.push_back(chunk);  // It may be wanted under two names.
     }
   }
 
@@ -117,8 +124,8 @@ class ParquetFile final : public TableFile {
     }
     // Before its release 1.2.9, parquet-mr left the header of a dictionary out of the size.
     constexpr std::int64_t longest_header = 100;
-    const std::int64_t bytes =
-        std::min(chunk.bytes + (understates_chunks_ ? longest_header : 0), source.size() - chunk.start);
+    const std::int64_t bytes = std::min(chunk.bytes + (understates_chunks_ ? longest_header : 0),
+                                        source.size() - chunk.start);
     parquet::ReaderProperties properties;
     properties.set_page_checksum_verification(true);
     properties.enable_buffered_stream();  // Or a column's whole chunk is held beside the block.

@@ -94,7 +94,8 @@ class ParquetColumn final : public ColumnReader {
   void start_values(const parquet::DataPage& page) {
     const std::int32_t used = levels_.start_page(page);
     const parquet::Encoding::type encoding = page.encoding();
-    if (encoding == parquet::Encoding::RLE_DICTIONARY || encoding == parquet::Encoding::PLAIN_DICTIONARY) {
+    if (encoding == parquet::Encoding::RLE_DICTIONARY ||
+        encoding == parquet::Encoding::PLAIN_DICTIONARY) {
       if (!dictionary_) fail_damaged("it has a page that refers to a missing dictionary");
       decoder_ = dictionary_.get();
     } else {
@@ -142,7 +143,8 @@ class ParquetColumn final : public ColumnReader {
   void keep_bytes(std::span<const Stored> found, std::int64_t before)
     requires has_bytes
   {
-    const std::span texts(texts_.resized<std::string_view>(values_.size, before) + before, found.size());
+    const std::span texts(texts_.resized<std::string_view>(values_.size, before) + before,
+                          found.size());
     std::ranges::transform(found, texts.begin(), [&](const Stored& own) { return bytes_of(own); });
     if (!levels_.has_lists() || decoder_ != other_.get()) return;
     // A list may go on in the next page, which takes the memory of this one.
@@ -193,15 +195,21 @@ class ParquetColumn final : public ColumnReader {
 
   void finish_numbers() {
     const bool is_decimal = descriptor_.logical_type()->is_decimal();
-    const int scale = is_decimal ? static_cast<const parquet::DecimalLogicalType&>(*descriptor_.logical_type()).scale() : 0;
+    const int scale =
+        is_decimal
+            ? static_cast<const parquet::DecimalLogicalType&>(*descriptor_.logical_type()).scale()
+            : 0;
     if constexpr (has_bytes) {
       const at::ScalarType dtype = is_decimal ? column_.type.dtype : at::kHalf;
-      put_each<std::string_view>(texts_, dtype, [&](std::string_view bytes, std::int64_t i, char* out) {
-        if (!is_decimal) return static_cast<void>(bytes.copy(out + i * sizeof(at::Half), sizeof(at::Half)));
-        const auto digits = arrow::Decimal256::FromBigEndian(
-            reinterpret_cast<const std::uint8_t*>(bytes.data()), static_cast<std::int32_t>(bytes.size()));
-        put_decimal(value_of(digits), scale, i, values_, out);
-      });
+      put_each<std::string_view>(
+          texts_, dtype, [&](std::string_view bytes, std::int64_t i, char* out) {
+            if (!is_decimal)
+              return static_cast<void>(bytes.copy(out + i * sizeof(at::Half), sizeof(at::Half)));
+            const auto digits = arrow::Decimal256::FromBigEndian(
+                reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                static_cast<std::int32_t>(bytes.size()));
+            put_decimal(value_of(digits), scale, i, values_, out);
+          });
     } else if constexpr (std::is_same_v<Stored, parquet::Int96>) {
       put_each<Stored>(stored_, at::kLong, [](const Stored& moment, std::int64_t i, char* out) {
         const std::int64_t nanoseconds = parquet::Int96GetNanoSeconds(moment);
@@ -215,8 +223,10 @@ class ParquetColumn final : public ColumnReader {
       values_.numbers = reinterpret_cast<const char*>(spread_in<Stored>(stored_));
       values_.dtype = c10::CppTypeToScalarType<Stored>::value;
       // Parquet keeps unsigned numbers in the bits of signed ones.
-      if (values_.dtype == at::kInt && column_.type.dtype == at::kUInt32) values_.dtype = at::kUInt32;
-      if (values_.dtype == at::kLong && column_.type.dtype == at::kUInt64) values_.dtype = at::kUInt64;
+      if (values_.dtype == at::kInt && column_.type.dtype == at::kUInt32)
+        values_.dtype = at::kUInt32;
+      if (values_.dtype == at::kLong && column_.type.dtype == at::kUInt64)
+        values_.dtype = at::kUInt64;
     }
   }
 
@@ -251,7 +261,8 @@ parquet::schema::NodePtr copy_of(const parquet::ColumnDescriptor& leaf) {
 ParquetLeaf::ParquetLeaf(const parquet::ColumnDescriptor& own)
     : descriptor(copy_of(own), own.max_definition_level(), own.max_repetition_level()) {
   std::int16_t level = own.max_definition_level();
-  for (const auto* node = own.schema_node().get(); node->parent() != nullptr; node = node->parent()) {
+  for (const auto* node = own.schema_node().get(); node->parent() != nullptr;
+       node = node->parent()) {
     if (node->is_repeated()) filled_levels.insert(filled_levels.begin(), level);
     if (!node->is_required()) --level;
   }

@@ -51,8 +51,9 @@ void ParquetLevels::refill() {
   next_ = 0;
   end_ = std::min(window, left_in_page_);
   left_in_page_ -= end_;
-  const bool is_short = (depth_ > 0 && repetition_decoder_.Decode(end_, repetitions_.data()) != end_) ||
-                        (defined_ > 0 && definition_decoder_.Decode(end_, definitions_.data()) != end_);
+  const bool is_short =
+      (depth_ > 0 && repetition_decoder_.Decode(end_, repetitions_.data()) != end_) ||
+      (defined_ > 0 && definition_decoder_.Decode(end_, definitions_.data()) != end_);
   if (is_short) fail_damaged("it has a page with fewer levels than it said");
 }
 
@@ -72,7 +73,8 @@ ParquetLevels::Step ParquetLevels::add_scalars(ColumnValues& out, std::int64_t r
   const std::int16_t defined = defined_;
   std::int16_t nulls = 0;
   if (defined > 0) {
-    for (int i = 0; i < count; ++i) nulls = static_cast<std::int16_t>(nulls + (levels[i] != defined));
+    for (int i = 0; i < count; ++i)
+      nulls = static_cast<std::int16_t>(nulls + (levels[i] != defined));
   }
   if (nulls > 0) {
     out.is_null.resize(out.size + count);
@@ -119,7 +121,8 @@ ParquetLevels::Step ParquetLevels::add_lists(ColumnValues& out, std::int64_t row
 
 bool ParquetLevels::add_level(ColumnValues& out, int repetition, int definition) const {
   const std::vector<std::int16_t>& filled = leaf_.filled_levels;
-  if (repetition > 0 && (out.lists[repetition - 1].starts.empty() || definition < filled[repetition - 1])) {
+  if (repetition > 0 &&
+      (out.lists[repetition - 1].starts.empty() || definition < filled[repetition - 1])) {
     fail_damaged("its levels make no lists");
   }
   for (int level = repetition; level < depth_; ++level) {
@@ -137,7 +140,8 @@ void ParquetLevels::finish(ColumnValues& out) {
   for (std::size_t level = 0; level < out.lists.size(); ++level) {
     auto& [starts, is_null] = out.lists[level];
     if (!is_null.empty()) is_null.resize(starts.size());
-    starts.push_back(level + 1 < out.lists.size() ? std::ssize(out.lists[level + 1].starts) : out.size);
+    starts.push_back(level + 1 < out.lists.size() ? std::ssize(out.lists[level + 1].starts)
+                                                  : out.size);
   }
   if (!out.is_null.empty()) out.is_null.resize(out.size);
 }

@@ -23,7 +23,8 @@ class ByteFinder {
   /// The place of the first at or after `at`, or the text's size.
   std::size_t next(std::size_t at) {
     if (at - base_ < width) {
-      if (const std::uint64_t rest = mask_ >> (at - base_); rest != 0) return at + std::countr_zero(rest);
+      if (const std::uint64_t rest = mask_ >> (at - base_); rest != 0)
+        return at + std::countr_zero(rest);
       at = base_ + width;
     }
     for (; at < text_.size(); at += width) {
@@ -42,9 +43,11 @@ class ByteFinder {
 #ifdef __SSE2__
     if (at + width <= text_.size()) {
       for (std::size_t i = 0; i < width; i += sizeof(__m128i)) {
-        const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(text_.data() + at + i));
+        const __m128i bytes =
+            _mm_loadu_si128(reinterpret_cast<const __m128i*>(text_.data() + at + i));
         __m128i hits = _mm_setzero_si128();
-        for (const char letter : letters_) hits = _mm_or_si128(hits, _mm_cmpeq_epi8(bytes, _mm_set1_epi8(letter)));
+        for (const char letter : letters_)
+          hits = _mm_or_si128(hits, _mm_cmpeq_epi8(bytes, _mm_set1_epi8(letter)));
         mask_ |= static_cast<std::uint64_t>(_mm_movemask_epi8(hits)) << i;
       }
       return;

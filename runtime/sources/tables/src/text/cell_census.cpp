@@ -17,7 +17,8 @@ void CellCensus::Sighting::note(std::string_view cell, LineOf line_of) {
   text = bare(cell).substr(0, 100);
 }
 
-void CellCensus::Sighting::merge(const Sighting& later, const File* own_file, std::int64_t own_turn) {
+void CellCensus::Sighting::merge(const Sighting& later, const File* own_file,
+                                 std::int64_t own_turn) {
   if (line != 0 || later.line == 0) return;
   *this = later;
   turn = own_turn;
@@ -77,11 +78,12 @@ std::int64_t CellCensus::values() const {
 ColumnType CellCensus::number_type(const std::string& column, const ColumnUse& use) const {
   const bool needs_fractions = has_fraction_ || of(CellKind::nan) > 0 || exceeds_uint64_ ||
                                (exceeds_int64_ && has_negative());
-  if (!needs_fractions) return {ColumnType::Kind::numbers, exceeds_int64_ ? at::kUInt64 : at::kLong};
+  if (!needs_fractions)
+    return {ColumnType::Kind::numbers, exceeds_int64_ ? at::kUInt64 : at::kLong};
   if (first_beyond_float64_.line != 0 && !use.may_round) {
-    first_beyond_float64_.refuse("the column ", quote(column), " needs float64, but ",
-                                 quote(first_beyond_float64_.text),
-                                 " is not exact in that; list the column in `text`, or in `dtypes` to round it");
+    first_beyond_float64_.refuse(
+        "the column ", quote(column), " needs float64, but ", quote(first_beyond_float64_.text),
+        " is not exact in that; list the column in `text`, or in `dtypes` to round it");
   }
   return {ColumnType::Kind::numbers, at::kDouble};
 }
@@ -102,8 +104,8 @@ void CellCensus::refuse_formatted(const std::string& column, const CellFormat& f
   if (text.find_first_not_of("0123456789+-,.' ") != text.npos) {
     ways += "`units` lists signs to pass over, such as \"$\" or \"%\"; ";
   }
-  odd.refuse("the column ", quote(column), " holds numbers, but ", quote(text), " is not a plain one; ",
-             ways, "or list the column in `text`");
+  odd.refuse("the column ", quote(column), " holds numbers, but ", quote(text),
+             " is not a plain one; ", ways, "or list the column in `text`");
 }
 
 const CellCensus::Sighting& CellCensus::first_odd(CellKind usual) const {
@@ -111,7 +113,8 @@ const CellCensus::Sighting& CellCensus::first_odd(CellKind usual) const {
   for (const CellKind kind : value_kinds) {
     const Sighting& own = first(kind);
     if (kind == usual || own.line == 0) continue;
-    if (odd == nullptr || std::pair(own.turn, own.line) < std::pair(odd->turn, odd->line)) odd = &own;
+    if (odd == nullptr || std::pair(own.turn, own.line) < std::pair(odd->turn, odd->line))
+      odd = &own;
   }
   return odd != nullptr ? *odd : first(usual);
 }
@@ -122,12 +125,14 @@ ColumnType CellCensus::type(const std::string& column, const ColumnUse& use,
   ColumnType text{ColumnType::Kind::text, at::kByte};
   if (use.is_read_as_text()) return text;
   const std::int64_t all = values();
-  if (all == 0 && of(nan) == 0) return of(mark) > 0 && !use.is_used_as_number() ? text : ColumnType();
+  if (all == 0 && of(nan) == 0)
+    return of(mark) > 0 && !use.is_used_as_number() ? text : ColumnType();
 
   const bool are_numbers = of(number) + of(like_number) >= of(truth);
   const std::int64_t usual = are_numbers ? of(number) : of(truth);
   const auto usual_type = [&] {
-    return are_numbers ? number_type(column, use) : ColumnType{ColumnType::Kind::numbers, at::kBool};
+    return are_numbers ? number_type(column, use)
+                       : ColumnType{ColumnType::Kind::numbers, at::kBool};
   };
   const std::int64_t odd = all - usual;
   if (odd == 0) return usual_type();
@@ -138,20 +143,23 @@ ColumnType CellCensus::type(const std::string& column, const ColumnUse& use,
   }
 
   // Each odd cell that is let through makes its row a bad example.
-  const bool are_most_usual = 2 * usual >= all + (has_words && !use.is_used_as_number() ? of(mark) : 0);
+  const bool are_most_usual =
+      2 * usual >= all + (has_words && !use.is_used_as_number() ? of(mark) : 0);
   const bool is_one_slip = odd == 1 && usual >= 2 && of(code) == 0 && are_most_usual;
   if (is_one_slip) return usual_type();
   const Sighting& sighting = first_odd(are_numbers ? number : truth);
   const std::string_view what = are_numbers ? "numbers" : "true and false";
   if (odd == of(like_null) && usual > 0) {
-    sighting.refuse("the column ", quote(column), " holds ", what, ", and also ", quote(sighting.text),
+    sighting.refuse("the column ", quote(column), " holds ", what, ", and also ",
+                    quote(sighting.text),
                     "; list that in `missing` if it is a null, or else the column in `text`");
   }
   if (!use.is_used_as_number()) return text;
   if (are_most_usual) return usual_type();
   if (usual == 0) return text;  // The plan then says what the options lack.
-  sighting.refuse("the column ", quote(column), " is used as ", what, ", but most of it is not, such as ",
-                  quote(sighting.text), "; give it `classes` or a `hash`, or list nulls in `missing`");
+  sighting.refuse("the column ", quote(column), " is used as ", what,
+                  ", but most of it is not, such as ", quote(sighting.text),
+                  "; give it `classes` or a `hash`, or list nulls in `missing`");
 }
 
 }  // namespace hodcart::detail

@@ -21,7 +21,9 @@ class CellCensus {
 
   [[nodiscard]] bool has_nulls() const { return of(CellKind::null) + of(CellKind::mark) > 0; }
   [[nodiscard]] bool has_negative() const { return first_negative_.line != 0; }
-  [[nodiscard]] bool is_empty() const { return values() + of(CellKind::mark) + of(CellKind::nan) == 0; }
+  [[nodiscard]] bool is_empty() const {
+    return values() + of(CellKind::mark) + of(CellKind::nan) == 0;
+  }
   [[nodiscard]] bool has_only_numbers() const { return of(CellKind::number) == values(); }
   /// It has no lists. Throws Error, with the path, where that is ambiguous.
   [[nodiscard]] ColumnType type(const std::string& column, const ColumnUse& use,
@@ -44,8 +46,12 @@ class CellCensus {
     Sighting first;
   };
 
-  [[nodiscard]] std::int64_t of(CellKind kind) const { return kinds_[static_cast<int>(kind)].count; }
-  [[nodiscard]] const Sighting& first(CellKind kind) const { return kinds_[static_cast<int>(kind)].first; }
+  [[nodiscard]] std::int64_t of(CellKind kind) const {
+    return kinds_[static_cast<int>(kind)].count;
+  }
+  [[nodiscard]] const Sighting& first(CellKind kind) const {
+    return kinds_[static_cast<int>(kind)].first;
+  }
   [[nodiscard]] std::int64_t values() const;
   void add_number(std::string_view plain, LineOf line);
   [[nodiscard]] ColumnType number_type(const std::string& column, const ColumnUse& use) const;

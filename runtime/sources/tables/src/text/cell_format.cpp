@@ -16,27 +16,33 @@ bool is_any_of(std::string_view cell, std::initializer_list<std::string_view> sp
 }
 
 bool equals_lowered(std::string_view cell, std::string_view lower) {
-  const auto lower_case = [](char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 32) : letter; };
+  const auto lower_case = [](char letter) {
+    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 32) : letter;
+  };
   return std::ranges::equal(cell, lower, {}, lower_case);
 }
 
 // These are the spellings that Arrow and pandas agree on.
 bool is_null_spelling(std::string_view cell) {
-  return is_any_of(cell, {"", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "-NaN", "-nan", "#N/A",
-                          "#N/A N/A", "#NA", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"});
+  return is_any_of(cell, {"", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "-NaN", "-nan",
+                          "#N/A", "#N/A N/A", "#NA", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"});
 }
 
 bool is_like_null(std::string_view cell) {
   if (cell.find_first_not_of("-.*_?/ ") == cell.npos || is_any_of(cell, {"–", "—"})) return true;
-  if (cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'))) return true;  // Excel's.
-  constexpr std::array words{"na", "n/a", "n.a.", "nd", "nil", "none", "null", "missing", "unknown"};
-  return std::ranges::any_of(words, [&](std::string_view word) { return equals_lowered(cell, word); });
+  if (cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?')))
+    return true;  // Excel's.
+  constexpr std::array words{"na",   "n/a",  "n.a.",    "nd",     "nil",
+                             "none", "null", "missing", "unknown"};
+  return std::ranges::any_of(words,
+                             [&](std::string_view word) { return equals_lowered(cell, word); });
 }
 
 /// Takes the signs of currencies and the like, and spaces, from both ends.
 std::string_view without_signs(std::string_view cell) {
   for (std::size_t size = 0; std::exchange(size, cell.size()) != cell.size();) {
-    for (const std::string_view sign : {" ", "$", "%", "(", ")", "=", "\"", "-", "€", "£", "¥", "−", "\u00a0", "\u202f"}) {
+    for (const std::string_view sign :
+         {" ", "$", "%", "(", ")", "=", "\"", "-", "€", "£", "¥", "−", "\u00a0", "\u202f"}) {
       if (cell.starts_with(sign)) cell.remove_prefix(sign.size());
       if (cell.ends_with(sign)) cell.remove_suffix(sign.size());
     }
@@ -50,7 +56,8 @@ bool is_like_number(std::string_view cell) {
   cell = without_signs(cell);
   if (const std::size_t exponent = cell.find_first_of("eE"); exponent != cell.npos) {
     const std::string_view power = cell.substr(exponent + 1);
-    if (power.size() < 2 || is_digit(power[0]) || !parsed_as<unsigned>(power.substr(1))) return false;
+    if (power.size() < 2 || is_digit(power[0]) || !parsed_as<unsigned>(power.substr(1)))
+      return false;
     cell = cell.substr(0, exponent);
   }
   if (cell.empty() || !is_digit(cell.back())) return false;
@@ -116,7 +123,10 @@ bool CellFormat::respell_number(std::string_view cell, std::string& plain) const
       if (is_fraction || i == 0 || (end - i != 4 && !is_indian)) return false;
       continue;
     }
-    if (letter == '.' && decimal_point_ != '.') return false;
+    const bool may_be_in_number = is_digit(letter) || letter == decimal_point_ || letter == '+' ||
+                                  letter == '-' ||
+                                  std::string_view("eEiInNfFtTyYaA").find(letter) != cell.npos;
+    if (!may_be_in_number) return false;
     is_fraction = is_fraction || letter == decimal_point_;
     plain += letter == decimal_point_ ? '.' : letter;
   }
@@ -127,8 +137,12 @@ CellKind CellFormat::kind_of(std::string_view cell, std::string& plain) const {
   constexpr std::size_t longest_keyword = 9;  // That of "+Infinity".
   cell = bare(cell);
   if (cell.empty() || is_missing(cell)) return CellKind::null;
-  const char first = static_cast<char>(cell.front() | 0x20);
-  if (first >= 'a' && first <= 'z' && cell.size() > longest_keyword && units_.empty()) {
+  // Most text is known by a few letters. A number has at most one, for its exponent.
+  const auto is_letter = [](char letter) {
+    return (letter | 0x20) >= 'a' && (letter | 0x20) <= 'z';
+  };
+  if (cell.size() > longest_keyword && units_.empty() &&
+      std::ranges::count_if(cell.substr(0, longest_keyword), is_letter) > 1) {
     return kind_of_word(cell);
   }
   if (is_null_spelling(cell)) return CellKind::null;
@@ -154,7 +168,8 @@ std::string_view bare(std::string_view cell) {
 
 CellKind kind_of_word(std::string_view cell) {
   constexpr std::size_t longest_code = 24;
-  return cell.size() > longest_code || std::ranges::none_of(cell, is_digit) ? CellKind::word : CellKind::code;
+  return cell.size() > longest_code || std::ranges::none_of(cell, is_digit) ? CellKind::word
+                                                                            : CellKind::code;
 }
 
 std::optional<bool> truth_in(std::string_view cell) {

@@ -35,8 +35,8 @@ class CellFormat {
     return !missing_.empty() && std::ranges::find(missing_, bare(cell)) != missing_.end();
   }
 
-  /// For a number, `plain` gets its spelling without spaces, units, separators or a plus, and with a
-  /// decimal point.
+  /// For a number, `plain` gets its spelling without spaces, units, separators or a plus, and with
+  /// a decimal point.
   CellKind kind_of(std::string_view cell, std::string& plain) const;
   [[nodiscard]] CellKind kind_of(std::string_view cell) const {
     std::string plain;

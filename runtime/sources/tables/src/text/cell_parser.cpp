@@ -33,7 +33,8 @@ template <class Number>
     constexpr int sign_bit = 63;
     const auto bits = std::bit_cast<std::uint64_t>(size);
     number = std::bit_cast<double>(bits | std::uint64_t{is_negative} << sign_bit);
-    return error == std::errc() && end == last && bits < std::bit_cast<std::uint64_t>(double{exact_in_float64});
+    return error == std::errc() && end == last &&
+           bits < std::bit_cast<std::uint64_t>(double{exact_in_float64});
   }
 }
 
@@ -56,7 +57,8 @@ CellKind CellParser::classify(const Cells& cells, std::int64_t cell) {
 }
 
 template <class Number>
-[[gnu::noinline]] Number CellParser::parse_unusual(const Cells& cells, std::int64_t cell, ColumnValues& out) {
+[[gnu::noinline]] Number CellParser::parse_unusual(const Cells& cells, std::int64_t cell,
+                                                   ColumnValues& out) {
   const CellKind kind = classify(cells, cell);
   std::optional<Number> number;
   if constexpr (std::is_same_v<Number, bool>) {
@@ -71,9 +73,10 @@ template <class Number>
   if (kind == CellKind::null || kind == CellKind::mark || kind == CellKind::nan) {
     flag_null_cell(out, cell);
   } else {
-    out.faults.push_back({cell, " has " + quote(cells[cell].substr(0, 100)) + ", which is " +
-                                    (std::is_same_v<Number, bool> ? "neither true nor false" : "no number") +
-                                    "; mend it, list it in `missing`, or list the column in `text`"});
+    out.faults.push_back(
+        {cell, " has " + quote(cells[cell].substr(0, 100)) + ", which is " +
+                   (std::is_same_v<Number, bool> ? "neither true nor false" : "no number") +
+                   "; mend it, list it in `missing`, or list the column in `text`"});
   }
   return Number();
 }
@@ -87,7 +90,7 @@ template <class Number>
   std::int64_t usual = 0;
   std::int64_t empty = 0;
   for (std::int64_t i = 0; i < cells.count; ++i) {
-        cells.prefetch_after(i);
+    cells.prefetch_after(i);
     const std::string_view cell = cells[i];
     const bool is_literal = cells.tokens == nullptr || cells.tokens[i] == JsonToken::literal;
     if (is_literal && cell.empty()) {

@@ -10,7 +10,9 @@ enum class JsonToken : std::uint8_t { null, nan, literal, string };
 
 /// Some cells of one column.
 struct Cells {
-  [[nodiscard]] std::string_view operator[](std::int64_t cell) const { return first[cell * stride]; }
+  [[nodiscard]] std::string_view operator[](std::int64_t cell) const {
+    return first[cell * stride];
+  }
   /// The cells of one column lie too far apart for the processor to foresee them.
   void prefetch_after(std::int64_t cell) const {
     constexpr std::int64_t ahead = 8;
@@ -30,10 +32,16 @@ struct Cells {
 class CellParser {
  public:
   /// If `is_type_given`, the options have decided the type, and a census needs to know little.
-  CellParser(const CellFormat& format, const ColumnType& type, bool is_type_given, CellCensus* census)
-      : format_(format), kind_(type.kind), dtype_(type.dtype), is_type_given_(is_type_given), census_(census) {}
+  CellParser(const CellFormat& format, const ColumnType& type, bool is_type_given,
+             CellCensus* census)
+      : format_(format),
+        kind_(type.kind),
+        dtype_(type.dtype),
+        is_type_given_(is_type_given),
+        census_(census) {}
 
-  /// Sets the elements of `out`, which last until the next call. A cell that does not fit is a fault.
+  /// Sets the elements of `out`, which last until the next call. A cell that does not fit is a
+  /// fault.
   void parse(const Cells& cells, ColumnValues& out);
 
  private:

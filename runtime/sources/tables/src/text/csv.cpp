@@ -39,7 +39,8 @@ class CsvFile final : public TextFile {
       next_.begin = text_.size();
       return;
     }
-    shape_.header = find_header({start.text, start.is_whole_file, options, format_, names_to_find(opening)});
+    shape_.header =
+        find_header({start.text, start.is_whole_file, options, format_, names_to_find(opening)});
     shape_.keeps_empty_rows = options.keep_empty_rows.value_or(false);
     const std::string_view above = std::string_view(start.text).substr(0, shape_.header.end);
     next_ = {next_.begin + std::ssize(above), 0, 1 + line_ends_in(above)};
@@ -95,7 +96,8 @@ class CsvFile final : public TextFile {
     const auto& own = static_cast<const CsvPart&>(part);
     doubts_.merge(own.doubts, own.rows > 0);
     censuses_.resize(columns.size());
-    for (std::size_t i = 0; i < columns.size(); ++i) censuses_[i].merge(*own.censuses[columns[i].place]);
+    for (std::size_t i = 0; i < columns.size(); ++i)
+      censuses_[i].merge(*own.censuses[columns[i].place]);
   }
   void forget_census() override { censuses_ = std::vector<CellCensus>(); }
 
@@ -157,7 +159,8 @@ std::unique_ptr<TableFile> open_csv(const FileRequest& opening, Text text, bool 
 
 bool is_plain_text(const FileRequest& opening, const Text& text) {
   const TableOptions& options = opening.request.options;
-  if (options.delimiter || options.header_line || !options.names.empty() || options.quote || options.escape) {
+  if (options.delimiter || options.header_line || !options.names.empty() || options.quote ||
+      options.escape) {
     return false;
   }
   std::vector<std::string> names = names_to_find(opening);

@@ -89,7 +89,9 @@ bool has_names(const SampledRecord& record, const std::vector<std::string>& want
 
 void choose_header(Reading& reading, std::size_t usual, const CsvSample& sample) {
   const TableOptions& options = sample.options;
-  const auto is_wanted = [&](const SampledRecord& record) { return has_names(record, sample.wanted); };
+  const auto is_wanted = [&](const SampledRecord& record) {
+    return has_names(record, sample.wanted);
+  };
   if (!options.header_line) {
     reading.titles = find_titles(reading.records, usual, sample.format);
   }
@@ -149,7 +151,8 @@ bool is_aligned_table(const Reading& reading, const CsvSample& sample) {
   std::size_t numbers = 0;
   for (const SampledRecord& record : reading.table().subspan(reading.table().size() > 1 ? 1 : 0)) {
     cells += record.cells.size();
-    for (const std::string& cell : record.cells) numbers += sample.format.kind_of(cell) == CellKind::number;
+    for (const std::string& cell : record.cells)
+      numbers += sample.format.kind_of(cell) == CellKind::number;
   }
   return 2 * numbers > cells;
 }
@@ -181,14 +184,16 @@ std::vector<Reading> readings_of(const CsvSample& sample) {
   const Reading& best = readings.front();
   const bool is_finer = !options.delimiter && aligned->has_wanted == best.has_wanted &&
                         best.dialect.delimiter == '\t' && aligned->width > 2 * best.width;
-  if (aligned->rank() < best.rank() || is_finer) readings.insert(readings.begin(), std::move(*aligned));
+  if (aligned->rank() < best.rank() || is_finer)
+    readings.insert(readings.begin(), std::move(*aligned));
   return readings;
 }
 
 Reading likeliest_reading(const CsvSample& sample) {
   std::vector<Reading> readings = readings_of(sample);
   if (readings.empty()) {
-    fail_damaged("it has no line with the columns' names", sample.is_whole_file ? "" : " in its first 16 MiB");
+    fail_damaged("it has no line with the columns' names",
+                 sample.is_whole_file ? "" : " in its first 16 MiB");
   }
   const Reading& best = readings.front();
   if (readings.size() > 1 && !best.dialect.is_aligned && best.width > 1 && best.misfits == 0 &&
@@ -220,7 +225,8 @@ bool looks_like_table(const CsvSample& sample) {
   const Reading& best = readings.front();
   const std::span<const SampledRecord> table = best.table();
   if (10 * best.misfits > std::ssize(table)) return false;
-  if (best.has_wanted || is_proven_header(table, sample.format)) return best.width > 1 || best.titles.count == 0;
+  if (best.has_wanted || is_proven_header(table, sample.format))
+    return best.width > 1 || best.titles.count == 0;
   const bool may_be_prose = best.dialect.has_spaces && best.dialect.delimiter != '\t';
   return best.width > 1 && table.size() > 1 && !may_be_prose;
 }

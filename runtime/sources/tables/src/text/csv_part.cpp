@@ -45,21 +45,25 @@ std::string fault_of_width(const CsvRecord& record, const CsvHeader& header) {
   const auto has_escaped = [&](char letter) {
     return record.text.find(std::string{'\\', letter}) != std::string_view::npos;
   };
-  const bool may_need_escape = dialect.escape == '\0' && (has_escaped(dialect.delimiter) ||
-                               has_escaped(dialect.quote) || record.text.ends_with('\\'));
+  const bool may_need_escape =
+      dialect.escape == '\0' &&
+      (has_escaped(dialect.delimiter) || has_escaped(dialect.quote) || record.text.ends_with('\\'));
   std::string why = concat(
       "has ", record.width, " cells, but the header has ", width,
-      may_need_escape ? R"(; if a backslash marks the next character as text, set escape = '\\')" : "",
+      may_need_escape ? R"(; if a backslash marks the next character as text, set escape = '\\')"
+                      : "",
       "; mend the line, or set `delimiter`. If the header lacks a name, give all the `names`, with "
       "header_line to pass over it");
-  if (may_need_escape || record.last_line > record.line) fail_damaged("line ", record.line, ' ', why);
+  if (may_need_escape || record.last_line > record.line)
+    fail_damaged("line ", record.line, ' ', why);
   return why;
 }
 
 }  // namespace
 
 void CsvDoubts::merge(const CsvDoubts& later, bool has_rows) {
-  has_row_after_empty = has_row_after_empty || later.has_row_after_empty || (empty_row != 0 && has_rows);
+  has_row_after_empty =
+      has_row_after_empty || later.has_row_after_empty || (empty_row != 0 && has_rows);
   needs_quoting = needs_quoting || later.needs_quoting;
   note_first(quoted_cell, later.quoted_cell);
   note_first(plain_quote, later.plain_quote);
@@ -77,7 +81,8 @@ class CsvPart::Reader final : public ColumnReader {
 
   [[nodiscard]] std::int64_t expected_size() const override {
     std::size_t bytes = 0;
-    for (std::size_t i = place_; i < part_.cells_.size(); i += part_.width_) bytes += part_.cells_[i].size();
+    for (std::size_t i = place_; i < part_.cells_.size(); i += part_.width_)
+      bytes += part_.cells_[i].size();
     return static_cast<std::int64_t>(bytes);
   }
 
@@ -124,7 +129,8 @@ void CsvPart::add_row(CsvRecord& record) {
   const auto is_blank = [](std::string_view cell) { return bare(cell).empty() || cell == "\x1a"; };
   const std::size_t first = cells_.size() - record.width;
   const std::span<const std::string_view> own = std::span(cells_).subspan(first);
-  if (record.width == shape_.header.row_width && std::ranges::all_of(own.subspan(width_), is_blank)) {
+  if (record.width == shape_.header.row_width &&
+      std::ranges::all_of(own.subspan(width_), is_blank)) {
     record.width = width_;
   }
   const bool fits = record.width == width_;

@@ -15,15 +15,18 @@ std::array<char, 5> special_letters_of(const CsvDialect& dialect) {
 
 /// The end of the last line that lies outside quotes. It is nothing unless each quote is around a
 /// cell or doubled, since only then does counting them tell.
-std::optional<std::size_t> whole_records_by_counting(std::string_view text, const CsvDialect& dialect) {
+std::optional<std::size_t> whole_records_by_counting(std::string_view text,
+                                                     const CsvDialect& dialect) {
   const auto is_border = [&](char letter) {
-    return letter == dialect.delimiter || letter == '\n' || letter == '\r' || letter == dialect.quote;
+    return letter == dialect.delimiter || letter == '\n' || letter == '\r' ||
+           letter == dialect.quote;
   };
   std::vector<std::size_t> quotes;
   ByteFinder<1> finder(text, {dialect.quote});
   for (std::size_t at = finder.next(0); at < text.size(); at = finder.next(at + 1)) {
     const bool opens = quotes.size() % 2 == 0;
-    if (opens ? at > 0 && !is_border(text[at - 1]) : at + 1 < text.size() && !is_border(text[at + 1])) {
+    if (opens ? at > 0 && !is_border(text[at - 1])
+              : at + 1 < text.size() && !is_border(text[at + 1])) {
       return std::nullopt;
     }
     quotes.push_back(at);
@@ -45,6 +48,7 @@ CsvScanner::CsvScanner(std::string_view text, const CsvDialect& dialect, bool is
       is_final_(is_final),
       special_letters_(special_letters_of(dialect)),
       specials_(text_, special_letters_),
+      in_quotes_(text_, {special_letters_[1], special_letters_[2], '\r', '\n'}),
       line_(line) {}
 
 bool CsvScanner::is_special(char letter) const {
@@ -83,10 +87,17 @@ void CsvScanner::skip_line() {
 std::string_view CsvScanner::unescaped(std::string_view cell, bool is_quoted) {
   unescaped_.reserve(text_.size());
   const std::size_t start = unescaped_.size();
+  if (dialect_.escape == '\0') {
+    for (std::size_t pair = cell.find(dialect_.quote); pair != cell.npos;
+         pair = cell.find(dialect_.quote)) {
+      unescaped_.append(cell.substr(0, pair + 1));
+      cell.remove_prefix(pair + 2);
+    }
+    return std::string_view(unescaped_.append(cell)).substr(start);
+  }
   for (std::size_t i = 0; i < cell.size(); ++i) {
     const bool is_escape = dialect_.escape != '\0' && cell[i] == dialect_.escape &&
-                           i + 1 < cell.size() &&
-                           is_special(cell[i + 1]);
+                           i + 1 < cell.size() && is_special(cell[i + 1]);
     if (is_escape || (is_quoted && cell[i] == dialect_.quote)) ++i;
     unescaped_.push_back(cell[i]);
   }
@@ -115,8 +126,8 @@ std::string_view CsvScanner::quoted_cell(CsvRecord& record) {
   record.has_quoted_cell = true;
   const std::size_t start = ++at_;
   bool has_escapes = false;
-  bool has_line_ends = false;
-  for (skip_ordinary();; skip_ordinary()) {
+  std::int64_t line_ends = 0;
+  for (at_ = in_quotes_.next(at_);; at_ = in_quotes_.next(at_ + 1)) {
     if (at_ == text_.size()) {
       record.fault = CsvRecord::Fault::open_quote;
       return {};
@@ -127,11 +138,10 @@ std::string_view CsvScanner::quoted_cell(CsvRecord& record) {
     if (is_quote && !is_pair) break;
     if (is_pair) ++at_;
     has_escapes = has_escapes || is_pair;
-    has_line_ends = has_line_ends || is_at('\n') || is_at('\r');
-    ++at_;
+    line_ends += is_at('\n') || (is_at('\r') && !text_.substr(at_).starts_with("\r\n")) ? 1 : 0;
   }
   const std::string_view cell = text_.substr(start, at_ - start);
-  if (has_line_ends) line_ += line_ends_in(cell);
+  line_ += line_ends;
   ++at_;
   skip_spaces();
   if (!is_at_end_of_cell()) record.fault = CsvRecord::Fault::text_after_quote;
@@ -144,7 +154,8 @@ void CsvScanner::take_plain_cells(std::vector<std::string_view>& cells) {
   const char delimiter = dialect_.delimiter;
   ByteFinder specials = specials_;  // A copy stays in registers.
   std::size_t at = at_;
-  for (std::size_t end = specials.next(at); end < text.size() && text[end] == delimiter; end = specials.next(at)) {
+  for (std::size_t end = specials.next(at); end < text.size() && text[end] == delimiter;
+       end = specials.next(at)) {
     cells.emplace_back(text.data() + at, end - at);
     at = end + 1;
   }

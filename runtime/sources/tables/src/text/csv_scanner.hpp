@@ -66,6 +66,7 @@ class CsvScanner {
   bool is_final_;
   std::array<char, 5> special_letters_;
   ByteFinder<5> specials_;
+  ByteFinder<4> in_quotes_;  // The same without the delimiter.
   std::size_t at_ = 0;
   std::int64_t line_;
   std::string unescaped_;  // It never grows past the text, so it moves only when it is first used.

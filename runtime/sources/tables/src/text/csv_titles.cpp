@@ -71,8 +71,7 @@ std::string_view likeness_to_rows(Records records, std::size_t column, const Cel
   const std::string_view cell = records[0].cells[column];
   const Records rows = records.subspan(1);
   const CellKind kind = format.kind_of(cell);
-  if (!is_word(kind) && column > 0 &&
-      holds_values(rows, column, format)) {
+  if (!is_word(kind) && column > 0 && holds_values(rows, column, format)) {
     return "which may be a missing number";
   }
   if (cell.empty()) return {};
@@ -95,8 +94,7 @@ bool is_proven_header(Records records, const CellFormat& format) {
   for (std::size_t column = 0; column < records[0].cells.size(); ++column) {
     const CellKind kind = format.kind_of(records[0].cells[column]);
     if (is_value(kind)) return false;
-    is_proven = is_proven ||
-                (is_word(kind) && holds_values(records.subspan(1), column, format));
+    is_proven = is_proven || (is_word(kind) && holds_values(records.subspan(1), column, format));
   }
   return is_proven;
 }

@@ -30,7 +30,8 @@ struct Titles {
 bool is_proven_header(std::span<const SampledRecord> records, const CellFormat& format);
 
 /// The records above the header of a table whose rows have `width` cells.
-Titles find_titles(std::span<const SampledRecord> records, std::size_t width, const CellFormat& format);
+Titles find_titles(std::span<const SampledRecord> records, std::size_t width,
+                   const CellFormat& format);
 
 /// Throws Error if the first record may be a row like those after it.
 void refuse_row_as_header(std::span<const SampledRecord> records, const CellFormat& format);

@@ -30,7 +30,8 @@ class JsonFile final : public TextFile {
 
   [[nodiscard]] std::unique_ptr<TextPart> parse(SpanText text, const TextSpan& span,
                                                 bool is_surveyed) const override {
-    const JsonPart::Setting setting{request_, format_, layout_, span.end == text_.size(), is_surveyed};
+    const JsonPart::Setting setting{request_, format_, layout_, span.end == text_.size(),
+                                    is_surveyed};
     return std::make_unique<JsonPart>(std::move(text), span.line, setting);
   }
 
@@ -52,7 +53,8 @@ class JsonFile final : public TextFile {
     return chosen;
   }
 
-  [[nodiscard]] std::optional<std::vector<Column>> columns_like(std::span<const Column> others) const override {
+  [[nodiscard]] std::optional<std::vector<Column>> columns_like(
+      std::span<const Column> others) const override {
     return std::vector(others.begin(), others.end());
   }
 
@@ -63,7 +65,9 @@ class JsonFile final : public TextFile {
     if (!start.starts_with('{') || line_end == start.npos) return false;
     const std::size_t end = end_of_json(start, 0);
     if (end <= line_end) return false;
-    if (end != start.npos) return !trimmed(start.substr(line_end)).starts_with("{\"") || nlohmann::json::accept(start.substr(0, end));
+    if (end != start.npos)
+      return !trimmed(start.substr(line_end)).starts_with("{\"") ||
+             nlohmann::json::accept(start.substr(0, end));
     return !start.substr(line_end + 1).starts_with('{') && !trimmed(start.substr(line_end)).empty();
   }
 
@@ -79,12 +83,15 @@ class JsonFile final : public TextFile {
       done = end;
     }
   }
-  [[nodiscard]] std::int64_t lines_in(std::string_view text) const override { return count_of('\n', text); }
+  [[nodiscard]] std::int64_t lines_in(std::string_view text) const override {
+    return count_of('\n', text);
+  }
 
   void take_census(TextPart& part) override {
     constexpr std::int64_t most_keys = 100'000;
     const JsonNode& root = static_cast<const JsonPart&>(part).root;
-    if (part.rows == 1 && spans.back().end == text_.size() && parts.size() == 1) refuse_columns_of_pandas(root);
+    if (part.rows == 1 && spans.back().end == text_.size() && parts.size() == 1)
+      refuse_columns_of_pandas(root);
     keys_ += shape_->merge(root);
     if (keys_ > most_keys) shape_->refuse_free_keys();
   }
@@ -92,17 +99,23 @@ class JsonFile final : public TextFile {
 
   static void refuse_columns_of_pandas(const JsonNode& root) {
     const auto is_by_index = [](const auto& column) {
-      return column->kind == JsonNode::Kind::unwanted || (column->kind == JsonNode::Kind::object && column->find("0") != nullptr);
+      return column->kind == JsonNode::Kind::unwanted ||
+             (column->kind == JsonNode::Kind::object && column->find("0") != nullptr);
     };
-    const auto is_object = [](const auto& column) { return column->kind == JsonNode::Kind::object; };
-    if (std::ranges::all_of(root.children, is_by_index) && std::ranges::any_of(root.children, is_object)) {
-      fail_unsupported("it is one object with an object for each column, as pandas writes by default; "
-                       "write it with orient=\"records\"");
+    const auto is_object = [](const auto& column) {
+      return column->kind == JsonNode::Kind::object;
+    };
+    if (std::ranges::all_of(root.children, is_by_index) &&
+        std::ranges::any_of(root.children, is_object)) {
+      fail_unsupported(
+          "it is one object with an object for each column, as pandas writes by default; "
+          "write it with orient=\"records\"");
     }
   }
 
   JsonLayout layout_ = JsonLayout::lines;
-  std::unique_ptr<JsonNode> shape_ = std::make_unique<JsonNode>();  // It has censuses, but no cells.
+  std::unique_ptr<JsonNode> shape_ =
+      std::make_unique<JsonNode>();  // It has censuses, but no cells.
   std::int64_t keys_ = 0;
 };
 

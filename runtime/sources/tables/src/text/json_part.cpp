@@ -65,7 +65,8 @@ std::size_t end_of_json(std::string_view text, std::size_t start) {
 }
 
 std::size_t skip_between_rows(std::string_view text, std::size_t at, JsonLayout layout) {
-  return std::min(text.find_first_not_of(layout == JsonLayout::list ? " \t\r\n," : json_spaces, at), text.size());
+  return std::min(text.find_first_not_of(layout == JsonLayout::list ? " \t\r\n," : json_spaces, at),
+                  text.size());
 }
 
 /// Puts the wanted values of each row in the tree. simdjson passes over the others.
@@ -95,7 +96,8 @@ class JsonPart::Parser {
       }
       if (text_[start] != '{') fail_damaged("line ", line_, " has a row that is no JSON object");
       done = end_of_json(text_, start);
-      if (done == text_.npos) fail_damaged("it is cut short: the object on line ", line_, " has no end");
+      if (done == text_.npos)
+        fail_damaged("it is cut short: the object on line ", line_, " has no end");
       const std::string_view object = text_.substr(start, done - start);
       add_row(object);
       line_ += count_of('\n', object);
@@ -110,7 +112,8 @@ class JsonPart::Parser {
     if (!rest.empty() && !trimmed(rest.substr(1)).empty()) {
       fail_damaged("more follows the end of its list, on line ", line_);
     }
-    if (part_.setting_.is_last && rest.empty()) fail_damaged("it is cut short: its list has no end");
+    if (part_.setting_.is_last && rest.empty())
+      fail_damaged("it is cut short: its list has no end");
   }
 
   /// Returns how many bytes the row has.
@@ -139,7 +142,8 @@ class JsonPart::Parser {
     if (error == simdjson::MEMALLOC) throw std::bad_alloc();
     if (!is_utf8(row)) return part_.blame_encoding(part_.rows);
     if (!row.starts_with('{')) return part_.blame(part_.rows, "is no JSON object");
-    if (end_of_json(row, 0) == row.npos) return part_.blame(part_.rows, "has an object without an end");
+    if (end_of_json(row, 0) == row.npos)
+      return part_.blame(part_.rows, "has an object without an end");
     part_.blame(part_.rows, error == simdjson::STRING_ERROR
                                 ? "has a string with a wrong escape, or with half a surrogate pair"
                                 : concat("is not JSON: ", simdjson::error_message(error)));
@@ -150,7 +154,8 @@ class JsonPart::Parser {
     limit_ = limit;
     ondemand::document document;
     const std::size_t capacity = limit - row.data() + SpanText::padding;
-    if (const auto error = parser_.iterate(row.data(), row.size(), capacity).get(document)) return error;
+    if (const auto error = parser_.iterate(row.data(), row.size(), capacity).get(document))
+      return error;
     try {
       read_object(part_.root, document.get_object(), part_.rows, 0);
       if (document.current_location().error() == simdjson::SUCCESS) {
@@ -169,7 +174,8 @@ class JsonPart::Parser {
     if (expected < node.children.size()) {
       JsonNode& child = *node.children[expected];
       const std::string_view spelt(field.key().raw(), limit_);
-      if (child.has_plain_key && spelt.starts_with(child.key) && spelt[child.key.size()] == '"') return &child;
+      if (child.has_plain_key && spelt.starts_with(child.key) && spelt[child.key.size()] == '"')
+        return &child;
     }
     const TableRequest& request = part_.setting_.request;
     std::string_view key;
@@ -281,14 +287,16 @@ class JsonPart::Parser {
 
 class JsonPart::Reader final : public ColumnReader {
  public:
-  Reader(const JsonPart& part, std::vector<JsonNode*> nodes, const Column& column) : part_(part), lists_(std::move(nodes)) {
+  Reader(const JsonPart& part, std::vector<JsonNode*> nodes, const Column& column)
+      : part_(part), lists_(std::move(nodes)) {
     if (lists_.empty() || lists_.back()->kind != JsonNode::Kind::scalars) return;
     scalars_ = lists_.back();
     lists_.pop_back();
     const bool counts = part.setting_.is_surveyed && !scalars_->census;
     parser_.emplace(part.setting_.format, column.type, /*is_type_given=*/false,
                     counts ? &scalars_->census.emplace() : nullptr);
-    is_text_ = column.type.kind == ColumnType::Kind::text && !scalars_->use.has_classes && !scalars_->use.is_hashed;
+    is_text_ = column.type.kind == ColumnType::Kind::text && !scalars_->use.has_classes &&
+               !scalars_->use.is_hashed;
   }
 
   [[nodiscard]] std::int64_t expected_size() const override {
@@ -327,7 +335,9 @@ class JsonPart::Reader final : public ColumnReader {
       }
       return part_.line_of(slot);
     };
-    parser_->parse({scalars_->cells.data() + begin, 1, values_.size, scalars_->tokens.data() + begin, line_of}, values_);
+    parser_->parse(
+        {scalars_->cells.data() + begin, 1, values_.size, scalars_->tokens.data() + begin, line_of},
+        values_);
     return values_;
   }
 
@@ -353,7 +363,8 @@ std::vector<JsonNode*> JsonPart::nodes_of(const Column& column) {
   JsonNode* node = &root;
   for (const std::string& key : column.path) {
     node = node != nullptr && node->kind == JsonNode::Kind::object ? node->find(key) : nullptr;
-    for (; node != nullptr && node->kind == JsonNode::Kind::list; node = node->children.front().get()) {
+    for (; node != nullptr && node->kind == JsonNode::Kind::list;
+         node = node->children.front().get()) {
       nodes.push_back(node);
     }
   }
@@ -370,7 +381,8 @@ std::unique_ptr<ColumnReader> JsonPart::reader_of(const Column& column) {
 void JsonPart::finish_census(std::span<const Column> likely) {
   const auto count = [&](const Column& column) {
     const std::vector<JsonNode*> nodes = nodes_of(column);
-    if (!nodes.empty() && nodes.back()->kind == JsonNode::Kind::scalars && !nodes.back()->census) drain(column);
+    if (!nodes.empty() && nodes.back()->kind == JsonNode::Kind::scalars && !nodes.back()->census)
+      drain(column);
   };
   std::ranges::for_each(likely, count);
   std::vector<SurveyedColumn> all;

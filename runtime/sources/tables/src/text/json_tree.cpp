@@ -21,8 +21,9 @@ const JsonNode& widest_in(const JsonNode& node) {
 
 void JsonNode::change_kind(Kind wanted, std::int64_t line) {
   if (kind != Kind::unknown) {
-    fail_damaged("line ", line, ": ", quote(name), " holds ", word_for(wanted), ", but ", word_for(kind),
-                 " on line ", first_line, "; mend the line, or leave that key out of `columns`",
+    fail_damaged("line ", line, ": ", quote(name), " holds ", word_for(wanted), ", but ",
+                 word_for(kind), " on line ", first_line,
+                 "; mend the line, or leave that key out of `columns`",
                  kind == Kind::list || wanted == Kind::list ? "" : ", or list it in `text`");
   }
   kind = wanted;

@@ -33,7 +33,8 @@ class LinesPart final : public TextPart {
  private:
   class Reader final : public ColumnReader {
    public:
-    Reader(std::span<const std::string_view> texts, std::int64_t bytes) : left_(texts), bytes_(bytes) {}
+    Reader(std::span<const std::string_view> texts, std::int64_t bytes)
+        : left_(texts), bytes_(bytes) {}
 
     [[nodiscard]] std::int64_t expected_size() const override { return bytes_; }
     const ColumnValues& next(std::int64_t count) override {

@@ -8,7 +8,8 @@
 namespace hodcart::detail {
 namespace {
 
-Column with_type(Column column, const CellCensus& census, const TextFile& file, const TableRequest& request) {
+Column with_type(Column column, const CellCensus& census, const TextFile& file,
+                 const TableRequest& request) {
   const ColumnType found = census.type(column.name, request.use_of(column.name), file.format());
   column.type.kind = found.kind;
   column.type.dtype = found.dtype;
@@ -64,7 +65,8 @@ class Survey {
     for (std::size_t number = 0;; ++number) {
       auto next = in_file(file.source, [&] { return file.cut_next(); });
       if (!next) break;
-      auto parsing = std::make_shared<Parsing>(file, number, next->first, std::move(next->second), likely);
+      auto parsing =
+          std::make_shared<Parsing>(file, number, next->first, std::move(next->second), likely);
       if (!has_guessed_) {
         in_file(file.source, [&] { guess_from(own, *parsing); });
         likely = likely_columns(own);
@@ -105,19 +107,22 @@ class Survey {
     if (!columns) return nullptr;
     add_partitions(*columns, own.partitions);
     if (columns->size() != guess_.layout->columns.size()) return nullptr;
-    return guess_.columns[&own.file] = std::make_shared<const std::vector<Column>>(std::move(*columns));
+    return guess_.columns[&own.file] =
+               std::make_shared<const std::vector<Column>>(std::move(*columns));
   }
 
   void offer(const Parsing& parsing, TextPart& part) const {
     if (!parsing.likely || part.rows == 0) return;
-    early_.offer({&parsing.file, parsing.number}, part, {parsing.file.source, *parsing.likely, *guess_.layout},
+    early_.offer({&parsing.file, parsing.number}, part,
+                 {parsing.file.source, *parsing.likely, *guess_.layout},
                  parsing.span.end - parsing.span.begin);
   }
 
   void parse(Parsing& parsing) const noexcept try {
     parsing.part = parsing.file.parse(std::move(*parsing.text), parsing.span, true);
     offer(parsing, *parsing.part);
-    parsing.part->finish_census(parsing.likely ? std::span(*parsing.likely) : std::span<const Column>());
+    parsing.part->finish_census(parsing.likely ? std::span(*parsing.likely)
+                                               : std::span<const Column>());
   } catch (...) {
     parsing.failure = std::current_exception();
   }
@@ -183,14 +188,17 @@ bool Guess::holds_for(std::span<const Column> united) const {
   // A key that a file lacks was read as null under any spelling.
   const auto was_read_well = [](const Column& likely, const Column& own) {
     return own.origin == Column::Origin::absent ||
-           (own.origin == likely.origin && own.path == likely.path && own.type.kind == likely.type.kind);
+           (own.origin == likely.origin && own.path == likely.path &&
+            own.type.kind == likely.type.kind);
   };
   return std::ranges::all_of(columns, [&](const auto& entry) {
-    return !entry.first->has_rows() || std::ranges::equal(*entry.second, entry.first->columns, was_read_well);
+    return !entry.first->has_rows() ||
+           std::ranges::equal(*entry.second, entry.first->columns, was_read_well);
   });
 }
 
-Guess survey_texts(std::span<const SurveyedFile> files, const TableRequest& request, EarlyBlocks& early) {
+Guess survey_texts(std::span<const SurveyedFile> files, const TableRequest& request,
+                   EarlyBlocks& early) {
   return Survey(files, request, early).run();
 }
 

@@ -21,6 +21,7 @@ struct Guess {
 };
 
 /// Finds the files' parts, rows and columns, on all workers. A column gets one type in all of them.
-Guess survey_texts(std::span<const SurveyedFile> files, const TableRequest& request, EarlyBlocks& early);
+Guess survey_texts(std::span<const SurveyedFile> files, const TableRequest& request,
+                   EarlyBlocks& early);
 
 }  // namespace hodcart::detail

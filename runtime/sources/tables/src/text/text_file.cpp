@@ -122,7 +122,8 @@ void TextFile::settle(std::vector<Column> typed) {
   columns = std::move(typed);
   const bool has_varying = std::ranges::any_of(columns, [&](const Column& column) {
     const ColumnUse use = request_.use_of(column.name);
-    const bool is_text = column.type.kind == ColumnType::Kind::text && !use.has_classes && !use.is_hashed;
+    const bool is_text =
+        column.type.kind == ColumnType::Kind::text && !use.has_classes && !use.is_hashed;
     return is_text || !column.type.shape.empty();
   });
   if (has_varying) return;

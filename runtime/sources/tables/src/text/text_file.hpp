@@ -88,7 +88,8 @@ class TextFile : public TableFile {
   /// Takes those columns back, with their types. Throws Error if the file is ambiguous.
   virtual void settle(std::vector<Column> typed);
   /// Its own columns for those of another file, if it has them all.
-  [[nodiscard]] virtual std::optional<std::vector<Column>> columns_like(std::span<const Column> others) const;
+  [[nodiscard]] virtual std::optional<std::vector<Column>> columns_like(
+      std::span<const Column> others) const;
   [[nodiscard]] const CellFormat& format() const { return format_; }
   [[nodiscard]] std::int64_t text_bytes() const { return text_.size(); }
 

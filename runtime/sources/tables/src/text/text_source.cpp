@@ -11,6 +11,7 @@
 #include <hodcart/detail/decompressor.hpp>
 #include <hodcart/detail/fingerprint.hpp>
 #include <hodcart/detail/hashing.hpp>
+#include <hodcart/pool.hpp>
 #include <thread>
 
 #include "../arrow_status.hpp"
@@ -24,7 +25,9 @@ std::unique_ptr<arrow::util::Codec> frame_codec() {
   return value_of(arrow::util::Codec::Create(arrow::Compression::LZ4));
 }
 
-const std::uint8_t* as_octets(const char* bytes) { return reinterpret_cast<const std::uint8_t*>(bytes); }
+const std::uint8_t* as_octets(const char* bytes) {
+  return reinterpret_cast<const std::uint8_t*>(bytes);
+}
 std::uint8_t* as_octets(char* bytes) { return reinterpret_cast<std::uint8_t*>(bytes); }
 
 /// The next frame's text, which is shorter only at the end.
@@ -69,7 +72,8 @@ void Text::read(std::int64_t offset, std::span<char> into) const {
     const std::string packed = file_.read(start, frame_starts_.at(frame + 1) - start);
     if (count < size) whole.resize(size);
     char* const out = count < size ? whole.data() : into.data();
-    const auto found = codec->Decompress(std::ssize(packed), as_octets(packed.data()), size, as_octets(out));
+    const auto found =
+        codec->Decompress(std::ssize(packed), as_octets(packed.data()), size, as_octets(out));
     if (!found.ok() || *found != size) {
       refuse_file(file_, ErrorKind::system, "it is damaged; delete it, and it is made again");
     }
@@ -90,7 +94,8 @@ std::optional<Text> Text::of_frames(const std::filesystem::path& path) {
   text.frame_starts_.resize(count);
   text.file_.read(end - count * width, {reinterpret_cast<char*>(text.frame_starts_.data()),
                                         static_cast<std::size_t>(count * width)});
-  const bool is_whole = text.frame_starts_.front() == 0 && std::ranges::is_sorted(text.frame_starts_) &&
+  const bool is_whole = text.frame_starts_.front() == 0 &&
+                        std::ranges::is_sorted(text.frame_starts_) &&
                         text.frame_starts_.back() == end - count * width;
   return is_whole ? std::optional(std::move(text)) : std::nullopt;
 }
@@ -123,7 +128,8 @@ Text Unpacker::text_of(const File& file) {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));  // Another rank is at it.
       continue;
     }
-    if (claim->is_enforced()) CacheEntry::remove_files(folder, [](const std::string&) { return true; });
+    if (claim->is_enforced())
+      CacheEntry::remove_files(folder, [](const std::string&) { return true; });
     mkdir(folder.c_str(), S_IRWXU);
     write_frames(file, folder / name);
     if (std::optional<Text> text = Text::of_frames(folder / name)) return std::move(*text);
@@ -133,12 +139,14 @@ Text Unpacker::text_of(const File& file) {
 
 void Unpacker::write_frames(const File& file, const std::filesystem::path& path) {
   const std::string unfinished = concat(path.native(), ".unfinished-", unique_name());
-  const Descriptor out(open(unfinished.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  const Descriptor out(
+      open(unfinished.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
   std::vector<std::int64_t> starts{0};
   const auto append = [&](std::string_view bytes) {
     in_cache([&] {
       if (!out.is_open()) fail_with_errno("cannot write it");
-      if (!quota_.take(std::ssize(bytes))) fail("it is full, by HODCART_CACHE_BYTES or by its disk");
+      if (!quota_.take(std::ssize(bytes)))
+        fail("it is full, by HODCART_CACHE_BYTES or by its disk");
       check_file_size(starts.back() + bytes.size(), file_size_limit(), "cannot write it");
       write_exactly(out, starts.back(), bytes);
       sync_file_range(out.get(), starts.back(), std::ssize(bytes), SYNC_FILE_RANGE_WRITE);
@@ -150,11 +158,22 @@ void Unpacker::write_frames(const File& file, const std::filesystem::path& path)
     Decompressor input(file);
     std::string packed(codec->MaxCompressedLen(frame_bytes, nullptr), '\0');
     std::int64_t size = 0;
-    for (std::string text = next_frame(input); !text.empty(); text = next_frame(input)) {
-      size += std::ssize(text);
-      const std::int64_t bytes = value_of(codec->Compress(std::ssize(text), as_octets(text.data()),
-                                                          std::ssize(packed), as_octets(packed.data())));
+    const auto pack = [&](std::string_view text) {
+      const std::int64_t bytes = value_of(codec->Compress(
+          std::ssize(text), as_octets(text.data()), std::ssize(packed), as_octets(packed.data())));
       append(std::string_view(packed).substr(0, bytes));
+    };
+    {
+      // Packing takes about as long as unpacking, so another thread does it meanwhile.
+      std::array<std::string, 2> texts;
+      Pool packer(1);
+      Future<void> packing;
+      for (std::size_t turn = 0; !(texts[turn] = next_frame(input)).empty(); turn = 1 - turn) {
+        size += std::ssize(texts[turn]);
+        if (packing.valid()) packing.get();
+        packing = packer.submit(share([&pack, &texts, turn] { pack(texts[turn]); }));
+      }
+      if (packing.valid()) packing.get();
     }
     std::vector<std::int64_t> ending = starts;
     ending.push_back(size);

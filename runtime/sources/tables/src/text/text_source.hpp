@@ -23,7 +23,8 @@ class Text {
   friend class Unpacker;
   enum class Form { plain, one_frame, frames };
 
-  Text(File file, Form form, std::int64_t size) : file_(std::move(file)), form_(form), size_(size) {}
+  Text(File file, Form form, std::int64_t size)
+      : file_(std::move(file)), form_(form), size_(size) {}
   /// Nothing, if it is not a whole file of frames.
   static std::optional<Text> of_frames(const std::filesystem::path& path);
 

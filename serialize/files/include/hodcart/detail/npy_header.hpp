@@ -26,7 +26,8 @@ struct NpyHeader {
 };
 
 bool is_npy(std::string_view start);
-/// Throws Error for a damaged header, or a type that no tensor has, unless it `takes_text` and that is one.
+/// Throws Error for a damaged header, or a type that no tensor has, unless it `takes_text` and that
+/// is one.
 NpyHeader read_npy_header(std::string_view start, bool takes_text = false);
 
 /// How much of a file `npy_header_bytes` needs, to say how much `read_npy_header` does.
