@@ -7,6 +7,7 @@ option(HODCART_BUILD_SAMPLES "Build the samples" OFF)
 option(HODCART_BUILD_BENCH "Build the benchmarks, which need oneTBB and Taskflow" OFF)
 set(HODCART_VISION AUTO CACHE STRING "Build hodcart::vision: ON, OFF, or AUTO if its libraries exist")
 set(HODCART_TABLES AUTO CACHE STRING "Build hodcart::tables: ON, OFF, or AUTO if its libraries exist")
+set(HODCART_TEXT AUTO CACHE STRING "Build hodcart::text: ON, OFF, or AUTO if its libraries exist")
 option(HODCART_ASIO "Build hodcart::asio" ON)
 option(HODCART_WERROR "Treat warnings as errors" OFF)
 option(HODCART_PRECOMPILE "Precompile libtorch's headers for the tests and the samples" OFF)
@@ -45,6 +46,8 @@ hodcart_optional_library(vision runtime/decoders/image ImageLibraries hodcart_im
   "libjpeg-turbo, libpng, libwebp, libtiff and giflib")
 hodcart_optional_library(tables runtime/sources/tables TableLibraries hodcart_table_libraries_FOUND
   "simdjson, fast_float, and Apache Arrow 21 or later with Parquet, or pyarrow")
+hodcart_optional_library(text runtime/decoders/text TextLibraries hodcart_text_libraries_FOUND
+  "simdjson, PCRE2 and utf8proc")
 
 add_library(hodcart_hodcart INTERFACE)
 target_link_libraries(hodcart_hodcart INTERFACE
@@ -59,7 +62,8 @@ endif()
 if(HODCART_BUILD_SAMPLES OR HODCART_BUILD_BENCH)
   add_subdirectory(samples)
 endif()
-if(HODCART_BUILD_BENCH AND TARGET hodcart_commands AND TARGET hodcart::vision AND TARGET hodcart::tables)
+if(HODCART_BUILD_BENCH AND TARGET hodcart_commands AND TARGET hodcart::vision
+    AND TARGET hodcart::tables AND TARGET hodcart::text)
   add_subdirectory(bench)
 endif()
 if(HODCART_BUILD_TESTS AND TARGET hodcart::vision AND TARGET hodcart::tables)

@@ -24,6 +24,9 @@ dependencies:
   - libparquet=25
   - simdjson=4.6
   - fast_float=8.1
+  # hodcart::text
+  - pcre2=10.47
+  - libutf8proc=2.11
   # Building and linting
   - gxx_linux-64=15
   - cmake=4.4
@@ -47,6 +50,8 @@ dependencies:
   - pyarrow=25
   - pandas=3
   - datasets=5.0
+  - tokenizers=0.23
+  - transformers=5.17
   - pillow=12.3
   - pytest=9.1
   - matplotlib-base=3.11

@@ -7,9 +7,9 @@ hodcart_program(hodcart_bench
     contenders/futures.cpp
     contenders/files.cpp contenders/handoff.cpp contenders/images.cpp
     contenders/loader.cpp contenders/main.cpp contenders/pool.cpp contenders/processes.cpp
-    contenders/tables.cpp contenders/tokens.cpp contenders/weights.cpp
+    contenders/tables.cpp contenders/text.cpp contenders/tokens.cpp contenders/weights.cpp
   USES
-    hodcart::hodcart hodcart::tables hodcart::vision fashion_data hodcart::image_libraries
+    hodcart::hodcart hodcart::tables hodcart::text hodcart::vision fashion_data hodcart::image_libraries
     hodcart_commands hodcart_fmt nlohmann_json::nlohmann_json TBB::tbb TBB::tbbmalloc Taskflow::Taskflow)
 # In one huge file the compiler would inline less, for some contenders more than for others.
 set_target_properties(hodcart_bench PROPERTIES UNITY_BUILD OFF)

@@ -37,7 +37,7 @@ class Shape:
 
 
 def clicks(rows: int) -> pa.Table:
-    """As Criteo's logs: counts of which a fifth are null, and 10 to 100,000 kinds of 8 hex digits."""
+    """As Criteo's logs: counts of which a fifth are null, and up to 100,000 kinds of hex codes."""
     draw = np.random.default_rng(0)
     columns = {
         name: pa.array(draw.geometric(0.01, rows).astype(np.int32), mask=draw.random(rows) < 0.2)

@@ -1,17 +1,17 @@
 // mpirun -n 2 data_parallel --data DIR
 
 #include <ATen/Parallel.h>
-#include <mpi.h>
 #include <torch/nn/modules/batchnorm.h>
 #include <torch/optim/sgd.h>
 
 #include "support/fashion.hpp"
-#include "support/run.hpp"
+#include "support/ranks.hpp"
 #include "support/training.hpp"
 
 namespace {
 
 using samples::Fashion;
+using samples::sum_over_ranks;
 
 struct Network : torch::nn::Module {
   explicit Network(bool has_batch_norm) {
@@ -39,11 +39,6 @@ struct Settings {
   samples::RunOptions checkpoints{.folder = "data_parallel.run"};
 };
 
-void sum_over_ranks(const at::Tensor& floats) {
-  MPI_Allreduce(MPI_IN_PLACE, floats.data_ptr(), static_cast<int>(floats.numel()), MPI_FLOAT,
-                MPI_SUM, MPI_COMM_WORLD);
-}
-
 // The last batches are shorter, and differ by a row, so the mean is taken over all ranks' examples
 // together.
 double step(Network& model, torch::optim::SGD& optimizer, const hodcart::Batch& batch) {
@@ -64,20 +59,8 @@ double step(Network& model, torch::optim::SGD& optimizer, const hodcart::Batch& 
   return (totals[0] / totals[1]).item<double>();
 }
 
-hodcart::Shard checked_shard() {
-  const hodcart::Shard shard = hodcart::Shard::from_env();
-  hodcart::Shard mpi;
-  MPI_Comm_rank(MPI_COMM_WORLD, &mpi.rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &mpi.world_size);
-  if (shard.rank != mpi.rank || shard.world_size != mpi.world_size) {
-    throw hodcart::Error(
-        "the launcher and the MPI library disagree about the ranks; use the library's own mpirun");
-  }
-  return shard;
-}
-
 int train(const Settings& settings) {
-  const hodcart::Shard shard = checked_shard();
+  const hodcart::Shard shard = samples::checked_shard();
   at::set_num_threads(1);
   at::manual_seed(0);  // Every rank starts from the same weights.
   Network model(settings.has_batch_norm);
@@ -134,10 +117,5 @@ int main(int argc, char** argv) {
   app.add_option("--report", settings.report,
                  "Each rank saves its weights and examples to this plus RANK.pt");
   settings.checkpoints.add_to(app);
-
-  int provided = 0;
-  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
-  const int status = samples::run(app, argc, argv, [&] { return train(settings); });
-  if (status != 0) MPI_Abort(MPI_COMM_WORLD, status);  // The other ranks would wait for ever.
-  MPI_Finalize();
+  return samples::run_on_ranks(app, argc, argv, [&] { return train(settings); });
 }

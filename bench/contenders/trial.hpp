@@ -34,6 +34,7 @@ Trials loader_trials();
 Trials dataset_trials();
 Trials token_trials();
 Trials table_trials();
+Trials text_trials();
 Trials image_trials();
 Trials file_trials();
 Trials weight_trials();

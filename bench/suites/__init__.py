@@ -10,6 +10,7 @@ from suites.handing_over import handoff, processes, study
 from suites.jobs import composing, futures, pool
 from suites.loading import loader, tables, tokens
 from suites.pictures import images
+from suites.tokenizing import text
 
 SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
     suite.__name__: suite
@@ -23,6 +24,7 @@ SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
         loader,
         tokens,
         tables,
+        text,
         images,
         files,
     ]

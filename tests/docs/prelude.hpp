@@ -21,6 +21,7 @@
 #include <hodcart/params.hpp>
 #include <hodcart/pickle.hpp>
 #include <hodcart/tables.hpp>
+#include <hodcart/tokenizer.hpp>
 #include <hodcart/tokens.hpp>
 #include <hodcart/vision.hpp>
 #include <iostream>

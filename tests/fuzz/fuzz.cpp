@@ -17,6 +17,8 @@
 #include "decode/orientation.hpp"
 #include "message.hpp"
 #include "sources/documents.hpp"
+#include "text/src/pipeline.hpp"
+#include "text/src/unicode.hpp"
 
 using namespace hodcart;
 using namespace std::string_literals;
@@ -263,6 +265,48 @@ Target exif_target() {
           }};
 }
 
+// The input is a tokenizer.json, a NUL, and a text. What decodes must be UTF-8.
+Target tokenizer_target() {
+  const std::string text = "\0I'll see 12 Cafe\u0301s  <s> \u4E2D\u6587\r\n aab"s;
+  const std::string added = R"({"added_tokens":[{"content":"<s>","special":true,"lstrip":true},
+      {"content":"ab","single_word":true,"rstrip":true}],)";
+  const std::string bpe = R"("model":{"type":"BPE","ignore_merges":true,"byte_fallback":true,
+      "unk_token":"?","vocab":{"a":0,"b":1,"ab":2,"aa":3,"?":4,"<0x20>":5},
+      "merges":["a b",["a","a"]]}})";
+  return {
+      .seeds = {added + R"x("normalizer":{"type":"NFKC"},"pre_tokenizer":{"type":"Sequence",
+          "pretokenizers":[{"type":"Split","pattern":{"Regex":"\\p{N}{1,3}|[^\\s\\p{L}]+"},
+          "behavior":"Isolated"},{"type":"ByteLevel"}]},"decoder":{"type":"ByteLevel"},)x" +
+                    bpe + text,
+                added + R"("normalizer":{"type":"Sequence","normalizers":[{"type":"Prepend",
+          "prepend":"b"},{"type":"Replace","pattern":{"String":" "},"content":"a"}]},
+          "pre_tokenizer":{"type":"Metaspace","replacement":"b"},"decoder":{"type":"Sequence",
+          "decoders":[{"type":"ByteFallback"},{"type":"Fuse"},
+          {"type":"Strip","content":"a","start":1,"stop":1}]},)" +
+                    bpe + text,
+                added + R"("normalizer":{"type":"BertNormalizer"},
+          "pre_tokenizer":{"type":"BertPreTokenizer"},"decoder":{"type":"WordPiece","prefix":"#"},
+          "post_processor":{"type":"BertProcessing","cls":["?",1],"sep":["?",1]},
+          "model":{"unk_token":"?","continuing_subword_prefix":"#","max_input_chars_per_word":9,
+          "vocab":{"a":0,"?":1,"#a":2,"#b":3}}})" +
+                    text},
+      .run = [](std::string_view bytes) {
+        const std::string_view json = bytes.substr(0, bytes.find('\0'));
+        const auto pipeline =
+            unless_refused([&] { return hodcart::detail::text::Pipeline::read(json); });
+        if (!pipeline) return;
+        const auto decoded = unless_refused([&] {
+          std::vector<std::int32_t> ids;
+          const auto is_special = [&](std::string_view) { return bytes.size() % 2 == 0; };
+          (*pipeline)->encode_in_template(bytes.substr(json.size()), {is_special}, ids);
+          if (std::ranges::any_of(ids, [&](int id) { return id < 0 || id >= (*pipeline)->size(); }))
+            std::abort();
+          return (*pipeline)->decode(ids, /*skips_special=*/false);
+        });
+        if (decoded) hodcart::detail::text::check_utf8(*decoded);
+      }};
+}
+
 Target named_target(std::string_view name) {
   if (name == "pickle") return pickle_target();
   if (name == "zip") return file_target({Format::torch, Format::torchscript});
@@ -273,6 +317,7 @@ Target named_target(std::string_view name) {
   if (name == "npy") return npy_target();
   if (name == "model_index") return model_index_target();
   if (name == "token_index") return token_index_target();
+  if (name == "tokenizer") return tokenizer_target();
   if (name == "exif") return exif_target();
   std::cerr << "HODCART_FUZZ must be a target that docs/contributing.md lists\n";
   std::exit(2);

@@ -1,8 +1,12 @@
+if(NOT TARGET hodcart::text)
+  return()
+endif()
+
 # Only the fuzz preset links it. Elsewhere it is there to be linted.
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL
   fuzz/fuzz.cpp ${PROJECT_SOURCE_DIR}/runtime/decoders/image/src/decode/orientation.cpp)
-target_link_libraries(fuzz_targets PUBLIC hodcart::sources)
-target_include_directories(fuzz_targets PRIVATE .
+target_link_libraries(fuzz_targets PUBLIC hodcart::sources hodcart::text)
+target_include_directories(fuzz_targets PRIVATE . ${PROJECT_SOURCE_DIR}/runtime/decoders
   ${PROJECT_SOURCE_DIR}/serialize/files/src ${PROJECT_SOURCE_DIR}/runtime/decoders/image/src)
 target_link_libraries(fuzz_targets PUBLIC hodcart::ipc)
 target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/runtime/ipc/src)

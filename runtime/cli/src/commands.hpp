@@ -43,6 +43,18 @@ void convert(const ConvertOptions& options);
 /// Returns whether the files differ.
 bool diff(const std::string& first, const std::string& second);
 
+struct TokenizeCommandOptions {
+  std::vector<std::string> files;
+  std::string tokenizer;
+  std::string prefix;
+  std::string column = "text";
+  std::string split;
+  std::optional<std::string> end_token;
+  std::int64_t max_skipped = 0;
+  std::optional<int> workers;
+};
+void tokenize(const TokenizeCommandOptions& options);
+
 struct HandoffBenchOptions {
   std::vector<std::uint64_t> sizes;
   std::vector<std::string> files;

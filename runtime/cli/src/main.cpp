@@ -97,6 +97,27 @@ int main(int argc, char** argv) {
   diff->add_option("A", compared[0])->required();
   diff->add_option("B", compared[1])->required();
 
+  cli::TokenizeCommandOptions tokenizing;
+  CLI::App* tokenize =
+      app.add_subcommand("tokenize", "Write a table's text as tokens, in Megatron's .bin and .idx");
+  tokenize->add_option("FILE", tokenizing.files, "Files, folders, or patterns in quotes")
+      ->required();
+  tokenize
+      ->add_option("--tokenizer", tokenizing.tokenizer, "A model's folder, or its tokenizer.json")
+      ->required();
+  tokenize->add_option("--output", tokenizing.prefix, "Writes this plus .bin, and plus .idx")
+      ->required();
+  tokenize->add_option("--column", tokenizing.column)->capture_default_str();
+  tokenize->add_option("--split", tokenizing.split, "Of a folder with several, such as train");
+  tokenize->add_option("--end-token", tokenizing.end_token,
+                       "What ends each document; by default the folder says");
+  tokenize->add_flag_callback("--no-end-token", [&] { tokenizing.end_token = ""; })
+      ->excludes("--end-token");
+  tokenize->add_option("--max-skipped", tokenizing.max_skipped, "Bad rows to report and leave out")
+      ->check(CLI::NonNegativeNumber)
+      ->capture_default_str();
+  tokenize->add_option("--workers", tokenizing.workers)->check(CLI::NonNegativeNumber);
+
   cli::HandoffBenchOptions timing;
   CLI::App* bench = app.add_subcommand("bench", "Measure this machine")->require_subcommand(1);
   CLI::App* handoff = bench->add_subcommand(
@@ -132,6 +153,11 @@ int main(int argc, char** argv) {
     if (!dtype.empty()) inspecting.dtype = token_dtypes.at(dtype);
     if (*inspect) cli::inspect(inspecting);
     if (*convert) cli::convert(converting);
+#ifdef HODCART_CAN_TOKENIZE
+    if (*tokenize) cli::tokenize(tokenizing);
+#else
+    if (*tokenize) throw hodcart::Error("this build lacks hodcart::tables or hodcart::text");
+#endif
     if (*handoff) cli::bench_handoff(timing);
     const bool differ = *diff && cli::diff(compared[0], compared[1]);
     if (!std::cout.flush()) throw hodcart::Error("cannot write to the standard output");

@@ -23,7 +23,8 @@ inline std::string size_text(double bytes) {
 /// then.
 class ProgressLine {
  public:
-  explicit ProgressLine(std::string_view activity) : activity_(detail::printable(activity)) {}
+  explicit ProgressLine(std::string_view activity, std::string (*amount_text)(double) = size_text)
+      : activity_(detail::printable(activity)), amount_text_(amount_text) {}
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine() {
@@ -36,12 +37,13 @@ class ProgressLine {
     if (now - last_shown_ < (is_terminal_ ? 200ms : 2s)) return;
     last_shown_ = now;
     is_shown_ = true;
-    std::cerr << (is_terminal_ ? "\r\033[K" : "") << activity_ << ": " << size_text(done)
-              << (total == 0 ? "" : " of " + size_text(total)) << (is_terminal_ ? "" : "\n");
+    std::cerr << (is_terminal_ ? "\r\033[K" : "") << activity_ << ": " << amount_text_(done)
+              << (total == 0 ? "" : " of " + amount_text_(total)) << (is_terminal_ ? "" : "\n");
   }
 
  private:
   std::string activity_;
+  std::string (*amount_text_)(double);
   std::chrono::steady_clock::time_point last_shown_ = std::chrono::steady_clock::now();
   bool is_terminal_ = isatty(STDERR_FILENO) != 0;
   bool is_shown_ = false;

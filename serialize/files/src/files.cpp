@@ -4,11 +4,11 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <hodcart/detail/npy_header.hpp>
 
+#include <hodcart/detail/replacement.hpp>
 #include "about.hpp"
 #include "folder/listing.hpp"
 #include "folder/model_folder.hpp"
 #include "formats.hpp"
-#include "io/replacement.hpp"
 #include "losses.hpp"
 #include "zip.hpp"
 

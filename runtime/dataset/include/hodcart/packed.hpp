@@ -11,6 +11,13 @@ enum class Packing {
   whole,  ///< Only documents that are longer than a row are cut.
 };
 
+/// What `Packing::whole` does with a document that is longer than a row.
+enum class TooLong {
+  cut,       ///< It goes on in other rows.
+  truncate,  ///< Only its beginning is kept.
+  drop,
+};
+
 struct PackOptions {
   /// The tokens in a row.
   std::int64_t length = 1024;
@@ -24,6 +31,7 @@ struct PackOptions {
   std::string labels{};
   /// More fields with an element for each token. By default, all the padded ones.
   std::optional<std::vector<std::string>> others{};
+  TooLong too_long = TooLong::cut;
 };
 
 /// Rows of documents, with the int64 fields "tokens", "targets", "positions" and "segments", and

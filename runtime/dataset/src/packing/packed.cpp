@@ -104,6 +104,8 @@ class Packed final : public BuiltIn<> {
           "packed needs documents whose tokens vary in length, as with_lengths or a table has "
           "them");
     }
+    if (options_.too_long != TooLong::cut && options_.packing != Packing::whole)
+      fail("the option `too_long` is for Packing::whole");
     choose_fields();
     if (options_.packing == Packing::chop && others_.empty())
       files_ = dynamic_cast<const TokenStream*>(documents_.get());
@@ -113,7 +115,7 @@ class Packed final : public BuiltIn<> {
     document_count_ = documents_->size();
     const WantingLengths all([&] { return BlockLists{checked_blocks(*documents_)}; },
                              /*is_scattered=*/false);
-    layout_ = lay_out(*documents_, options_.length, options_.packing);
+    layout_ = lay_out(*documents_, options_);
   }
 
   [[nodiscard]] std::int64_t size() const override {
@@ -126,11 +128,15 @@ class Packed final : public BuiltIn<> {
   [[nodiscard]] std::string fingerprint() const override {
     return concat(fingerprint_or_size(*documents_),
                   options_.packing == Packing::chop ? ", chopped" : ", whole", " in rows of ",
-                  options_.length);
+                  options_.length,
+                  options_.too_long == TooLong::cut        ? ""
+                  : options_.too_long == TooLong::truncate ? ", truncated"
+                                                           : ", without longer ones");
   }
   void add_provenance(Provenance& provenance) const override {
     provenance.recipe.add("packed", options_.length, options_.packing, options_.padding,
-                          options_.tokens, options_.labels, options_.others, size());
+                          options_.tokens, options_.labels, options_.others, options_.too_long,
+                          size());
     documents_->add_provenance(provenance);
   }
   // A row counts to the block of its first document.

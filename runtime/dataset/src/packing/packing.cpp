@@ -53,14 +53,14 @@ class ChoppedLayout final : public RowLayout {
 /// Its tables are deques, which grow without a copy.
 class WholeLayout final : public RowLayout {
  public:
-  WholeLayout(const Dataset& documents, std::int64_t row_length)
-      : documents_(documents), row_length_(row_length) {
+  WholeLayout(const Dataset& documents, std::int64_t row_length, TooLong too_long)
+      : documents_(documents), row_length_(row_length), too_long_(too_long) {
     constexpr std::int64_t window =
         16384;  // Fewer leave more padding, and more are slower to sort.
     const std::int64_t size = documents.size();
     std::vector<Tail> tails;
     for (std::int64_t i = 0, tokens = 0; i < size; ++i) {
-      const std::int64_t length = length_of(documents, i, tokens);
+      const std::int64_t length = kept_of(length_of(documents, i, tokens));
       tokens += length;
       if (length >= row_length)
         long_documents_.push_back({i, std::exchange(full_rows_, full_rows_ + length / row_length)});
@@ -84,13 +84,13 @@ class WholeLayout final : public RowLayout {
           *--std::ranges::upper_bound(long_documents_, full, {}, &LongDocument::first_row);
       const std::int64_t begin = (full - first_row) * row_length_;
       const std::int64_t length = length_of(documents_, document, 0);
-      if (length < begin + row_length_) refuse_changed(document);
+      if (kept_of(length) < begin + row_length_) refuse_changed(document);
       return take({document, {begin, begin + row_length_}, length, pieces_of(length)});
     }
     std::int64_t room = row_length_;
     for (std::int64_t i = row_starts_[row - full]; i < row_starts_[row - full + 1]; ++i) {
       const std::int64_t length = length_of(documents_, members_[i], 0);
-      const std::int64_t tail = length % row_length_;
+      const std::int64_t tail = kept_of(length) % row_length_;
       room -= tail;
       if (tail == 0 || room < 0) refuse_changed(members_[i]);
       take({members_[i], {length - tail, length}, length, pieces_of(length)});
@@ -108,8 +108,12 @@ class WholeLayout final : public RowLayout {
     std::int64_t row = 0;
   };
 
+  [[nodiscard]] std::int64_t kept_of(std::int64_t length) const {
+    if (length <= row_length_ || too_long_ == TooLong::cut) return length;
+    return too_long_ == TooLong::truncate ? row_length_ : 0;
+  }
   [[nodiscard]] std::int64_t pieces_of(std::int64_t length) const {
-    return (length + row_length_ - 1) / row_length_;
+    return (kept_of(length) + row_length_ - 1) / row_length_;
   }
 
   [[noreturn]] static void refuse_changed(std::int64_t document) {
@@ -140,6 +144,7 @@ class WholeLayout final : public RowLayout {
 
   const Dataset& documents_;
   std::int64_t row_length_;
+  TooLong too_long_;
   std::int64_t full_rows_ = 0;
   std::deque<LongDocument> long_documents_;
   std::deque<std::int64_t> members_;        // Of the shared rows.
@@ -148,11 +153,12 @@ class WholeLayout final : public RowLayout {
 
 }  // namespace
 
-std::unique_ptr<const RowLayout> lay_out(const Dataset& documents, std::int64_t row_length,
-                                         Packing packing) {
-  if (packing == Packing::chop) return std::make_unique<ChoppedLayout>(documents, row_length);
-  if (packing == Packing::whole) return std::make_unique<WholeLayout>(documents, row_length);
-  fail(static_cast<int>(packing), " is not a Packing");
+std::unique_ptr<const RowLayout> lay_out(const Dataset& documents, const PackOptions& options) {
+  if (options.packing == Packing::chop)
+    return std::make_unique<ChoppedLayout>(documents, options.length);
+  if (options.packing == Packing::whole)
+    return std::make_unique<WholeLayout>(documents, options.length, options.too_long);
+  fail(static_cast<int>(options.packing), " is not a Packing");
 }
 
 }  // namespace hodcart::detail

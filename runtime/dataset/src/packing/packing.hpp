@@ -26,7 +26,6 @@ class RowLayout {
 };
 
 /// Reads every length. The documents must outlive it.
-std::unique_ptr<const RowLayout> lay_out(const Dataset& documents, std::int64_t row_length,
-                                         Packing packing);
+std::unique_ptr<const RowLayout> lay_out(const Dataset& documents, const PackOptions& options);
 
 }  // namespace hodcart::detail

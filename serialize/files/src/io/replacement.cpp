@@ -1,4 +1,4 @@
-#include "io/replacement.hpp"
+#include <hodcart/detail/replacement.hpp>
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -17,6 +17,7 @@ class Replacement {
   ~Replacement();
 
   [[nodiscard]] int file() const { return file_.get(); }
+  [[nodiscard]] const Descriptor& descriptor() const { return file_; }
   /// Flushes to disk, and then renames.
   void commit();
 
