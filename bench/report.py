@@ -108,6 +108,7 @@ HEADLINES = {
     "jobs with a tensor and a callback": "Small jobs with a tensor and a callback",
     "Fashion-MNIST": "Loading Fashion-MNIST",
     "packed rows of tokens": "Packing tokens into rows",
+    "encoding with GPT-2": "Tokenizing text for GPT-2",
     "shuffled rows from Parquet": "A million shuffled rows from Parquet",
     "clicks, hashed": "Two million clicks with 26 hashed categories",
     "photos of 500×375": "Loading JPEG photos, after the first epoch",
