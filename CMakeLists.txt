@@ -8,6 +8,7 @@ option(HODCART_BUILD_BENCH "Build the benchmarks, which need oneTBB and Taskflow
 set(HODCART_VISION AUTO CACHE STRING "Build hodcart::vision: ON, OFF, or AUTO if its libraries exist")
 set(HODCART_TABLES AUTO CACHE STRING "Build hodcart::tables: ON, OFF, or AUTO if its libraries exist")
 set(HODCART_TEXT AUTO CACHE STRING "Build hodcart::text: ON, OFF, or AUTO if its libraries exist")
+set(HODCART_AUDIO AUTO CACHE STRING "Build hodcart::audio: ON, OFF, or AUTO if its libraries exist")
 option(HODCART_ASIO "Build hodcart::asio" ON)
 option(HODCART_WERROR "Treat warnings as errors" OFF)
 option(HODCART_PRECOMPILE "Precompile libtorch's headers for the tests and the samples" OFF)
@@ -43,7 +44,9 @@ if(HODCART_ASIO)
   add_subdirectory(runtime/asio)
 endif()
 hodcart_optional_library(vision runtime/decoders/image ImageLibraries hodcart_image_libraries_FOUND
-  "libjpeg-turbo, libpng, libwebp, libtiff and giflib")
+  "libjpeg-turbo, libpng, libwebp, libtiff, giflib and simdjson")
+hodcart_optional_library(audio runtime/decoders/audio AudioLibraries hodcart_audio_libraries_FOUND
+  "libsndfile, libmpg123 and soxr")
 hodcart_optional_library(tables runtime/sources/tables TableLibraries hodcart_table_libraries_FOUND
   "simdjson, fast_float, and Apache Arrow 21 or later with Parquet, or pyarrow")
 hodcart_optional_library(text runtime/decoders/text TextLibraries hodcart_text_libraries_FOUND
@@ -63,7 +66,7 @@ if(HODCART_BUILD_SAMPLES OR HODCART_BUILD_BENCH)
   add_subdirectory(samples)
 endif()
 if(HODCART_BUILD_BENCH AND TARGET hodcart_commands AND TARGET hodcart::vision
-    AND TARGET hodcart::tables AND TARGET hodcart::text)
+    AND TARGET hodcart::tables AND TARGET hodcart::text AND TARGET hodcart::audio)
   add_subdirectory(bench)
 endif()
 if(HODCART_BUILD_TESTS AND TARGET hodcart::vision AND TARGET hodcart::tables)

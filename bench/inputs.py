@@ -1,6 +1,7 @@
 """The data and the environment that the suites need, made under build/ on first use."""
 
 import io
+import json
 import os
 import random
 import shutil
@@ -90,6 +91,50 @@ def photo_masks(folder: Path) -> Path:
             mask.save(masks / path.relative_to(folder).with_suffix(".png"))
 
     return made(folder.name + "-masks", write)
+
+
+def photo_pngs(folder: Path) -> Path:
+    def write(pngs: Path) -> None:
+        for path in folder.glob("*/*.jpg"):
+            (pngs / path.parent.name).mkdir(parents=True, exist_ok=True)
+            Image.open(path).save(pngs / path.relative_to(folder).with_suffix(".png"))
+
+    return made(folder.name + "-png", write)
+
+
+def small_pixels(count: int) -> Path:
+    def write(path: Path) -> None:
+        with path.open("wb") as file:
+            np.save(file, np.random.default_rng(0).integers(0, 256, (count, 32, 32, 3), np.uint8))
+
+    return made(f"pixels-{count}.npy", write)
+
+
+def coco_json(pictures: int) -> Path:
+    """As COCO's own: 7 objects in a picture, each with an outline of 25 points."""
+
+    def write(path: Path) -> None:
+        draw = np.random.default_rng(0)
+        images = [
+            {"file_name": f"{i:012}.jpg", "height": 480, "width": 640, "id": i} for i in range(pictures)
+        ]
+        annotations = [
+            {
+                "segmentation": [draw.uniform(0, 480, 50).round(2).tolist()],
+                "area": draw.uniform(1, 9999),
+                "iscrowd": 0,
+                "image_id": int(draw.integers(pictures)),
+                "bbox": draw.uniform(1, 240, 4).round(2).tolist(),
+                "category_id": i % 80,
+                "id": i,
+            }
+            for i in range(7 * pictures)
+        ]
+        categories = [{"id": i, "name": str(i)} for i in range(80)]
+        coco = {"images": images, "annotations": annotations, "categories": categories}
+        path.write_text(json.dumps(coco, separators=(",", ":")))
+
+    return made(f"coco-{pictures}.json", write)
 
 
 def photo_parquet(folder: Path) -> Path:

@@ -1,11 +1,16 @@
 """Trials of PyTorch's Python side and of safetensors."""
 
+import gc
+import json
 import mmap
 import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from serve import BATCH_SIZE, MEAN, STD, Measurements, Request, first_and_second, serve
@@ -112,7 +117,44 @@ def segmentation_epoch(request: Request) -> Measurements:
     return first_and_second(lambda: ((x.numpy(), y[:, 240, 240].numpy()) for x, y in loader))
 
 
+def cifar_epoch(request: Request) -> Measurements:
+    """NumPy on 2 threads. The pictures are padded and made planar once, outside the timing."""
+    pixels = np.load(request["data"])
+    padded = np.pad(pixels, ((0, 0), (4, 4), (4, 4), (0, 0))).transpose(0, 3, 1, 2).copy()
+    crops = np.lib.stride_tricks.sliding_window_view(padded, (32, 32), (2, 3))
+    scale = (1 / (255 * np.array(STD))).astype(np.float32)[:, None, None]
+    offset = (np.array(MEAN) / STD).astype(np.float32)[:, None, None]
+
+    def batch(indices: Any) -> tuple[Any, Any]:
+        draw = np.random.default_rng(indices[0])
+        top, left = draw.integers(9, size=(2, len(indices)))
+        chosen = crops[indices, :, top, left]
+        flips = draw.random(len(indices)) < 0.5
+        chosen[flips] = chosen[flips, :, :, ::-1]
+        images = chosen.astype(np.float32)
+        images *= scale
+        images -= offset
+        return images, indices % 10
+
+    def epoch() -> Iterator[tuple[Any, Any]]:
+        order = np.random.default_rng().permutation(len(pixels))
+        with ThreadPoolExecutor(2) as pool:
+            yield from pool.map(batch, np.array_split(order, len(order) // 128))
+
+    return first_and_second(epoch)
+
+
+def open_coco(request: Request) -> Measurements:
+    gc.disable()  # The collector would take a third of the time.
+    start = perf_counter()
+    coco = json.loads(Path(request["data"]).read_bytes())
+    milliseconds = 1e3 * (perf_counter() - start)
+    gc.enable()
+    return {"milliseconds": milliseconds, "pictures": len(coco["images"])}
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
     trials = [save_and_load, photo_epoch, classification_epoch, segmentation_epoch]
+    trials += [cifar_epoch, open_coco]
     serve({trial.__name__: trial for trial in trials})

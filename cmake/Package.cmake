@@ -10,5 +10,5 @@ install(FILES ${PROJECT_BINARY_DIR}/hodcartConfig.cmake
   ${PROJECT_BINARY_DIR}/hodcartConfigVersion.cmake ${CMAKE_CURRENT_LIST_DIR}/FileLibraries.cmake
   ${CMAKE_CURRENT_LIST_DIR}/ImageLibraries.cmake ${CMAKE_CURRENT_LIST_DIR}/TableLibraries.cmake
   ${CMAKE_CURRENT_LIST_DIR}/TextLibraries.cmake ${CMAKE_CURRENT_LIST_DIR}/Libtorch.cmake
-  DESTINATION ${package_dir})
+  ${CMAKE_CURRENT_LIST_DIR}/AudioLibraries.cmake DESTINATION ${package_dir})
 install(FILES LICENSE TYPE DOC)

@@ -1,5 +1,6 @@
 #include <cstdio>
 #include <fstream>
+#include <hodcart/files.hpp>
 #include <hodcart/tables.hpp>
 #include <hodcart/vision.hpp>
 
@@ -172,6 +173,34 @@ Measurements segmentation_epoch(const Request& request) {
   });
 }
 
+Measurements views_epoch(const Request& request) {
+  const auto files = hodcart::ImageFolder(request.text("data")).encoded();
+  std::vector<hodcart::ImageView> views{{"image", training}};
+  for (int i = 1; i < request.number("views"); ++i) views.push_back({std::to_string(i), training});
+  const hodcart::Loader loader =
+      photo_loader(views.size() == 1 ? hodcart::decoded_images(files, "image", training)
+                                     : hodcart::image_views(files, "image", views),
+                   {.batch_size = 16});
+  return first_and_second([&](int epoch) { return time_epochs(loader, epoch, 1); });
+}
+
+Measurements cifar_epoch(const Request& request) {
+  const auto pixels = hodcart::load(request.text("data")).as<at::Tensor>();
+  hodcart::ImageOptions options = training;
+  options.size = 32;
+  options.crop = hodcart::Crop::random;
+  options.padding = 4;
+  const auto examples = hodcart::tensor_dataset({{"x", pixels}, {"label", at::arange(pixels.size(0)) % 10}});
+  const hodcart::Loader loader = photo_loader(hodcart::decoded_images(examples, "x", options), {.batch_size = 128});
+  return first_and_second([&](int epoch) { return time_epochs(loader, epoch, 1); });
+}
+
+Measurements open_coco(const Request& request) {
+  std::int64_t pictures = 0;
+  const double seconds = seconds_of([&] { pictures = hodcart::coco_boxes(".", request.text("data"))->size(); });
+  return {{"milliseconds", 1e3 * seconds}, {"pictures", pictures}};
+}
+
 Measurements scaled_error(const Request& request) {
   hodcart::ImageOptions options{.crop = hodcart::Crop::random_resized};
   const at::Tensor exact = photo_loader(photos_of(request, options)).batch(0, 0)[0];
@@ -195,6 +224,7 @@ Trials image_trials() {
   return {{"photo_epoch", photo_epoch},
           {"classification_epoch", classification_epoch},
           {"segmentation_epoch", segmentation_epoch},
+{"views_epoch", views_epoch}, {"cifar_epoch", cifar_epoch}, {"open_coco", open_coco},
           {"scaled_error", scaled_error},
           {"open_folder", open_folder}};
 }

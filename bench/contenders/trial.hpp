@@ -36,6 +36,7 @@ Trials token_trials();
 Trials table_trials();
 Trials text_trials();
 Trials image_trials();
+Trials audio_trials();
 Trials file_trials();
 Trials weight_trials();
 

@@ -7,6 +7,7 @@ from results import Row
 
 from suites.checkpoints import files
 from suites.handing_over import handoff, processes, study
+from suites.hearing import audio
 from suites.jobs import composing, futures, pool
 from suites.loading import loader, tables, tokens
 from suites.pictures import images
@@ -26,6 +27,7 @@ SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
         tables,
         text,
         images,
+        audio,
         files,
     ]
 }

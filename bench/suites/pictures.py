@@ -51,6 +51,28 @@ def recipes(arena: Arena) -> Iterator[Row]:
     yield contest.row("the segmentation recipe", "rate", "examples/s", Target(5, ["DataLoader"]))
 
 
+def other_tasks(arena: Arena) -> Iterator[Row]:
+    photos = inputs.photo_crops(600, 500, 375)
+    views = [Contender("one view", arguments={"views": 1}), Contender("eight views", arguments={"views": 8})]
+    contest = arena.contest("views_epoch", views, 7, data=photos)
+    yield contest.row("views of a JPEG", "rate", "examples/s", Target(1 / 4, ["one view"], "eight views"))
+
+    contenders = [Contender("hodcart"), Contender("DataLoader", PYTORCH, every=2)]
+    contest = arena.contest("photo_epoch", contenders, 7, data=inputs.photo_pngs(photos))
+    contest.require_agreement("mean_value", 0.15)
+    yield contest.row("the same photos as PNG", "rate", "examples/s", Target(2, ["DataLoader"]))
+
+    contenders = [Contender("hodcart"), Contender("NumPy", PYTORCH)]
+    contest = arena.contest("cifar_epoch", contenders, 9, data=inputs.small_pixels(50_000))
+    contest.require_agreement("mean_label", 0.001)
+    yield contest.row("CIFAR's recipe, from a tensor", "rate", "examples/s", Target(2, ["NumPy"]))
+
+    contenders = [Contender("hodcart"), Contender("json.load", PYTORCH)]
+    contest = arena.contest("open_coco", contenders, 5, data=inputs.coco_json(20_000))
+    contest.require_agreement("pictures", 0)
+    yield contest.row("opening COCO's JSON", "milliseconds", "ms", Target(2.5, ["json.load"]))
+
+
 def images(arena: Arena) -> Iterator[Row]:
     idiomatic = "idiomatic libtorch"
     contenders = named("hodcart", "hodcart, cached", idiomatic)
@@ -75,6 +97,8 @@ def images(arena: Arena) -> Iterator[Row]:
 
     arena.restart()
     yield from recipes(arena)
+    arena.restart()
+    yield from other_tasks(arena)
 
     large = inputs.photo_crops(200, 2000, 1500)
     contest = arena.contest(

@@ -3,7 +3,7 @@ set(rows
   src/rows/buffers.cpp src/rows/example.cpp src/rows/inner_row.cpp src/rows/row.cpp
   src/rows/row_cursor.cpp src/rows/schema.cpp src/rows/texts.cpp
   src/orders/lanes.cpp src/orders/mixing.cpp src/orders/permutation.cpp src/orders/streamed_order.cpp
-  src/datasets/concat.cpp src/datasets/from_torch.cpp src/datasets/function.cpp
+  src/datasets/concat.cpp src/datasets/decoders.cpp src/datasets/from_torch.cpp src/datasets/function.cpp
   src/datasets/kept_classes.cpp src/datasets/mix.cpp src/datasets/mix_order.cpp
   src/datasets/select_fields.cpp src/datasets/sources.cpp src/datasets/split.cpp
   src/datasets/subset.cpp src/datasets/tensors.cpp src/datasets/transform.cpp

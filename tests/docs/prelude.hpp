@@ -14,6 +14,7 @@
 #include <boost/asio/strand.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <hodcart/asio.hpp>
+#include <hodcart/audio.hpp>
 #include <hodcart/channel.hpp>
 #include <hodcart/checkpoints.hpp>
 #include <hodcart/file_dataset.hpp>

@@ -6,7 +6,8 @@ add_custom_command(OUTPUT manual.cpp manual_extending.cpp tutorial1.cpp tutorial
 add_custom_target(manual_sources DEPENDS manual.cpp)
 add_library(manual OBJECT manual.cpp)
 target_include_directories(manual PRIVATE .)
-target_link_libraries(manual PRIVATE hodcart::hodcart hodcart::tables hodcart::text hodcart::vision hodcart::asio)
+target_link_libraries(manual PRIVATE hodcart::hodcart hodcart::tables hodcart::text
+  hodcart::audio hodcart::vision hodcart::asio)
 hodcart_compile_options(manual)
 set_target_properties(manual PROPERTIES UNITY_BUILD OFF)
 hodcart_build_quickly(manual)

@@ -63,6 +63,17 @@ def tables(peer):
 
 
 @pytest.fixture
+def hear(peer, tmp_path):
+    def send(clips, **request):
+        paths = [tmp_path / f"{number:03}.clip" for number in range(len(clips))]
+        for path, data in zip(paths, clips, strict=True):
+            path.write_bytes(data)
+        return peer("audio_peer", [request | {"files": [str(path) for path in paths]}])[0]
+
+    return send
+
+
+@pytest.fixture
 def folder(tmp_path):
     def make(files):
         for name, data in files.items():

@@ -1,5 +1,7 @@
 // The C++ side of the tests against Pillow and torchvision.
 
+#include <hodcart/file_dataset.hpp>
+#include <hodcart/tables.hpp>
 #include <hodcart/vision.hpp>
 
 #include "requests.hpp"
@@ -86,12 +88,20 @@ std::shared_ptr<Dataset> repeated(const Dict& request, const ImageOptions& optio
   const auto boxes = option_in<at::Tensor>(request, "boxes");
   if (!mask.empty()) fields.push_back(mask_field(options));
   if (boxes.defined()) fields.push_back({"boxes", at::kFloat, boxes.sizes().vec()});
+  const auto points = option_in<at::Tensor>(request, "points");
+  if (points.defined()) {
+    fields.push_back({"points", at::kFloat, points.sizes().vec()});
+    fields.push_back({"flipped", at::kBool, {}});
+  }
   return make_dataset(option_in(request, "count", 1), fields,
                       [=, bytes = request["encoded"].as<Bytes>().data](Row& row) {
                         row.span<std::int64_t>(0)[0] = row.index() % 5;
                         const Geometry geometry = decode_with_geometry(bytes, options, row, 1);
                         if (!mask.empty()) decode_mask(mask, geometry, row, 2);
                         if (boxes.defined()) row.tensor("boxes").copy_(geometry.boxes(boxes));
+ if (!points.defined()) return;
+ row.tensor("points").copy_(geometry.points(points));
+ row.span<bool>("flipped")[0] = geometry.flipped();
                       });
 }
 
@@ -114,10 +124,40 @@ std::shared_ptr<ImageDataset> labelled_in(const Dict& request, const ImageOption
                         shard_options_in(request, reply)});
 }
 
+ImageTargets targets_in(const Dict& request) {
+  ImageTargets targets;
+  read_option(request, "mask", targets.mask);
+  read_option(request, "boxes", targets.boxes);
+  if (request.contains("xywh")) targets.box_format = BoxFormat::xywh;
+  read_option(request, "labels", targets.labels);
+  read_option(request, "points", targets.points);
+  read_option(request, "has_visibility", targets.has_visibility);
+  read_option(request, "mirrored_points", targets.mirrored_points);
+  read_option(request, "partners", targets.partners);
+  return targets;
+}
+
+std::shared_ptr<Dataset> decoded_field(const Dict& request, const ImageOptions& options) {
+  std::shared_ptr<Dataset> source;
+  if (request.contains("tensors")) source = tensor_dataset(request["tensors"].as<Dict>());
+  if (request.contains("files")) source = file_dataset(option_in<Paths>(request, "files"));
+  if (request.contains("table")) source = table_files(option_in<Paths>(request, "table"));
+  if (request.contains("shards"))
+    source = tar_shards(option_in<Paths>(request, "shards"), option_in<Names>(request, "members"));
+  const auto field = request["field"].as<std::string>();
+  if (!request.contains("views"))
+    return decoded_images(source, field, options, targets_in(request.get("targets").value_or(Dict()).as<Dict>()));
+  std::vector<ImageView> views;
+  for (const auto& [name, own] : request["views"].as<Dict>())
+    views.push_back({name.as<std::string>(), options_in(own.as<Dict>())});
+  return image_views(source, field, views);
+}
+
 std::shared_ptr<Dataset> dataset_in(const Dict& request, Dict& reply) {
   const ImageOptions options = options_in(request);
   const auto text = [&](const char* key) { return option_in<std::string>(request, key); };
   if (request.contains("encoded")) return repeated(request, options);
+  if (request.contains("field")) return decoded_field(request, options);
   if (request.contains("members")) {
     const auto members = option_in<Names>(request, "members");
     return decoded_images(
@@ -140,6 +180,10 @@ std::shared_ptr<Dataset> dataset_in(const Dict& request, Dict& reply) {
     return coco;
   }
   const std::shared_ptr<ImageDataset> images = labelled_in(request, options, reply);
+  if (request.contains("encoded_part")) {
+    const auto indices = option_in<std::vector<std::int64_t>>(request, "encoded_part");
+    return decoded_images(subset(images->encoded(), indices), "image", {.size = options.size});
+  }
   List paths;
   for (std::int64_t i = 0; i < images->size(); ++i) paths.push_back(images->path(i).string());
   reply.set("paths", paths);

@@ -214,7 +214,7 @@ def test_coco(ask, folder):
     texts = {
         "good": "\ufeff" + json.dumps(coco),
         "it is not COCO's JSON": json.dumps(coco)[:-9],
-        'entry 0 of "annotations"': json.dumps(coco | {"annotations": [{"image_id": 9}]}),
+        'entry 0 of "annotations"': json.dumps(coco | {"annotations": [7]}),
         'no "images"': "[]",
     }
     root = folder(

@@ -1,9 +1,9 @@
 find_package(Python3 COMPONENTS Interpreter)
 execute_process(
-  COMMAND ${Python3_EXECUTABLE} -c "import importlib.metadata as m; [m.version(p) for p in ['pytest', 'torch', 'torchvision', 'safetensors', 'huggingface_hub', 'pyarrow', 'pandas', 'datasets', 'transformers']]"
+  COMMAND ${Python3_EXECUTABLE} -c "import importlib.metadata as m; [m.version(p) for p in ['pytest', 'torch', 'torchvision', 'safetensors', 'huggingface_hub', 'pyarrow', 'pandas', 'datasets', 'transformers', 'soundfile', 'soxr']]"
   RESULT_VARIABLE python_status OUTPUT_QUIET ERROR_QUIET)
 if(NOT python_status EQUAL 0)
-  message(WARNING "Some tests are left out: they need Python with pytest, torch, torchvision, safetensors, huggingface_hub, pyarrow, pandas, datasets and transformers")
+  message(WARNING "Some tests are left out: they need Python with pytest, torch, torchvision, safetensors, huggingface_hub, pyarrow, pandas, datasets, transformers, soundfile and soxr")
   return()
 endif()
 
@@ -18,11 +18,11 @@ function(hodcart_python_test name)
     LABELS python ENVIRONMENT "HODCART_BUILD=${PROJECT_BINARY_DIR};HODCART_CACHE=${PROJECT_BINARY_DIR}/cache")
 endfunction()
 
-if(TARGET hodcart::vision AND NOT HODCART_SANITIZE STREQUAL "thread")  # There it takes minutes.
-  hodcart_program(image_peer SOURCES python/image_peer.cpp USES hodcart::vision hodcart::files)
+if(TARGET hodcart::vision AND TARGET hodcart::tables AND NOT HODCART_SANITIZE STREQUAL "thread")  # There it takes minutes.
+  hodcart_program(image_peer SOURCES python/image_peer.cpp USES hodcart::vision hodcart::tables)
   hodcart_build_quickly(image_peer)
   hodcart_python_test(images image_peer FILES image_formats)
-  hodcart_python_test(image_sets image_peer FILES image_shards)
+  hodcart_python_test(image_sets image_peer FILES image_shards picture_tasks)
   if(HODCART_SANITIZE)  # The others count thousands of random draws.
     hodcart_python_test(targets image_peer)
   else()
@@ -47,6 +47,14 @@ if(TARGET hodcart::tables AND TARGET hodcart::text AND NOT HODCART_SANITIZE STRE
   endif()
   if(TARGET hodcart_command AND TARGET fine_tune)
     hodcart_python_test(fine_tune hodcart_command fine_tune FILES tokenize_command)
+  endif()
+endif()
+if(TARGET hodcart::tables AND TARGET hodcart::audio AND NOT HODCART_SANITIZE STREQUAL "thread")
+  hodcart_program(audio_peer SOURCES python/audio_peer.cpp USES hodcart::tables hodcart::audio)
+  hodcart_build_quickly(audio_peer)
+  hodcart_python_test(audio audio_peer FILES mels)
+  if(TARGET spoken_words)
+    hodcart_python_test(speech audio_peer spoken_words)
   endif()
 endif()
 if(TARGET hodcart_command)

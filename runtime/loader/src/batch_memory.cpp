@@ -100,7 +100,13 @@ BatchField padded(const CheckedField& spec, const FieldMemory& rows, const Buffe
   }
   for (std::int64_t row = 0; row < count; ++row) {
     const at::IntArrayRef own = sizes_of_row(spec, rows, row);
-    if (c10::multiply_integers(own) == 0) continue;
+    const std::int64_t elements = c10::multiply_integers(own);
+    if (elements == 0) continue;
+    if (spec.padding_range && elements * sizeof(float) < bytes / count) {
+      const auto* values = static_cast<const float*>(static_cast<const void*>(rows.starts[row]));
+      const double raised = *std::max_element(values, values + elements) - *spec.padding_range;
+      if (raised > spec.padding) field.stacked[row].fill_(raised);
+    }
     copy_corner(static_cast<const std::byte*>(rows.starts[row]), own, first + row * (bytes / count),
                 at::IntArrayRef(sizes).slice(1), spec.width);
   }

@@ -3,6 +3,7 @@
 #include <c10/core/ScalarType.h>
 
 #include <hodcart/classes.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,7 +26,8 @@ struct Field {
   bool operator==(const Field& other) const {
     return name == other.name && dtype == other.dtype && shape == other.shape &&
            extent == other.extent && padding == other.padding &&
-           channels_last == other.channels_last && is_text_list == other.is_text_list;
+           channels_last == other.channels_last && is_text_list == other.is_text_list &&
+ padding_range == other.padding_range;
   }
 
   std::string name{};
@@ -41,6 +43,9 @@ struct Field {
   Classes classes{};
   /// For a ragged uint8 field: each row is several texts, which `Row::set_texts` writes.
   bool is_text_list = false;
+  /// For a padded float32 field: a row's padding is raised to its highest value less this, as the
+  /// silence of a spectrogram with a limited range is.
+  std::optional<double> padding_range{};
 };
 
 /// A field that holds one text, or any other bytes, for each example.

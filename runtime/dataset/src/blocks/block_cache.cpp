@@ -218,6 +218,18 @@ void BlockCache::leave(std::size_t block) noexcept {
   if (slot.state == State::on_disk) on_disk = budget_.drop(slot);
 }
 
+void BlockCache::drop_if_read(std::size_t block) noexcept {
+  Slot& slot = slots_[block];
+  Decoded dropped;  // It may be the last owner, and so goes after the lock.
+  const Guard guard(MemoryBudget::mutex());
+  if (slot.state != State::in_memory || !slot.is_in_finished_list) return;
+  {
+    const std::lock_guard lock(MemoryBudget::mutex_of(slot));
+    if (slot.is_announced || slot.examples_read < slot.size.examples) return;
+  }
+  dropped = budget_.drop(slot);
+}
+
 std::int64_t BlockCache::limit() const {
   const Guard guard(MemoryBudget::mutex());
   return budget_.limit();

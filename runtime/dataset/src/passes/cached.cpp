@@ -67,7 +67,8 @@ std::shared_ptr<Dataset> cached(const std::shared_ptr<const Dataset>& dataset,
       .dataset = detail::present(dataset),
       .fields = dataset->fields(),
       .add = detail::add_whole_example,
-      .advice_against_random = "cache what comes before the random step, and add that step after"};
+      .advice_against_random = "cache what comes before the random step, and add that step after",
+      .replaces_dataset = true};
   return std::make_shared<detail::Cached>(detail::run_pass(work, options, /*is_stored=*/true),
                                           *dataset);
 }

@@ -24,6 +24,8 @@ struct PassWork {
   const std::type_info* user_code = nullptr;
   /// If the results must be the same in every epoch: what to do about a dataset that draws.
   std::string advice_against_random{};
+  /// Whether the results take the dataset's place, so that its blocks need not stay in memory.
+  bool replaces_dataset = false;
 };
 
 /// A `PassWork::add` whose result is the example itself.

@@ -203,7 +203,11 @@ void PassRunner::run(c10::function_ref<std::optional<PassRange>()> next,
     }
     const std::int64_t examples = job.piece.range.end - job.piece.range.begin;
     adapt_chunks(*job.chunk, examples);
-    if (job.piece.ends_block) decoding.leave(*job.piece.block);
+    if (job.piece.ends_block) {
+      const Block& block = *job.piece.block;
+      decoding.leave(block);
+      if (work_.replaces_dataset && block.cache) block.cache->drop_if_read(block.number);
+    }
     take(*job.chunk, job.piece.ends_range);
     jobs.pop_front();
     count_done(examples);

@@ -38,6 +38,8 @@ CheckedField checked(Field given) {
   if (field.channels_last && (varies || shape.size() != 3)) {
     refuse(field, "has shape ", shape, ", but channels_last needs a fixed [C, H, W]");
   }
+  if (field.padding_range && (field.extent != Extent::padded || field.dtype != at::kFloat))
+    refuse(field, "has a padding_range, which is for padded float32");
   if (field.extent == Extent::padded) {
     if (!holds_padding(field)) {
       refuse(field, "has the padding ", field.padding, ", which ", dtype_name(field.dtype),
@@ -138,7 +140,7 @@ std::size_t Schema::bytes_of(std::size_t field, std::int64_t rows) const {
 
 std::string describe(const Field& field) {
   const std::string extent = field.extent == Extent::padded
-                                 ? concat(", padded with ", field.padding)
+                                 ? concat(", padded with ", field.padding, field.padding_range ? concat(" or its highest less ", *field.padding_range) : "")
                              : field.is_text_list             ? ", a list of text"
                              : field.extent == Extent::ragged ? ", ragged"
                              : field.channels_last            ? ", channels last"

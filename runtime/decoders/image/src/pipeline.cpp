@@ -58,6 +58,11 @@ void crop_into(Surface surface, const CropPlan& plan, PixelSource source, int sh
     source({0, 1}, {0, 1}, shrink);  // Damage is an error whatever the crop.
     return;
   }
+  const auto keeps_scale = [](const AxisPlan& axis) { return axis.resized == axis.source.size(); };
+  if (keeps_scale(x.axis) && keeps_scale(y.axis) && surface.channels == 3) {
+    return copy_pixels(source(kept_range(x.axis), kept_range(y.axis), 1), x.axis, y.axis,
+                       surface.from(x.place.first, y.place.first));
+  }
   const Filter across(x.axis, shrink);
   const Filter down(y.axis, shrink);
   resize(source(across.source, down.source, shrink), across, down,

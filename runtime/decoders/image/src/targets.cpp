@@ -1,10 +1,10 @@
-// How masks and boxes follow a picture.
+// How masks, boxes and points follow a picture.
 
 #include "targets.hpp"
 
 #include <hodcart/detail/row_access.hpp>
 
-#include "decode/formats.hpp"
+#include "decode/open.hpp"
 
 namespace hodcart {
 namespace detail {
@@ -66,6 +66,11 @@ void move_mask(const Mask& mask, const CropPlan& plan, const Moves& moves, T* ou
   }
   std::ranges::transform(ids, out,
                          [=](std::int32_t id) { return id == no_id ? fill : static_cast<T>(id); });
+}
+
+at::Tensor copy_in_rows(const at::Tensor& numbers, std::int64_t width) {
+  const at::Tensor rows = numbers.detach().to(at::kCPU, at::kDouble).reshape({numbers.numel() / width, width});
+  return rows.clone(at::MemoryFormat::Contiguous);
 }
 
 using Interval = std::array<double, 2>;
@@ -155,21 +160,48 @@ void fill_mask(const Mask& mask, const Moves& moves, Row& row, std::size_t field
 }  // namespace detail
 
 void decode_mask(std::string_view bytes, const Geometry& geometry, Row& row, std::size_t field) {
-  detail::fill_mask(detail::read_png_mask(bytes, geometry.moves().max_pixels), geometry.moves(),
+  detail::fill_mask(detail::read_mask(bytes, geometry.moves().max_pixels), geometry.moves(),
                     row, field);
 }
 
 ImageSize Geometry::size() const { return {moves_->upright.y.size, moves_->upright.x.size}; }
+
+bool Geometry::flipped() const {
+  const detail::CropPlan plan = moves_->stored_as(moves_->target_orientation);
+  bool is_mirrored = (plan.x.is_reversed != plan.y.is_reversed) != plan.is_transposed;
+  for (const detail::Affine& warp : moves_->warps) {
+    const auto [x, y] = warp(0, 0);
+    const auto across = warp(1, 0);
+    const auto down = warp(0, 1);
+    if ((across[0] - x) * (down[1] - y) < (across[1] - y) * (down[0] - x)) is_mirrored = !is_mirrored;
+  }
+  return is_mirrored;
+}
+
+at::Tensor Geometry::points(const at::Tensor& points) const {
+  if (!points.defined() || (points.numel() > 0 && (points.dim() != 2 || points.size(1) != 2))) {
+    detail::fail("points have the shape [n, 2], not ",
+                 points.defined() ? points.sizes() : at::IntArrayRef());
+  }
+  const at::Tensor moved = detail::copy_in_rows(points, 2);
+  const detail::CropPlan plan = moves_->stored_as(moves_->target_orientation);
+  for (std::int64_t i = 0; i < moved.size(0); ++i) {
+    double* point = moved.mutable_data_ptr<double>() + 2 * i;
+    std::array place{detail::moved_along(plan.x, {point[0], point[0]})[0],
+                     detail::moved_along(plan.y, {point[1], point[1]})[0]};
+    if (plan.is_transposed) std::swap(place[0], place[1]);
+    for (const detail::Affine& warp : moves_->warps) place = warp(place[0], place[1]);
+    std::ranges::copy(place, point);
+  }
+  return moved.to(points.device(), at::kFloat);
+}
 
 at::Tensor Geometry::boxes(const at::Tensor& boxes) const {
   if (!boxes.defined() || (boxes.numel() > 0 && (boxes.dim() != 2 || boxes.size(1) != 4))) {
     detail::fail("boxes have the shape [n, 4], not ",
                  boxes.defined() ? boxes.sizes() : at::IntArrayRef());
   }
-  const at::Tensor moved = boxes.detach()
-                               .to(at::kCPU, at::kDouble)
-                               .reshape({boxes.numel() / 4, 4})
-                               .clone(at::MemoryFormat::Contiguous);
+  const at::Tensor moved = detail::copy_in_rows(boxes, 4);
   const detail::CropPlan plan = moves_->stored_as(moves_->target_orientation);
   for (std::int64_t i = 0; i < moved.size(0); ++i) {
     double* box = moved.mutable_data_ptr<double>() + 4 * i;

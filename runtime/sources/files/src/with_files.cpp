@@ -30,6 +30,15 @@ class WithFiles final : public BuiltIn<DatasetWrapper> {
         files_(std::move(files)) {}
 
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override { return inner().blocks(); }
+  [[nodiscard]] std::string name_of(std::int64_t index) const override {
+    try {
+      const auto bytes = example(*select_fields(manifest_, {files_.field}), index)[files_.field].as<at::Tensor>();
+      const std::string_view name(static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes());
+      if (!name.empty() && !manifest_->changes_with_epoch()) return files_.root / name;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the manifest's own row is at fault.
+    }
+    return manifest_->name_of(index);
+  }
   void add_provenance(Provenance& provenance) const override {
     inner().add_provenance(provenance);
     const auto write_version = [this](const Example& in, Row& out) {

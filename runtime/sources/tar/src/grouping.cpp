@@ -19,6 +19,7 @@ struct MemberName {
 
 /// Nothing, for a member that is passed over.
 std::optional<MemberName> parsed(std::string_view name, bool dots_in_keys) {
+  while (name.starts_with("./")) name.remove_prefix(2);
   const std::size_t start = name.rfind('/') + 1;
   const std::size_t dot = dots_in_keys ? name.rfind('.') : name.find('.', start);
   if (dot == std::string_view::npos || dot < start || name[start] == '.') return std::nullopt;

@@ -53,6 +53,8 @@ class BlockCache : public std::enable_shared_from_this<BlockCache> {
   void decode_ahead(std::size_t block) noexcept;
   /// Says that the order has read all that it will of an announced block.
   void leave(std::size_t block) noexcept;
+  /// Drops it at once if all of its examples have been read.
+  void drop_if_read(std::size_t block) noexcept;
 
   /// The bytes of its budget, at present.
   [[nodiscard]] std::int64_t limit() const;

@@ -84,6 +84,11 @@ class Geometry {
   /// Where boxes of the picture now are: [n, 4] as x1, y1, x2, y2, in float32 unless they were in
   /// float64. They are clipped, so one that has left the picture has no area.
   [[nodiscard]] at::Tensor boxes(const at::Tensor& boxes) const;
+  /// Where points of the picture now are: float32 [n, 2] as x, y. They are not clipped. A pixel's
+  /// centre is at its index and a half.
+  [[nodiscard]] at::Tensor points(const at::Tensor& points) const;
+  /// Whether the result is a mirror image of the picture, so that left and right have swapped.
+  [[nodiscard]] bool flipped() const;
 
   /// \private
   [[nodiscard]] const detail::Moves& moves() const { return *moves_; }
@@ -104,7 +109,7 @@ void decode_image(std::string_view bytes, const ImageOptions& options, Row& row,
 /// The same, for a picture that has a mask or boxes.
 Geometry decode_with_geometry(std::string_view bytes, const ImageOptions& options, Row& row,
                               std::size_t field = 0);
-/// Moves a grey or palette PNG as its picture moved, into a field of whole numbers of [height,
+/// Moves a grey or palette PNG, TIFF, GIF or BMP as its picture moved, into a field of whole numbers of [height,
 /// width]. Ids are kept exactly. Throws Error for a bad mask, or one of another size.
 void decode_mask(std::string_view bytes, const Geometry& geometry, Row& row, std::size_t field = 1);
 

@@ -34,6 +34,10 @@ class ImageDataset : public Dataset {
   /// A label is an index into these. There are none where the labels came as numbers.
   [[nodiscard]] const std::vector<std::string>& classes() const;
 
+  /// The same examples with each file's bytes as "image". Split that, and each part can have its
+  /// own options in `decoded_images`.
+  [[nodiscard]] std::shared_ptr<const Dataset> encoded() const;
+
   /// \private
   ImageDataset(const ImageOptions& options, std::shared_ptr<const detail::PictureSource> source);
 
@@ -90,10 +94,49 @@ class ImageShards : public ImageDataset {
                      options);
 }
 
-/// The same examples, in which `field`, of a file's bytes, has become "image".
+enum class BoxFormat {
+  xyxy,  ///< Two corners.
+  xywh,  ///< The upper left corner and the size, as COCO has them.
+};
+
+/// The fields that move with a picture. Each keeps its name. Numbers are in pixels, and may also
+/// come from a key of a field of JSON: "json:boxes" gives a field "boxes".
+struct ImageTargets {
+  /// A file's bytes, or ids of [height, width]. It becomes int64.
+  std::string mask{};
+  /// They become ragged float32 [n, 4], as x1, y1, x2, y2, and are clipped.
+  std::string boxes{};
+  BoxFormat box_format = BoxFormat::xyxy;
+  /// One for each box. With them, a box that is left with less than a pixel goes, and its label too.
+  std::string labels{};
+  /// They become ragged float32 [n, 2], and are not clipped.
+  std::string points{};
+  /// Whether each point has a third number, as COCO's do. It becomes 0 outside the result.
+  bool has_visibility = false;
+  /// For each point of an object, which one it is in a mirror. Flips need it, even if it is empty.
+  std::optional<std::vector<int>> mirrored_points{};
+  /// More pictures of the same size, such as a stereo pair's other half. They get the same crop,
+  /// flips and steps.
+  std::vector<std::string> partners{};
+};
+
+/// The same examples, in which `field` has become "image". It holds a file's bytes, or uint8 pixels
+/// of [height, width, channels], [channels, height, width] or [height, width].
 [[nodiscard]] std::shared_ptr<Dataset> decoded_images(std::shared_ptr<const Dataset> dataset,
                                                       const std::string& field,
-                                                      const ImageOptions& options = {});
+                                                      const ImageOptions& options = {},
+                                                      const ImageTargets& targets = {});
+
+struct ImageView {
+  std::string name;
+  ImageOptions options{};
+};
+
+/// The same examples, with a field for each view in place of `field`, which is decoded once. Each
+/// view has random numbers of its own.
+[[nodiscard]] std::shared_ptr<Dataset> image_views(std::shared_ptr<const Dataset> dataset,
+                                                   const std::string& field,
+                                                   const std::vector<ImageView>& views);
 
 struct MaskPairOptions {
   /// The examples, by their paths in both folders, without suffix or extension. By default, all.

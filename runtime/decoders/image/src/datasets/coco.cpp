@@ -4,98 +4,14 @@
 #include <hodcart/detail/provenance.hpp>
 #include <hodcart/vision.hpp>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "../targets.hpp"
+#include "coco_json.hpp"
 #include "reader.hpp"
 
 namespace hodcart {
 namespace detail {
 namespace {
-
-struct CocoImage {
-  std::int64_t id = 0;
-  std::string file{};  // Empty, if only annotations name the id.
-  std::int64_t width = 0;
-  std::int64_t height = 0;
-  std::vector<double> corners{};  // Four for each box.
-  std::vector<std::int64_t> categories{};
-};
-
-/// Takes each entry as it is parsed, since the masks in a file may come to gigabytes.
-class CocoParser {
- public:
-  using Json = nlohmann::json;
-
-  explicit CocoParser(const File& file) {
-    const std::string_view text = file.map();
-    try {
-      const Json rest =
-          Json::parse(text, [this](int depth, Json::parse_event_t event, const Json& parsed) {
-            return hear(depth, event, parsed);
-          });
-    } catch (const Json::exception& error) {
-      refuse_file(file, ErrorKind::damaged, "it is not COCO's JSON",
-                  section_.empty() ? "" : concat(", at entry ", entry_, " of ", quote(section_)),
-                  ": ", printable(error.what()));
-    } catch (const Error& error) {
-      refuse_file(file, ErrorKind::damaged, "entry ", entry_, " of ", quote(section_), ' ',
-                  error.what());
-    }
-    if (images.empty()) refuse_file(file, ErrorKind::damaged, "it has no \"images\"");
-  }
-
-  std::map<std::int64_t, CocoImage> images;
-  std::map<std::int64_t, std::string> categories;
-
- private:
-  bool hear(int depth, Json::parse_event_t event, const Json& parsed) {
-    if (event == Json::parse_event_t::key && depth == 1) {
-      section_ = parsed.get<std::string>();
-      entry_ = 0;
-    }
-    if (event == Json::parse_event_t::key && depth == 3)
-      return parsed != "segmentation" && parsed != "keypoints";
-    if (event != Json::parse_event_t::object_end || depth != 2) return depth <= 4;
-    if (section_ == "images") add_image(parsed);
-    if (section_ == "annotations") add_box(parsed);
-    if (section_ == "categories" &&
-        !categories.try_emplace(id_in(parsed, "id"), parsed.at("name").get<std::string>()).second) {
-      fail("has the id of an earlier one");
-    }
-    ++entry_;
-    return false;
-  }
-
-  static std::int64_t id_in(const Json& entry, const char* key) {
-    const Json& id = entry.at(key);
-    if (!id.is_number() || id != id.get<std::int64_t>())
-      fail("has ", quote(id.dump()), " as its ", key, ", which is no whole number");
-    return id.get<std::int64_t>();
-  }
-
-  void add_image(const Json& entry) {
-    CocoImage& image = images[id_in(entry, "id")];
-    if (!image.file.empty()) fail("has the id of ", quote(image.file));
-    image.file = entry.at("file_name").get<std::string>();
-    std::ranges::replace(image.file, '\\', '/');
-    image.width = entry.value("width", 0);
-    image.height = entry.value("height", 0);
-  }
-
-  void add_box(const Json& entry) {
-    CocoImage& image = images[id_in(entry, "image_id")];
-    if (const Json crowd = entry.value("iscrowd", Json()); crowd == 1 || crowd == true) return;
-    if (entry.at("bbox").size() != 4)
-      fail("has a bbox of ", entry.at("bbox").size(), " numbers, not 4");
-    const auto [left, top, width, height] = entry.at("bbox").get<std::array<double, 4>>();
-    image.corners.insert(image.corners.end(), {left, top, left + width, top + height});
-    image.categories.push_back(id_in(entry, "category_id"));
-  }
-
-  std::string section_;
-  std::int64_t entry_ = 0;
-};
 
 class CocoFile final : public BuiltIn<CocoBoxes> {
  public:
@@ -104,14 +20,13 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
       : root_(std::filesystem::current_path() / pictures), file_(annotations) {
     if (!is_folder(root_))
       fail_not_found(printable(pictures.native()), ": there is no such folder");
-    CocoParser parser(file_);
-    number_categories(parser.categories, coco.classes);
+    CocoContents contents = read_coco_json(file_);
+    number_categories(contents.categories, coco.classes);
+    images_ = std::move(contents.images);
+    drop_absent_folders();
     std::string names;
-    for (auto& [id, image] : parser.images) {
-      image.id = id;
-      names = digest_of(concat(names, id, '/', image.file));
-      images_.push_back(std::move(image));
-    }
+    for (const CocoImage& image : images_)
+      names = digest_of(names.append(std::to_string(image.id)).append("/").append(image.file));
     fingerprint_ = fingerprint_of_pictures(
         concat(size(), " pictures with boxes ", names), size(),
         [this](std::int64_t index) -> std::string { return root_ / images_[index].file; });
@@ -152,6 +67,7 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
   void write(Row& row) const override {
     file_.check();
     const CocoImage& image = images_[row.index()];
+    if (!image.fault.empty()) refuse_file(file_, ErrorKind::damaged, image.fault);
     if (image.file.empty())
       refuse_file(file_, ErrorKind::damaged, "it has annotations of the image ", image.id,
                   ", which is not among its images");
@@ -169,6 +85,18 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
              write_boxes(image, geometry, row);
            });
     row.span<std::int64_t>(3)[0] = image.id;
+  }
+
+  // An address ends in "val2017/1.jpg", and the root may be that folder or the one above it.
+  void drop_absent_folders() {
+    std::map<std::filesystem::path, bool> exists;
+    for (CocoImage& image : images_) {
+      if (!image.is_from_url) continue;
+      const std::filesystem::path path = image.file;
+      const auto [known, is_new] = exists.try_emplace(path.parent_path());
+      if (is_new) known->second = is_folder(root_ / known->first);
+      if (!known->second) image.file = path.filename();
+    }
   }
 
   void number_categories(const std::map<std::int64_t, std::string>& categories,
@@ -233,7 +161,7 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
                      " does not list, or `classes` lacks");
       }
       const double* box = moved.const_data_ptr<double>() + 4 * i;
-      if (box[2] - box[0] < 1 || box[3] - box[1] < 1) continue;
+      if (!is_visible_box(box)) continue;
       boxes.insert(boxes.end(), box, box + 4);
       labels.push_back(label->second);
     }

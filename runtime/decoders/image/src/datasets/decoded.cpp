@@ -1,59 +1,94 @@
+#include <hodcart/detail/decoders.hpp>
+
+#include "../pipeline.hpp"
+#include "../targets.hpp"
+#include "annotations.hpp"
 #include "picture_source.hpp"
 #include "reader.hpp"
+#include "source_picture.hpp"
 
 namespace hodcart {
 namespace detail {
 namespace {
 
-std::string field_of_bytes(const std::vector<Field>& fields, const std::string& name) {
-  // Hugging Face keeps a picture as a struct of its bytes and its path.
-  auto found = std::ranges::find(fields, name, &Field::name);
-  if (found == fields.end()) found = std::ranges::find(fields, name + ".bytes", &Field::name);
-  if (found == fields.end()) {
-    std::string known;
-    for (const Field& field : fields) known += (known.empty() ? "" : ", ") + quote(field.name);
-    fail("decoded_images finds no field ", quote(name), "; the dataset has ", known);
+/// One dataset's way from a picture, and all that moves with it, to a row.
+class TargetedReader {
+ public:
+  TargetedReader(const Dataset& dataset, const ImageOptions& options, const ImageTargets& targets)
+      : reader(options, dataset.size()),
+        annotations(dataset, targets, options),
+        picture_(picture_field(dataset, "image")) {
+    for (const std::string& name : targets.partners) partners_.push_back(picture_field(dataset, name));
   }
-  if (found->dtype != at::kByte || found->shape.size() != 1) {
-    fail("decoded_images needs a file's bytes, but ", quote(found->name), " is ",
-         dtype_name(found->dtype), ' ', at::IntArrayRef(found->shape));
+
+  [[nodiscard]] std::vector<Field> fields() const {
+    std::vector<Field> all{image_field(reader.options)};
+    std::ranges::copy(annotations.fields(), std::back_inserter(all));
+    for (const Field& partner : partners_) all.push_back(image_field(reader.options, partner.name));
+    return all;
   }
-  return found->name;
-}
+
+  void write(const Example& in, Row& out) const {
+    const Random first_random = out.random();
+    const Geometry geometry = write_picture(in, picture_, out, 0);
+    annotations.write(in, geometry, out);
+    for (std::size_t i = 0; i < partners_.size(); ++i) {
+      out.random() = first_random;  // The same draws give a picture of that size the same moves.
+      const Geometry own = write_picture(in, partners_[i], out, 1 + annotations.fields().size() + i);
+      check_target_size(own.moves().width, own.moves().height, 1, geometry.moves(),
+                        quote(partners_[i].name));
+    }
+  }
+
+  const PictureReader reader;
+  const Annotations annotations;
+
+ private:
+  Geometry write_picture(const Example& in, const Field& field, Row& out, std::size_t place) const {
+    if (holds_bytes(field)) return reader.fill_any(in.text(field.name), out, place);
+    const auto picture = open_picture_in(in, field, reader.options.max_pixels);
+    return fill_image(picture->header, std::bind_front(&Picture::decode, picture.get()),
+                      reader.options, out, place);
+  }
+
+  Field picture_;
+  std::vector<Field> partners_;
+};
 
 }  // namespace
 
-// Only a stable source's pictures can be found in the cache without their bytes.
-std::shared_ptr<Dataset> decode_pictures(std::shared_ptr<const Dataset> source,
-                                         const ImageOptions& options, bool is_stable) {
+// An index always has one picture here, so that can be found in the cache without its bytes.
+std::shared_ptr<Dataset> decode_pictures(std::shared_ptr<const PictureSource> source,
+                                         const ImageOptions& options) {
   const auto reader = std::make_shared<const PictureReader>(options, source->size());
-  const auto decode = [reader, source, is_stable](const Example& in, Row& out) {
+  const auto decode = [reader, source](const Example& in, Row& out) {
     naming([&] { return source->name_of(in.index()); },
-           [&] {
-             const auto bytes = [&] { return in.text("image"); };
-             return is_stable ? reader->fill(bytes, out, 0) : reader->fill_any(bytes(), out, 0);
-           });
+           [&] { return reader->fill([&] { return in.text("image"); }, out, 0); });
   };
   return with_fields(std::move(source), {image_field(options)}, decode,
                      {.version = reader->version(),
                       .is_constant = reader->is_constant(),
                       .keeps_lengths = true,
-                      .reads_on_demand = is_stable && options.cache_bytes > 0});
+                      .reads_on_demand = options.cache_bytes > 0});
 }
 
 }  // namespace detail
 
 std::shared_ptr<Dataset> decoded_images(std::shared_ptr<const Dataset> dataset,
-                                        const std::string& field, const ImageOptions& options) {
-  const std::vector<Field> fields = detail::present(dataset).fields();
-  const std::string name = detail::field_of_bytes(fields, field);
-  if (name != "image") {
-    if (std::ranges::count(fields, "image", &Field::name) > 0) {
-      detail::fail("the dataset has another field \"image\" already");
-    }
-    dataset = rename_fields(std::move(dataset), {{name, "image"}});
-  }
-  return detail::decode_pictures(std::move(dataset), options, /*is_stable=*/false);
+                                        const std::string& field, const ImageOptions& options,
+                                        const ImageTargets& targets) {
+  using namespace detail;
+  const std::string name = picture_field(present(dataset), field).name;
+  dataset = with_field_named(std::move(dataset), name, "image");
+  const auto own = std::make_shared<const TargetedReader>(*dataset, options, targets);
+  const auto decode = [own, dataset](const Example& in, Row& out) {
+    naming([&] { return dataset->name_of(in.index()); }, [&] { own->write(in, out); });
+  };
+  const std::string version = own->reader.version();
+  return with_fields(std::move(dataset), own->fields(), decode,
+                     {.version = version.empty() ? "" : version + own->annotations.version(),
+                      .is_constant = own->reader.is_constant(),
+                      .keeps_lengths = targets.labels.empty()});
 }
 
 }  // namespace hodcart

@@ -16,13 +16,14 @@ std::int64_t in_range(const Dataset& pictures, std::int64_t index) {
 ImageDataset::ImageDataset(const ImageOptions& options,
                            std::shared_ptr<const detail::PictureSource> source)
     : source_(std::move(source)),
-      decoded_(detail::decode_pictures(source_, options, /*is_stable=*/true)) {}
+      decoded_(detail::decode_pictures(source_, options)) {}
 
 bool ImageDataset::is_plain() const {
   return typeid(*this) == typeid(ImageFolder) || typeid(*this) == typeid(ImageShards) ||
          typeid(*this) == typeid(ImageDataset);
 }
 
+std::shared_ptr<const Dataset> ImageDataset::encoded() const { return source_; }
 std::int64_t ImageDataset::size() const { return source_->size(); }
 std::vector<Field> ImageDataset::fields() const { return decoded_->fields(); }
 bool ImageDataset::is_constant() const { return is_plain() && decoded_->is_constant(); }

@@ -45,8 +45,8 @@ class ImageFiles final : public PictureSource {
   FileFingerprint fingerprint_;
 };
 
-/// `decoded_images` of a field "image". If the source is `stable`, an index always has one picture.
-std::shared_ptr<Dataset> decode_pictures(std::shared_ptr<const Dataset> source,
-                                         const ImageOptions& options, bool is_stable);
+/// `decoded_images` of the field "image".
+std::shared_ptr<Dataset> decode_pictures(std::shared_ptr<const PictureSource> source,
+                                         const ImageOptions& options);
 
 }  // namespace hodcart::detail

@@ -123,7 +123,7 @@ void PictureReader::fill_mask(Fetch fetch, const Geometry& geometry, Row& row,
   std::shared_ptr<const Mask> mask = cache_.mask(row.index());
   if (!mask)
     cache_.add(row.index(),
-               mask = std::make_shared<const Mask>(read_png_mask(fetch(), options.max_pixels)));
+               mask = std::make_shared<const Mask>(read_mask(fetch(), options.max_pixels)));
   detail::fill_mask(*mask, geometry.moves(), row, field);
 }
 

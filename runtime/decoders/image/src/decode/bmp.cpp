@@ -15,7 +15,7 @@ class BmpReader {
  public:
   explicit BmpReader(std::string_view bytes) : bytes_(bytes) {}
 
-  std::unique_ptr<Picture> read_picture(std::int64_t max_pixels) {
+  std::unique_ptr<Picture> read_picture(std::int64_t max_pixels, bool is_mask) {
     constexpr std::size_t info = 14;
     const std::size_t info_size = number(info, 4);
     const bool is_oldest = info_size == 12;
@@ -42,6 +42,8 @@ class BmpReader {
         bits_ > 8 ? 0 : std::min<std::size_t>(used == 0 ? palette_.size() : used, 1U << bits_);
     const std::size_t entry = is_oldest ? 3 : 4;
     for (std::size_t i = 0; i < colours; ++i) palette_[i] = number(info + info_size + i * entry, 3);
+    for (std::uint32_t i = 0; is_mask && i < palette_.size(); ++i) palette_[i] = i * 0x010101;
+    if (is_mask && bits_ == 16) refuse_coloured_mask();
     // Some writers leave the palette out of the offset.
     const std::size_t start =
         number(10, 4) <= info + info_size ? info + info_size + colours * entry : number(10, 4);
@@ -128,7 +130,11 @@ class BmpReader {
 }  // namespace
 
 std::unique_ptr<Picture> open_bmp(std::string_view bytes, std::int64_t max_pixels) {
-  return BmpReader(bytes).read_picture(max_pixels);
+  return BmpReader(bytes).read_picture(max_pixels, /*is_mask=*/false);
+}
+
+Mask read_bmp_mask(std::string_view bytes, std::int64_t max_pixels) {
+  return mask_of_levels(*BmpReader(bytes).read_picture(max_pixels, /*is_mask=*/true));
 }
 
 }  // namespace hodcart::detail

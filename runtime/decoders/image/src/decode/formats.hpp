@@ -15,5 +15,9 @@ std::unique_ptr<Picture> open_bmp(std::string_view bytes, std::int64_t max_pixel
 std::unique_ptr<Picture> open_netpbm(std::string_view bytes, std::int64_t max_pixels);
 
 Mask read_png_mask(std::string_view bytes, std::int64_t max_pixels);
+Mask read_tiff_mask(std::string_view bytes, std::int64_t max_pixels);
+Mask read_gif_mask(std::string_view bytes, std::int64_t max_pixels);
+Mask read_bmp_mask(std::string_view bytes, std::int64_t max_pixels);
+
 
 }  // namespace hodcart::detail

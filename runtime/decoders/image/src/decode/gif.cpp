@@ -17,7 +17,7 @@ class GifReader {
   }
 
   // Around the frame lies its transparent colour or else its first, as in Pillow.
-  std::unique_ptr<Picture> read_picture(std::int64_t max_pixels) {
+  std::unique_ptr<Picture> read_picture(std::int64_t max_pixels, bool is_mask) {
     const int around = skip_to_frame();
     const GifImageDesc& frame = gif_->Image;
     const int width = std::max(gif_->SWidth, frame.Left + frame.Width);
@@ -36,6 +36,14 @@ class GifReader {
     for (int step = 8; frame.Interlace && step > 1; step /= 2) read_rows(step / 2, step);
 
     const ColorMapObject* palette = frame.ColorMap != nullptr ? frame.ColorMap : gif_->SColorMap;
+    // A GIF can hold grey levels only as a palette. In any other palette, the indices are the ids.
+    const auto is_grey = [](GifColorType colour) {
+      return colour.Red == colour.Green && colour.Red == colour.Blue;
+    };
+    if (is_mask && palette != nullptr &&
+        !std::all_of(palette->Colors, palette->Colors + palette->ColorCount, is_grey)) {
+      palette = nullptr;
+    }
     const Pixels pixels({0, width}, {0, height});
     std::uint8_t* out = pixels.bytes.get();
     for (const GifPixelType index : indices) {
@@ -93,7 +101,11 @@ class GifReader {
 }  // namespace
 
 std::unique_ptr<Picture> open_gif(std::string_view bytes, std::int64_t max_pixels) {
-  return GifReader(bytes).read_picture(max_pixels);
+  return GifReader(bytes).read_picture(max_pixels, /*is_mask=*/false);
+}
+
+Mask read_gif_mask(std::string_view bytes, std::int64_t max_pixels) {
+  return mask_of_levels(*GifReader(bytes).read_picture(max_pixels, /*is_mask=*/true));
 }
 
 }  // namespace hodcart::detail

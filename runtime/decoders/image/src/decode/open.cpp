@@ -10,6 +10,7 @@ using namespace std::string_view_literals;
 struct PictureFormat {
   std::string_view name;
   std::unique_ptr<Picture> (*open)(std::string_view, std::int64_t) = nullptr;
+  Mask (*read_mask)(std::string_view, std::int64_t) = nullptr;
 };
 
 std::optional<PictureFormat> format_of(std::string_view bytes) {
@@ -20,12 +21,12 @@ std::optional<PictureFormat> format_of(std::string_view bytes) {
     return bytes.size() > offset && letters.find(bytes[offset]) != std::string_view::npos;
   };
   if (has(0, "\xff\xd8")) return {{"JPEG", open_jpeg}};
-  if (has(0, "\x89PNG")) return {{"PNG", open_png}};
+  if (has(0, "\x89PNG")) return {{"PNG", open_png, read_png_mask}};
   if (has(0, "RIFF") && has(8, "WEBP")) return {{"WebP", open_webp}};
-  if (has(0, "GIF87a") || has(0, "GIF89a")) return {{"GIF", open_gif}};
+  if (has(0, "GIF87a") || has(0, "GIF89a")) return {{"GIF", open_gif, read_gif_mask}};
   if (has(0, "II*\0"sv) || has(0, "MM\0*"sv) || has(0, "II+\0"sv) || has(0, "MM\0+"sv))
-    return {{"TIFF", open_tiff}};
-  if (has(0, "BM") && has(15, "\0\0\0"sv)) return {{"BMP", open_bmp}};
+    return {{"TIFF", open_tiff, read_tiff_mask}};
+  if (has(0, "BM") && has(15, "\0\0\0"sv)) return {{"BMP", open_bmp, read_bmp_mask}};
   if (has(0, "P") && is_among(1, "123456") && is_among(2, " \t\r\n") &&
       is_among(3, "\r\n #0123456789"))
     return {{"PPM", open_netpbm}};
@@ -45,6 +46,13 @@ std::unique_ptr<Picture> open_picture(std::string_view bytes, std::int64_t max_p
   fail_unsupported("it is not a JPEG, PNG, WebP, TIFF, GIF, BMP or PPM picture, but ",
                    format ? std::string(format->name) : "begins with " + quote(bytes.substr(0, 12)),
                    "; convert it or remove it");
+}
+
+Mask read_mask(std::string_view bytes, std::int64_t max_pixels) {
+  const std::optional<PictureFormat> format = format_of(bytes);
+  if (format && format->read_mask != nullptr) return format->read_mask(bytes, max_pixels);
+  fail_unsupported("a mask must be a PNG, TIFF, GIF or BMP, which keep its ids exactly, but it ",
+                   format ? concat("is ", format->name) : "begins with " + quote(bytes.substr(0, 12)));
 }
 
 bool is_torchvision_extension(std::string_view extension) {

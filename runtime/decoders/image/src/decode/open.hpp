@@ -6,6 +6,7 @@ namespace hodcart::detail {
 
 /// Chooses a decoder by the content.
 std::unique_ptr<Picture> open_picture(std::string_view bytes, std::int64_t max_pixels);
+Mask read_mask(std::string_view bytes, std::int64_t max_pixels);
 
 // What counts as a picture. Formats that cannot be decoded count too, so that they are reported
 // instead of left out.

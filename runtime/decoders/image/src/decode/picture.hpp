@@ -29,6 +29,9 @@ class Picture {
 
 /// A mask's ids, row by row.
 struct Mask {
+  /// Throws Error for an id that does not fit.
+  void add(std::int64_t id);
+
   Header header;
   std::vector<std::uint16_t> ids;
   int highest = 0;
@@ -36,6 +39,12 @@ struct Mask {
 
 /// For formats whose checksums and orientation are known only once all is decoded.
 std::unique_ptr<Picture> decoded_picture(Pixels pixels, int orientation);
+/// From pixels whose three channels each hold the id. Throws Error for colours.
+Mask mask_of_levels(Picture& picture);
+[[noreturn]] void refuse_coloured_mask();
+/// Writes `count` RGB pixels from samples that lie those steps apart.
+void copy_as_rgb(const std::uint8_t* samples, std::size_t pixel_step, std::size_t channel_step,
+                 bool is_grey, int count, std::uint8_t* out);
 void check_pixel_count(std::int64_t width, std::int64_t height, std::int64_t max_pixels);
 
 /// Runs calls into a C library that reports errors by `longjmp`, and returns false after one.

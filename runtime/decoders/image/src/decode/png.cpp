@@ -5,6 +5,7 @@
 
 #include "formats.hpp"
 #include "png_metadata.hpp"
+#include "png_rows.hpp"
 
 namespace hodcart::detail {
 namespace {
@@ -23,6 +24,7 @@ class PngReader {
   // As Pillow's convert("RGB"): alpha is dropped, not blended, and gamma is ignored.
   std::unique_ptr<Picture> read_picture(std::int64_t max_pixels) {
     const Header header = read_header(max_pixels);
+    if (auto plain = open_plain_png(bytes_, header)) return plain;
     const Pixels pixels({0, header.width}, {0, header.height});
     guarded([&] {
       png_set_expand(png_);
@@ -49,10 +51,7 @@ class PngReader {
     });
     if (step == 1) mask.ids.assign(bytes.begin(), bytes.end());
     for (std::size_t at = 0; step > 1 && at < bytes.size(); at += step) {
-      if (std::memcmp(&bytes[at], &bytes[at] + sample_bytes, step - sample_bytes) != 0) {
-        fail_unsupported(
-            "the mask has colours, which are no ids; save it as a grey or palette PNG");
-      }
+      if (std::memcmp(&bytes[at], &bytes[at] + sample_bytes, step - sample_bytes) != 0) refuse_coloured_mask();
       mask.ids.push_back(sample_bytes == 2 ? bytes[at] << 8 | bytes[at + 1] : bytes[at]);
     }
     std::uint16_t highest = 0;
@@ -120,9 +119,6 @@ std::unique_ptr<Picture> open_png(std::string_view bytes, std::int64_t max_pixel
 }
 
 Mask read_png_mask(std::string_view bytes, std::int64_t max_pixels) {
-  if (!bytes.starts_with("\x89PNG"))
-    fail_unsupported("a mask must be a PNG, which keeps its ids exactly, but it begins with ",
-                     quote(bytes.substr(0, 12)));
   return PngReader(bytes).read_mask(max_pixels);
 }
 

@@ -1,5 +1,6 @@
 #include <tiffio.h>
 
+#include <bit>
 #include <cstring>
 
 #include "formats.hpp"
@@ -60,7 +61,80 @@ class TiffReader {
     return decoded_picture(pixels, orientation());
   }
 
+  Mask read_mask(std::int64_t max_pixels) {
+    const auto compression = tag<std::uint16_t>(TIFFTAG_COMPRESSION);
+    if (compression == COMPRESSION_JPEG || compression == COMPRESSION_OJPEG ||
+        compression == COMPRESSION_WEBP) {
+      fail_unsupported("the mask is a TIFF whose compression may have changed its ids");
+    }
+    const int bits = tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
+    const bool has_one_sample = tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) == 1;
+    if (!has_one_sample && bits == 8) return mask_of_levels(*read_picture(max_pixels));
+    const auto format = tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
+    if (!has_one_sample || bits > 32 || !std::has_single_bit<unsigned>(bits) ||
+        format == SAMPLEFORMAT_IEEEFP) {
+      fail_unsupported("the mask is a TIFF whose samples are no ids of up to 32 bits");
+    }
+    const auto width = tag<std::uint32_t>(TIFFTAG_IMAGEWIDTH);
+    const auto height = tag<std::uint32_t>(TIFFTAG_IMAGELENGTH);
+    check_pixel_count(width, height, max_pixels);
+    // As Pillow has it, white is the highest id.
+    const bool is_inverted =
+        bits <= 8 && tag<std::uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_MINISWHITE;
+    const std::int64_t values = std::int64_t{1} << bits;
+    Mask mask{{static_cast<int>(width), static_cast<int>(height), orientation()}, {}};
+    mask.ids.reserve(std::size_t{1} * width * height);
+    for_each_sample(width, height, bits, max_pixels, [&](std::int64_t id) {
+      if (format == SAMPLEFORMAT_INT && id >= values / 2) id -= values;
+      mask.add(is_inverted ? values - 1 - id : id);
+    });
+    return mask;
+  }
+
  private:
+  template <class T>
+  [[nodiscard]] T tag(std::uint32_t number) const {
+    T value = 0;
+    TIFFGetFieldDefaulted(tiff_.get(), number, &value);
+    return value;
+  }
+
+  static std::uint32_t sample_at(const std::uint8_t* line, std::size_t x, int bits) {
+    if (bits < 8) return line[x * bits / 8] >> (8 - bits - x * bits % 8) & ((1U << bits) - 1);
+    std::uint32_t sample = 0;
+    std::memcpy(&sample, line + x * bits / 8, bits / 8);
+    return sample;
+  }
+
+  /// Row by row. A strip counts as a tile of the whole width.
+  template <class Use>
+  void for_each_sample(std::uint32_t width, std::uint32_t height, int bits, std::int64_t max_pixels,
+                       Use use) {
+    const bool is_tiled = TIFFIsTiled(tiff_.get()) != 0;
+    const std::size_t across = is_tiled ? tag<std::uint32_t>(TIFFTAG_TILEWIDTH) : width;
+    const std::size_t down = is_tiled ? tag<std::uint32_t>(TIFFTAG_TILELENGTH)
+                                      : std::min(tag<std::uint32_t>(TIFFTAG_ROWSPERSTRIP), height);
+    check_pixel_count(static_cast<std::int64_t>(across), static_cast<std::int64_t>(down), max_pixels);
+    const std::size_t line = (across * bits + 7) / 8;
+    const std::size_t tiles = (width + across - 1) / across;
+    const auto read_part = is_tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
+    std::vector<std::uint8_t> band;
+    message_.front() = '\0';
+    for (std::size_t top = 0; top < height; top += down) {
+      const std::size_t rows = std::min(down, height - top);
+      const auto size = static_cast<tmsize_t>(rows * line);
+      band.resize(tiles * size);
+      for (std::size_t tile = 0; tile < tiles; ++tile) {
+        const tmsize_t got = read_part(tiff_.get(), top / down * tiles + tile, &band[tile * size], size);
+        if (got != size || message_.front() != '\0') refuse();
+      }
+      for (std::size_t y = 0; y < rows; ++y) {
+        for (std::size_t x = 0; x < width; ++x)
+          use(sample_at(&band[x / across * size + y * line], x % across, bits));
+      }
+    }
+  }
+
   /// libtiff would multiply them, unless it takes that for done. True if it was.
   bool keep_colours_apart_from_alpha() {
     std::uint16_t count = 0;
@@ -128,6 +202,10 @@ class TiffReader {
 
 std::unique_ptr<Picture> open_tiff(std::string_view bytes, std::int64_t max_pixels) {
   return TiffReader(bytes, max_pixels).read_picture(max_pixels);
+}
+
+Mask read_tiff_mask(std::string_view bytes, std::int64_t max_pixels) {
+  return TiffReader(bytes, max_pixels).read_mask(max_pixels);
 }
 
 }  // namespace hodcart::detail

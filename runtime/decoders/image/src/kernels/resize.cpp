@@ -163,6 +163,17 @@ void store_levels(const std::uint8_t* planes, std::size_t plane_step, int size,
                    : store_as<float>(planes, plane_step, size, surface, normalised);
 }
 
+HODCART_FOR_EACH_CPU
+void separate_channels(const std::uint8_t* __restrict pixels, int count, bool is_reversed,
+                       std::uint8_t* __restrict planes, std::size_t plane_step) {
+  const auto separate = [&](auto place) __attribute__((always_inline)) {
+    for (int x = 0; x < count; ++x) {
+      for (int c = 0; c < 3; ++c) planes[c * plane_step + place(x)] = pixels[3 * x + c];
+    }
+  };
+  is_reversed ? separate([&](int x) { return count - 1 - x; }) : separate([](int x) { return x; });
+}
+
 // Into the first plane, by Pillow's weights.
 HODCART_FOR_EACH_CPU
 void mix_to_grey(float* __restrict planes, std::size_t plane_step, float scale, float offset) {
@@ -234,6 +245,16 @@ void resize(const Pixels& pixels, const Filter& x, const Filter& y, const Surfac
     filter_across(paired, wide.data(), normalizer, planes.data(), plane_step);
     if (is_grey) mix_to_grey(planes.data(), plane_step, surface.scale[0], surface.offset[0]);
     store_row(planes.data(), plane_step, width, line);
+  }
+}
+
+void copy_pixels(const Pixels& pixels, const AxisPlan& x, const AxisPlan& y, const Surface& surface) {
+  const Range rows = kept_range(y);
+  std::vector<std::uint8_t> planes(std::size_t{3} * x.size);
+  for (int row = 0; row < y.size; ++row) {
+    const int from = y.is_reversed ? rows.end - 1 - row : rows.first + row;
+    separate_channels(pixels.at(kept_range(x).first, from), x.size, x.is_reversed, planes.data(), x.size);
+    store_levels(planes.data(), x.size, x.size, surface.from(0, row));
   }
 }
 

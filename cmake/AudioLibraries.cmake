@@ -1,0 +1,17 @@
+# Finds what hodcart::audio links, for this build and for users of the installed package.
+set(hodcart_audio_libraries_FOUND TRUE)
+foreach(library IN ITEMS sndfile mpg123 soxr)
+  find_path(HODCART_${library}_INCLUDE_DIR ${library}.h)
+  find_library(HODCART_${library}_LIBRARY ${library})
+  if(NOT HODCART_${library}_INCLUDE_DIR OR NOT HODCART_${library}_LIBRARY)
+    set(hodcart_audio_libraries_FOUND FALSE)
+  endif()
+endforeach()
+
+if(hodcart_audio_libraries_FOUND AND NOT TARGET hodcart::audio_libraries)
+  add_library(hodcart::audio_libraries INTERFACE IMPORTED GLOBAL)
+  foreach(library IN ITEMS sndfile mpg123 soxr)
+    target_include_directories(hodcart::audio_libraries INTERFACE ${HODCART_${library}_INCLUDE_DIR})
+    target_link_libraries(hodcart::audio_libraries INTERFACE ${HODCART_${library}_LIBRARY})
+  endforeach()
+endif()
