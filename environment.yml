@@ -14,6 +14,8 @@ dependencies:
   - nlohmann_json=3.12
   - xxhash=0.8
   - cli11=2.7
+  - libcurl=8
+  - aws-c-auth
   # hodcart::vision
   - libjpeg-turbo=3.2
   - libpng=1.6
@@ -24,6 +26,10 @@ dependencies:
   - libparquet=25
   - simdjson=4.6
   - fast_float=8.1
+  # hodcart::audio
+  - libsndfile=1.2
+  - mpg123
+  - soxr=0.1
   # hodcart::text
   - pcre2=10.47
   - libutf8proc=2.11
@@ -52,6 +58,9 @@ dependencies:
   - datasets=5.0
   - tokenizers=0.23
   - transformers=5.17
+  - pysoundfile
+  - soxr-python
+  - seaweedfs=4.18
   - pillow=12.3
   - pytest=9.1
   - matplotlib-base=3.11

@@ -116,7 +116,8 @@ def coco_json(pictures: int) -> Path:
     def write(path: Path) -> None:
         draw = np.random.default_rng(0)
         images = [
-            {"file_name": f"{i:012}.jpg", "height": 480, "width": 640, "id": i} for i in range(pictures)
+            {"file_name": f"{i:012}.jpg", "height": 480, "width": 640, "id": i}
+            for i in range(pictures)
         ]
         annotations = [
             {

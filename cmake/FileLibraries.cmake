@@ -11,3 +11,7 @@ if(NOT TARGET hodcart::libdeflate)
     IMPORTED_LOCATION ${HODCART_LIBDEFLATE_LIBRARY}
     INTERFACE_INCLUDE_DIRECTORIES ${HODCART_LIBDEFLATE_INCLUDE_DIR})
 endif()
+
+# Stores are read where libcurl is found, and AWS's roles where aws-c-auth is too.
+find_package(CURL 7.85 MODULE QUIET GLOBAL)
+find_package(aws-c-auth CONFIG QUIET GLOBAL)

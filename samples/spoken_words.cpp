@@ -25,7 +25,8 @@ struct Listener : torch::nn::Module {
 
   at::Tensor forward(const hodcart::Batch& batch) {
     const at::Tensor features = second(first(batch["audio"]).relu()).relu();
-    const at::Tensor is_padding = at::arange(features.size(2)) >= batch.lengths("audio").unsqueeze(1);
+    const at::Tensor is_padding =
+        at::arange(features.size(2)) >= batch.lengths("audio").unsqueeze(1);
     return output(features.masked_fill(is_padding.unsqueeze(1), 0).amax(2));
   }
 

@@ -190,14 +190,17 @@ Measurements cifar_epoch(const Request& request) {
   options.size = 32;
   options.crop = hodcart::Crop::random;
   options.padding = 4;
-  const auto examples = hodcart::tensor_dataset({{"x", pixels}, {"label", at::arange(pixels.size(0)) % 10}});
-  const hodcart::Loader loader = photo_loader(hodcart::decoded_images(examples, "x", options), {.batch_size = 128});
+  const auto examples =
+      hodcart::tensor_dataset({{"x", pixels}, {"label", at::arange(pixels.size(0)) % 10}});
+  const hodcart::Loader loader =
+      photo_loader(hodcart::decoded_images(examples, "x", options), {.batch_size = 128});
   return first_and_second([&](int epoch) { return time_epochs(loader, epoch, 1); });
 }
 
 Measurements open_coco(const Request& request) {
   std::int64_t pictures = 0;
-  const double seconds = seconds_of([&] { pictures = hodcart::coco_boxes(".", request.text("data"))->size(); });
+  const double seconds =
+      seconds_of([&] { pictures = hodcart::coco_boxes(".", request.text("data"))->size(); });
   return {{"milliseconds", 1e3 * seconds}, {"pictures", pictures}};
 }
 
@@ -224,7 +227,9 @@ Trials image_trials() {
   return {{"photo_epoch", photo_epoch},
           {"classification_epoch", classification_epoch},
           {"segmentation_epoch", segmentation_epoch},
-{"views_epoch", views_epoch}, {"cifar_epoch", cifar_epoch}, {"open_coco", open_coco},
+          {"views_epoch", views_epoch},
+          {"cifar_epoch", cifar_epoch},
+          {"open_coco", open_coco},
           {"scaled_error", scaled_error},
           {"open_folder", open_folder}};
 }

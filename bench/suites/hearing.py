@@ -19,7 +19,9 @@ def speech(extension: str, rate: int, channels: int, count: int) -> Path:
         spoken = inputs.made(
             "words", lambda path: subprocess.run([ROOT / "scripts/speak-words", path], check=True)
         )
-        words = [soxr.resample(*soundfile.read(path), rate) for path in sorted(spoken.glob("*.wav"))]
+        words = [
+            soxr.resample(*soundfile.read(path), rate) for path in sorted(spoken.glob("*.wav"))
+        ]
         draw = np.random.default_rng(0)
         folder.mkdir(exist_ok=True)
         for number in range(count):

@@ -53,9 +53,14 @@ def recipes(arena: Arena) -> Iterator[Row]:
 
 def other_tasks(arena: Arena) -> Iterator[Row]:
     photos = inputs.photo_crops(600, 500, 375)
-    views = [Contender("one view", arguments={"views": 1}), Contender("eight views", arguments={"views": 8})]
+    views = [
+        Contender("one view", arguments={"views": 1}),
+        Contender("eight views", arguments={"views": 8}),
+    ]
     contest = arena.contest("views_epoch", views, 7, data=photos)
-    yield contest.row("views of a JPEG", "rate", "examples/s", Target(1 / 4, ["one view"], "eight views"))
+    yield contest.row(
+        "views of a JPEG", "rate", "examples/s", Target(1 / 4, ["one view"], "eight views")
+    )
 
     contenders = [Contender("hodcart"), Contender("DataLoader", PYTORCH, every=2)]
     contest = arena.contest("photo_epoch", contenders, 7, data=inputs.photo_pngs(photos))

@@ -51,8 +51,8 @@ std::shared_ptr<Dataset> clips_in(const Dict& request) {
 }
 
 Dict answer(const Dict& request) {
-  const auto audio = decoded_audio(clips_in(request), option_in<std::string>(request, "field", "bytes"),
-                                   options_in(request));
+  const auto audio = decoded_audio(
+      clips_in(request), option_in<std::string>(request, "field", "bytes"), options_in(request));
   List skipped;
   LoaderOptions options{
       .batch_size = option_in(request, "batch_size", 1),

@@ -99,9 +99,9 @@ std::shared_ptr<Dataset> repeated(const Dict& request, const ImageOptions& optio
                         const Geometry geometry = decode_with_geometry(bytes, options, row, 1);
                         if (!mask.empty()) decode_mask(mask, geometry, row, 2);
                         if (boxes.defined()) row.tensor("boxes").copy_(geometry.boxes(boxes));
- if (!points.defined()) return;
- row.tensor("points").copy_(geometry.points(points));
- row.span<bool>("flipped")[0] = geometry.flipped();
+                        if (!points.defined()) return;
+                        row.tensor("points").copy_(geometry.points(points));
+                        row.span<bool>("flipped")[0] = geometry.flipped();
                       });
 }
 
@@ -146,7 +146,8 @@ std::shared_ptr<Dataset> decoded_field(const Dict& request, const ImageOptions& 
     source = tar_shards(option_in<Paths>(request, "shards"), option_in<Names>(request, "members"));
   const auto field = request["field"].as<std::string>();
   if (!request.contains("views"))
-    return decoded_images(source, field, options, targets_in(request.get("targets").value_or(Dict()).as<Dict>()));
+    return decoded_images(source, field, options,
+                          targets_in(request.get("targets").value_or(Dict()).as<Dict>()));
   std::vector<ImageView> views;
   for (const auto& [name, own] : request["views"].as<Dict>())
     views.push_back({name.as<std::string>(), options_in(own.as<Dict>())});

@@ -20,8 +20,12 @@ def test_channels_are_averaged_and_resampled(hear, kind):
     rates = [48000, 16000, 8000] if kind == "opus" else [44100, 16000, 8000]
     clips = [written(sound(1.3, rate, 1 + (rate > 8000)), kind, rate) for rate in rates]
     reply = hear(clips, lengths=True)
-    for data, rate, [ours], length in zip(clips, rates, reply["batches"], reply["lengths"], strict=True):
-        assert_near(ours, soxr.resample(mono(data), rate, 16000) if rate != 16000 else mono(data), 2e-6)
+    for data, rate, [ours], length in zip(
+        clips, rates, reply["batches"], reply["lengths"], strict=True
+    ):
+        assert_near(
+            ours, soxr.resample(mono(data), rate, 16000) if rate != 16000 else mono(data), 2e-6
+        )
         assert length == len(ours)
 
 
@@ -43,7 +47,9 @@ def test_a_window_is_a_part_of_the_whole(hear, kind, rate):
         starts.add(start)
     assert len(starts) == 12
     assert max(starts) - min(starts) > 28000
-    torch.testing.assert_close(hear(clips, workers=0, **request)["batches"], windows, rtol=0, atol=0)
+    torch.testing.assert_close(
+        hear(clips, workers=0, **request)["batches"], windows, rtol=0, atol=0
+    )
 
 
 def test_padding_is_silence(hear):
@@ -68,7 +74,9 @@ def with_wav_size(data, size):
 def test_a_bad_file_names_itself(hear, request_):
     whole = {kind: written(sound(2), kind) for kind in FORMATS}
     flac, cut = whole["flac"], "cut short"
-    cases = [(data[: int(len(data) * part)], cut) for data in whole.values() for part in (0.6, 0.95)]
+    cases = [
+        (data[: int(len(data) * part)], cut) for data in whole.values() for part in (0.6, 0.95)
+    ]
     cases += [(data[:30], cut) for data in whole.values()]
     cases += [
         (b"", "an empty file"),
@@ -78,8 +86,14 @@ def test_a_bad_file_names_itself(hear, request_):
         (written(np.full(99, np.nan, np.float32)), "NaN"),
         (written(sound(3.1), "mp3"), "longer than max_seconds, 3"),
         (with_flac_length(flac, lambda _: 2**35), "longer than max_seconds"),
-        (with_flac_length(flac, lambda length: length + 1), "gives 32001 samples, but it has fewer"),
-        (with_flac_length(flac, lambda length: length // 2), "gives 16000 samples, but it has more"),
+        (
+            with_flac_length(flac, lambda length: length + 1),
+            "gives 32001 samples, but it has fewer",
+        ),
+        (
+            with_flac_length(flac, lambda length: length // 2),
+            "gives 16000 samples, but it has more",
+        ),
         (with_wav_size(whole["wav"], 1000), "gives 1000 bytes of samples, but 64000 follow"),
         (whole["ogg"] + whole["ogg"], "several Ogg streams"),
     ]

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
-from PIL import Image
 from pictures import encoded, picture
+from PIL import Image
 from tables import check_errors
 
 PHOTO = picture(40, 30)
@@ -50,7 +50,9 @@ def test_points_stay_on_their_pixels(ask, moves, orientation):
     data = encoded(Image.fromarray(ramps), "PNG", exif=exif)
     [reply] = ask({"encoded": data, "points": points, "count": 30, "bytes": True} | moves)
     batch, seen = first(reply), 0
-    for image, moved, flipped in zip(batch["image"], batch["points"], batch["flipped"], strict=True):
+    for image, moved, flipped in zip(
+        batch["image"], batch["points"], batch["flipped"], strict=True
+    ):
         size = torch.tensor(image.shape[:0:-1])
         inside = ((moved > 2) & (moved < size - 2)).all(1)
         red, green, blue = image[:, *moved[inside].long().T.flip(0)].float()
@@ -62,13 +64,17 @@ def test_points_stay_on_their_pixels(ask, moves, orientation):
     assert seen > 200
 
 
-@pytest.mark.parametrize("moves", [*MOVES, {"crop": "scaled", "size": 28, "padding": 4, "flip": True}])
+@pytest.mark.parametrize(
+    "moves", [*MOVES, {"crop": "scaled", "size": 28, "padding": 4, "flip": True}]
+)
 def test_pixels_give_what_their_file_does(ask, moves):
     rgb = torch.tensor(np.asarray(PHOTO))
     files = torch.tensor(list(encoded(PHOTO, "PNG")), dtype=torch.uint8)
     layouts = [files, rgb, rgb.permute(2, 0, 1), torch.cat([rgb, rgb[..., :1]], 2)]
     layouts += [rgb[..., :1].expand(-1, -1, 3), rgb[..., 0], rgb[..., :1]]
-    replies = ask(*({"tensors": {"x": each.expand(9, *each.shape)}, "field": "x"} | moves for each in layouts))
+    replies = ask(
+        *({"tensors": {"x": each.expand(9, *each.shape)}, "field": "x"} | moves for each in layouts)
+    )
     images = [first(reply)["image"] for reply in replies]
     assert all(torch.equal(each, images[0]) for each in images[1:4])
     assert all(torch.equal(each, images[4]) for each in images[5:])
@@ -95,7 +101,9 @@ def test_views_of_a_folder_without_classes(ask, folder):
     plain, crop = {"size": (15, 20)}, {"size": 16, "crop": "random"}
     request = {"files": [root], "field": "bytes"}
     views, alone, classed = ask(
-        request | {"views": {"image": plain, "a": crop, "b": crop}}, request | plain, {"folder": root}
+        request | {"views": {"image": plain, "a": crop, "b": crop}},
+        request | plain,
+        {"folder": root},
     )
     [batch] = views["batches"]
     assert list(batch) == ["path", "image", "a", "b"]
@@ -107,7 +115,9 @@ def test_views_of_a_folder_without_classes(ask, folder):
 
 
 def test_a_part_of_a_split_has_its_own_options(ask, folder):
-    root = folder({f"{kind}/{i}.png": encoded(picture(seed=i), "PNG") for kind in "ab" for i in range(5)})
+    root = folder(
+        {f"{kind}/{i}.png": encoded(picture(seed=i), "PNG") for kind in "ab" for i in range(5)}
+    )
     request = {"folder": root, "size": 16}
     whole, part = ask(request, request | {"encoded_part": [7, 2], "crop": "random"})
     assert torch.equal(part["images"], whole["images"][[7, 2]])
@@ -121,9 +131,18 @@ POINTS = [[5, 5, 2], [30, 6, 1], [50, 7, 2]]
 def test_targets_from_shards_and_tables(ask, parquet, tmp_path):
     photo, mask = encoded(PHOTO, "PNG"), encoded(Image.fromarray(IDS.astype(np.uint8)), "PNG")
     notes = {"boxes": BOXES, "kinds": [4, 5, 6], "joints": sum(POINTS, [])}
-    members = {"png": photo, "seg.png": mask, "right.png": photo, "json": json.dumps(notes).encode()}
+    members = {
+        "png": photo,
+        "seg.png": mask,
+        "right.png": photo,
+        "json": json.dumps(notes).encode(),
+    }
     # Some members have the "./" that tar gives to what it finds in a folder.
-    named = {f"{'./' * (kind == 'png')}{i}.{kind}": data for i in range(20) for kind, data in members.items()}
+    named = {
+        f"{'./' * (kind == 'png')}{i}.{kind}": data
+        for i in range(20)
+        for kind, data in members.items()
+    }
     boxes = pa.array([BOXES] * 20, pa.list_(pa.list_(pa.float32(), 4)))
     columns = {"png": [photo] * 20, "seg.png": [mask] * 20, "right.png": [photo] * 20}
     columns |= {"boxes": boxes, "kinds": [notes["kinds"]] * 20, "joints": [notes["joints"]] * 20}
@@ -135,7 +154,8 @@ def test_targets_from_shards_and_tables(ask, parquet, tmp_path):
     keys = {kind: f"json:{name}" for kind, name in numbers.items()}
     swaps = {"mirrored_points": [1, 0, 2]}
     for reply in ask(
-        in_shards | {"targets": targets | swaps | keys}, in_table | {"targets": targets | swaps | numbers}
+        in_shards | {"targets": targets | swaps | keys},
+        in_table | {"targets": targets | swaps | numbers},
     ):
         batch, sides = first(reply), set()
         assert torch.equal(batch["image"], batch["right.png"])
@@ -170,11 +190,18 @@ def test_masks_in_other_formats_keep_their_ids(ask):
     cases += [(encoded(grey.convert("RGB"), kind), IDS) for kind in ("TIFF", "BMP")]
     cases += [(encoded(Image.fromarray(IDS > 9), kind), IDS > 9) for kind in ("TIFF", "BMP")]
     cases += [
-        (encoded(Image.fromarray(wide.astype(kind)), "TIFF", compression="tiff_lzw", strip_size=640), wide)
+        (
+            encoded(
+                Image.fromarray(wide.astype(kind)), "TIFF", compression="tiff_lzw", strip_size=640
+            ),
+            wide,
+        )
         for kind in (np.uint16, np.int32)
     ]
     request = {"encoded": encoded(PHOTO), "size": (30, 40)}
-    for reply, (_, ids) in zip(ask(*(request | {"mask": data} for data, _ in cases)), cases, strict=True):
+    for reply, (_, ids) in zip(
+        ask(*(request | {"mask": data} for data, _ in cases)), cases, strict=True
+    ):
         assert np.array_equal(first(reply)["mask"][0], ids)
     bad = {
         "has colours": encoded(PHOTO, "BMP"),
@@ -182,7 +209,9 @@ def test_masks_in_other_formats_keep_their_ids(ask):
         "may have changed its ids": encoded(grey, "TIFF", compression="jpeg"),
         "no ids": encoded(Image.fromarray(IDS.astype(np.float32)), "TIFF"),
     }
-    for part, reply in zip(bad, ask(*(request | {"mask": data} for data in bad.values())), strict=True):
+    for part, reply in zip(
+        bad, ask(*(request | {"mask": data} for data in bad.values())), strict=True
+    ):
         assert part in reply["skipped"][0]
 
 
@@ -190,7 +219,11 @@ def coco_of(image=None, box=None, more=()):
     entry = {"id": 1, "file_name": "a.png", "width": 40, "height": 30} | (image or {})
     pen = {"image_id": 1, "category_id": 1, "bbox": [2, 3, 10, 8]} | (box or {})
     images = [entry, {"id": 2, "file_name": "a.png"}]
-    return {"images": images, "annotations": [pen, *more], "categories": [{"id": "1", "name": "pen"}]}
+    return {
+        "images": images,
+        "annotations": [pen, *more],
+        "categories": [{"id": "1", "name": "pen"}],
+    }
 
 
 def test_coco_as_other_programs_export_it(ask, folder):
@@ -216,10 +249,14 @@ def test_coco_as_other_programs_export_it(ask, folder):
     for reply, part in zip(replies, [None] * 6 + list(faults), strict=True):
         assert reply["batches"][0]["boxes"][0].tolist() == [[2, 3, 12, 11]]
         assert len(reply["skipped"]) == bool(part)
-        assert not part or ('entry 1 of "annotations"' in reply["skipped"][0] and part in reply["skipped"][0])
+        assert not part or (
+            'entry 1 of "annotations"' in reply["skipped"][0] and part in reply["skipped"][0]
+        )
 
 
-@pytest.mark.skipif("HODCART_THOROUGH" not in os.environ, reason="it fetches a model and photographs")
+@pytest.mark.skipif(
+    "HODCART_THOROUGH" not in os.environ, reason="it fetches a model and photographs"
+)
 def test_a_pretrained_resnet_sees_the_same(ask):
     import subprocess
     from pathlib import Path

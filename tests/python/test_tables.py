@@ -243,7 +243,7 @@ def test_bad_files_and_options_say_what_is_wrong(tables, parquet, tmp_path):
         ("more follows", [f"{tmp_path}/twice"], []),
         ("cut short", [f"{tmp_path}/x.csv.gz"], []),
         ("cannot open", [f"{tmp_path}/absent"], []),
-        ("only local files", ["s3://bucket/a.parquet"], []),
+        ("an address begins with", ["ftp://127.0.0.1/a.parquet"], []),
         ("over 1000000 files", ["{0..9999999}"], []),
     ]
     check_errors(

@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/remote.hpp>
 #include <iostream>
 
 #include "commands.hpp"
@@ -136,6 +137,9 @@ int main(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
+    for (std::string* path : {&inspecting.file, &converting.in, &converting.out, &compared.front(),
+                              &compared.back(), &tokenizing.tokenizer})
+      *path = hodcart::detail::public_path(*path);
     converting.metadata = parsed_metadata(metadata);
     if (format.empty()) refuse_foreign_extension(converting.out);
   } catch (const CLI::Success& request) {

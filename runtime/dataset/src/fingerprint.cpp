@@ -3,6 +3,7 @@
 
 #include <hodcart/detail/each_file.hpp>
 #include <hodcart/detail/fingerprint.hpp>
+#include <hodcart/detail/remote.hpp>
 #include <hodcart/detail/text.hpp>
 
 namespace hodcart::detail {
@@ -42,7 +43,9 @@ std::string fingerprint_or_size(const Dataset& dataset) {
 std::string fingerprint_of_files(std::span<const File> files) {
   if (files.empty()) return {};
   std::vector<std::string> digests(files.size());
-  for_each_file(files.size(), [&](std::size_t i) { digests[i] = content_digest(files[i]); });
+  for_each_file(
+      files.size(), [&](std::size_t i) { digests[i] = content_digest(files[i]); }, {},
+      threads_to_open(files[0].path()));
   std::string all;
   for (const std::string& digest : digests) all += digest;
   return concat(files.size(), " files that hold ", digest_of(all));
@@ -52,24 +55,24 @@ std::string content_digest(const File& file, std::int64_t offset, std::int64_t s
   constexpr std::int64_t end_bytes = 32 << 10;
   constexpr std::int64_t sample_bytes = 4 << 10;
   constexpr std::int64_t samples = 16;
+  std::vector<std::pair<std::int64_t, std::int64_t>> parts{{0, size}};
+  if (size > 2 * end_bytes + samples * sample_bytes) {
+    parts = {{0, end_bytes}};
+    const std::int64_t stride = (size - 2 * end_bytes) / samples;
+    for (std::int64_t i = 0; i < samples; ++i)
+      parts.emplace_back(end_bytes + i * stride + (stride - sample_bytes) / 2, sample_bytes);
+    parts.emplace_back(size - end_bytes, end_bytes);
+  }
   std::vector<std::int64_t> numbers{size};
-  std::string bytes;
-  const auto add = [&](std::int64_t begin, std::int64_t count) {
-    bytes.resize(count);
+  for (const auto& [begin, count] : parts) {
+    std::string bytes(count, '\0');
     file.read(offset + begin, bytes);
+    // The first request finds where the file is served from, and the others go there together.
+    for (std::size_t i = 1; begin == 0 && i < parts.size(); ++i)
+      prefetch(file, offset + parts[i].first, parts[i].second);
     const auto* first = reinterpret_cast<const Bytef*>(bytes.data());
     numbers.push_back(static_cast<std::int64_t>(crc32_z(0, first, bytes.size())));
-  };
-  if (size <= 2 * end_bytes + samples * sample_bytes) {
-    add(0, size);
-    return digest_of(numbers);
   }
-  add(0, end_bytes);
-  const std::int64_t stride = (size - 2 * end_bytes) / samples;
-  for (std::int64_t i = 0; i < samples; ++i) {
-    add(end_bytes + i * stride + (stride - sample_bytes) / 2, sample_bytes);
-  }
-  add(size - end_bytes, end_bytes);
   return digest_of(numbers);
 }
 

@@ -9,6 +9,7 @@
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/pool_access.hpp>
 #include <hodcart/detail/tensor_parts.hpp>
+#include <hodcart/detail/waits.hpp>
 #include <numeric>
 
 #include "batch_work.hpp"
@@ -52,6 +53,7 @@ void BatchWork::help() noexcept {
   const c10::InferenceMode ordinary_tensors(false);
   const c10::NoGradGuard no_grad;
   const Mixing::Scope mixing(plan_->mixing().get());
+  const WaitsEndWhen over([this] { return is_stopped(); });
   const Clock::time_point started = Clock::now();
   std::int64_t filled = 0;
   try {

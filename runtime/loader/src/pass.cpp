@@ -83,6 +83,7 @@ Pass::~Pass() {
 }
 
 void Pass::start_batch(std::shared_ptr<const EpochPlan> plan, const Step& step) {
+  fetching_.prepare(*plan, step);
   blocks_.prepare(plan->schedule(), step);
   pipeline_.queue.push_back(std::make_unique<BatchWork>(*loader_, std::move(plan), step));
 }

@@ -6,6 +6,7 @@
 
 #include "batch_work.hpp"
 #include "block_plan.hpp"
+#include "fetch_plan.hpp"
 
 namespace hodcart::detail {
 
@@ -79,6 +80,7 @@ class Pass {
   std::optional<Step> step_;
   std::int64_t next_epoch_ = 0;
   bool has_run_out_ = false;  // Of steps to prefetch.
+  FetchPlan fetching_{*loader_->dataset};
   BlockPlan blocks_{*loader_};
   Pipeline pipeline_;
   std::int64_t skipped_ = 0;

@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <hodcart/detail/npy_header.hpp>
+#include <hodcart/detail/remote.hpp>
 
 #include <hodcart/detail/replacement.hpp>
 #include "about.hpp"
@@ -150,8 +151,9 @@ Contents read_path(const std::filesystem::path& path, const LoadOptions& options
   return ModelFolder(path).read_all(options, reading);
 }
 
-Contents load_contents(const std::filesystem::path& path, const LoadOptions& options,
+Contents load_contents(const std::filesystem::path& given, const LoadOptions& options,
                        Reading reading) {
+  const std::filesystem::path path = given_path(given);
   return about(path, [&] { return read_path(path, options, reading); });
 }
 
@@ -162,7 +164,7 @@ Value load(const std::filesystem::path& path, const LoadOptions& options) {
 }
 
 void save(const Value& value, const std::filesystem::path& path, const SaveOptions& options) {
-  detail::about(path, [&] {
+  detail::about(detail::public_path(path), [&] {
     const Value saved = options.tensors_only ? detail::named_tensors(value) : value;
     const Format format = options.format.value_or(detail::format_for_name(path));
     detail::replace_file(path, saved, options, [&](detail::Saving& saving) {

@@ -31,9 +31,10 @@ void make_folder(const fs::path& folder, mode_t mode) {
 }
 
 struct EntryOnDisk {
-  fs::path folder;
+  fs::path path;
   std::int64_t last_use = 0;
   std::int64_t bytes = 0;
+  bool is_segment = false;
 };
 
 // Other processes add and remove files meanwhile, so one that has gone counts as empty.
@@ -62,6 +63,7 @@ class CacheUse {
           {folder, status_of(folder / lock_name).version.stamp, bytes_below(folder)});
       used += entries_.back().bytes;
     }
+    used += add_segments(root / segment_folder_name);
     std::ranges::sort(entries_, {}, &EntryOnDisk::last_use);
 
     // A full disk would also stop the run's checkpoints.
@@ -70,6 +72,7 @@ class CacheUse {
     const std::int64_t free = static_cast<std::int64_t>(disk.available) - spared;
     const std::int64_t limit = bytes_from_env("HODCART_CACHE_BYTES").value_or((free + used) / 2);
     left_ = std::min(limit - used, free);
+    slack_ = limit / 16;
   }
 
   [[nodiscard]] std::int64_t left() const { return left_; }
@@ -85,14 +88,34 @@ class CacheUse {
   void evict_for(std::int64_t bytes) {
     if (left_ >= bytes || left_ + evictable() < bytes) return;
     for (const EntryOnDisk& entry : entries_) {
-      if (left_ >= bytes) return;
-      if (CacheEntry::remove(entry.folder, [](const auto&) { return true; })) left_ += entry.bytes;
+      // Segments come without end, so some more go, or each would need a look at the whole cache.
+      if (left_ >= bytes + (entry.is_segment ? slack_ : 0)) continue;
+      const bool is_gone = entry.is_segment
+                               ? unlink(entry.path.c_str()) == 0
+                               : CacheEntry::remove(entry.path, [](const auto&) { return true; });
+      if (is_gone) left_ += entry.bytes;
     }
   }
 
  private:
+  /// Gives their bytes on the disk, which are fewer than their sizes.
+  std::int64_t add_segments(const fs::path& folder) {
+    std::int64_t bytes = 0;
+    std::error_code gone;
+    for (fs::directory_iterator next(folder, gone); !gone && next != end(next);
+         next.increment(gone)) {
+      struct stat status{};
+      if (lstat(next->path().c_str(), &status) != 0) continue;
+      const std::int64_t time = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+      entries_.push_back({next->path(), time, status.st_blocks * S_BLKSIZE, true});
+      bytes += entries_.back().bytes;
+    }
+    return bytes;
+  }
+
   static bool is_idle(const EntryOnDisk& entry) try {
-    const auto lock = FileLock::attempt(entry.folder / lock_name, FileLock::Mode::exclusive);
+    if (entry.is_segment) return true;
+    const auto lock = FileLock::attempt(entry.path / lock_name, FileLock::Mode::exclusive);
     return lock && lock->is_enforced();
   } catch (const Error&) {
     return false;
@@ -100,6 +123,7 @@ class CacheUse {
 
   std::vector<EntryOnDisk> entries_;
   std::int64_t left_ = 0;
+  std::int64_t slack_ = 0;
 };
 
 }  // namespace

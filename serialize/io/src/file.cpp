@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <hodcart/detail/remote.hpp>
 
 #include "open_files.hpp"
 
@@ -27,9 +28,12 @@ std::int64_t moment() {
 class FileState {
  public:
   explicit FileState(const std::string& given) : path(absolute_path(given)) {
+    // Opening alone takes the version that a store last named, however long ago that was.
+    if (is_address(path.native())) static_cast<void>(version_or_none(path));
     std::unique_ptr<const OpenFile> file = open_file(path);
     version = file->version();
-    slot_.keep(std::move(file));
+    remote = file->remote();
+    remote ? void(always_open_ = std::move(file)) : slot_.keep(std::move(file));
   }
   FileState(const FileState&) = delete;
   FileState& operator=(const FileState&) = delete;
@@ -60,11 +64,13 @@ class FileState {
 
   const std::filesystem::path path;
   FileVersion version;
+  std::shared_ptr<RemoteObject> remote;
   std::atomic<std::int64_t> checked_at = 0;
 
  private:
   template <class Action>
   void with_open_file(Action action) {
+    if (always_open_) return action(*always_open_);
     if (const OpenFileSlot::Use use(slot_); use.file() != nullptr) return action(*use.file());
     std::unique_ptr<const OpenFile> file = reopen();
     action(*file);
@@ -82,12 +88,15 @@ class FileState {
   }
 
   OpenFileSlot slot_;
+  std::unique_ptr<const OpenFile> always_open_;  // One in a store, which needs no descriptor.
   std::atomic<void*> mapping_ = nullptr;
 };
 
 void recheck_files() { rechecks.fetch_add(1, std::memory_order_relaxed); }
 
+// What a store gives is checked request by request.
 void check_now(const File& file) {
+  if (file.remote()) return;
   naming_file(file, [&] {
     if (status_of(file.path().native()).version != file.version()) refuse_changed();
   });
@@ -96,12 +105,14 @@ void check_now(const File& file) {
 }  // namespace detail
 
 File::File(const std::filesystem::path& path)
-    : state_(detail::naming([&] { return path.native(); },
+    : state_(detail::naming([&] { return detail::public_path(path); },
                             [&] { return std::make_shared<detail::FileState>(path); })) {}
 
 const std::filesystem::path& File::path() const { return state_->path; }
 std::int64_t File::size() const { return state_->version.size; }
 const detail::FileVersion& File::version() const { return state_->version; }
+
+const std::shared_ptr<detail::RemoteObject>& File::remote() const { return state_->remote; }
 
 void File::read(std::int64_t offset, std::span<char> into) const {
   if (offset < 0 || std::ssize(into) > size() - offset) {

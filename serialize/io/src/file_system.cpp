@@ -1,14 +1,29 @@
 #include <algorithm>
 #include <hodcart/detail/file_system.hpp>
+#include <hodcart/detail/remote.hpp>
+
+#include "remote/stores.hpp"
 
 namespace hodcart::detail {
 
-const FileSystem& file_system_of(const std::string& path) {
+bool is_address(std::string_view path) {
   const std::size_t scheme_end = path.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789");
-  const bool is_address =
-      scheme_end > 0 && scheme_end < path.size() && path.compare(scheme_end, 3, "://") == 0;
-  if (is_address) fail_unsupported("it is an address, but hodcart reads only local files");
-  return local_files();
+  return scheme_end > 0 && scheme_end < path.size() && path.substr(scheme_end).starts_with("://");
+}
+
+const FileSystem& file_system_of(const std::string& path) {
+  if (!is_address(path)) return local_files();
+  for (const char* scheme : {"s3:", "hf:", "https:", "http:"}) {
+    if (path.starts_with(scheme)) return remote::stores();
+  }
+  fail_unsupported(
+      "an address begins with s3://, hf://, https:// or http://",
+      path.starts_with("gs:") ? "; for Google's, use s3:// and set AWS_ENDPOINT_URL" : "");
+}
+
+std::filesystem::path path_below(const std::filesystem::path& folder,
+                                 const std::filesystem::path& path) {
+  return is_address(path.native()) ? std::filesystem::path(public_path(path)) : folder / path;
 }
 
 std::unique_ptr<const OpenFile> open_file(const std::string& path) {

@@ -1,7 +1,9 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <future>
 #include <hodcart/detail/file_system.hpp>
+#include <hodcart/detail/remote.hpp>
 #include <set>
 
 #include "braces.hpp"
@@ -24,6 +26,19 @@ FileStatus::Kind kind_at(const std::string& path) {
 }
 
 bool exists(const std::string& path) { return kind_at(path) != FileStatus::Kind::missing; }
+
+/// Asks for many at once, so that the answers are known when each is looked at in turn.
+void ask_stores_about(const std::vector<std::string>& paths) {
+  constexpr std::size_t most_threads = 32;
+  if (paths.size() < 2 || !is_address(paths.front())) return;
+  static_cast<void>(kind_at(paths.front()));  // One listing may answer for all.
+  std::atomic<std::size_t> next = 1;
+  const auto ask = [&] {
+    for (std::size_t i = 0; (i = next++) < paths.size();) static_cast<void>(status_of(paths[i]));
+  };
+  std::vector<std::future<void>> askers(std::min(most_threads, paths.size() - 1));
+  for (std::future<void>& asker : askers) asker = std::async(std::launch::async, ask);
+}
 
 /// The files of one folder or pattern.
 class Matches {
@@ -148,6 +163,8 @@ std::vector<std::string> files_matching(const std::string& pattern, const FileSe
 }  // namespace
 
 bool is_pattern(const std::string& path) {
+  // A store may answer a name that it lacks with a refusal, so a list is not first tried as a name.
+  if (is_address(path) && expand_lists(path) != std::vector{path}) return true;
   return !exists(path) && (has_wildcard(path) || expand_lists(path) != std::vector{path});
 }
 
@@ -155,8 +172,14 @@ std::vector<std::filesystem::path> find_files(const std::vector<std::filesystem:
                                               const FileSearch& search) {
   if (paths.empty()) fail(search.function, " needs at least one file");
   std::vector<std::filesystem::path> files;
-  for (const std::string given : paths) {
-    for (const std::string& path : is_pattern(given) ? expand_lists(given) : std::vector{given}) {
+  std::vector<std::string> names;
+  for (const std::filesystem::path& path : paths) names.push_back(given_path(path));
+  ask_stores_about(names);
+  for (const std::string& given : names) {
+    const std::vector<std::string> expanded =
+        is_pattern(given) ? expand_lists(given) : std::vector{given};
+    ask_stores_about(expanded);
+    for (const std::string& path : expanded) {
       const FileStatus::Kind kind = kind_at(path);
       if (kind == FileStatus::Kind::folder) {
         std::ranges::move(files_in(path, search), std::back_inserter(files));

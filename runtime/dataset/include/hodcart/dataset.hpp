@@ -10,6 +10,7 @@ namespace hodcart {
 namespace detail {
 
 class EndlessOrder;
+class Fetching;
 struct Provenance;
 
 /// No two datasets of a process have the same, copies included.
@@ -38,6 +39,9 @@ class Dataset {
 
   /// A hint that this worker will soon fill that example, for `__builtin_prefetch`.
   virtual void expect(std::int64_t /*index*/) const noexcept {}
+  /// \private Says which bytes in stores an example will read. The index is in range.
+  virtual void fetch_ahead(std::int64_t /*index*/, std::int64_t /*epoch*/,
+                           detail::Fetching& /*fetching*/) const {}
   /// Writes every element of several examples, as `fill` would, or returns false. After that, or
   /// an exception, they go through `fill`.
   virtual bool fill_rows(const Rows& /*rows*/) const { return false; }
@@ -99,6 +103,9 @@ class DatasetWrapper : public Dataset {
   void fill(Row& row) const override;
 
   void expect(std::int64_t index) const noexcept override { inner_->expect(inner_index(index)); }
+  /// \private
+  void fetch_ahead(std::int64_t index, std::int64_t epoch,
+                   detail::Fetching& fetching) const override;
   bool fill_rows(const Rows& rows) const override;
   [[nodiscard]] bool is_constant() const override { return selects_ && inner_->is_constant(); }
   [[nodiscard]] std::string fingerprint() const override { return inner_->fingerprint(); }

@@ -27,7 +27,7 @@ struct Field {
     return name == other.name && dtype == other.dtype && shape == other.shape &&
            extent == other.extent && padding == other.padding &&
            channels_last == other.channels_last && is_text_list == other.is_text_list &&
- padding_range == other.padding_range;
+           padding_range == other.padding_range;
   }
 
   std::string name{};

@@ -2,6 +2,7 @@
 
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/machine.hpp>
+#include <hodcart/detail/waits.hpp>
 
 #include "memory_budget.hpp"
 
@@ -113,7 +114,7 @@ BlockCache::Decoded BlockCache::get(std::size_t block, std::int64_t examples,
     } else if (is_on_the_way(slot)) {
       const std::shared_future<void> end = slot.end;
       guard.unlock();
-      end.wait();
+      wait_unless_over(end);
       guard.lock();
     } else {
       decoded = decode(slot, guard, decode_block);

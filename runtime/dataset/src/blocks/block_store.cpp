@@ -2,6 +2,7 @@
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/lengths.hpp>
 #include <hodcart/detail/prefetch.hpp>
+#include <hodcart/detail/remote.hpp>
 
 #include "../passes/pass.hpp"
 
@@ -150,6 +151,15 @@ BlockPins::Pin* BlockStore::pin_if_ready(BlockPins& pins, std::size_t part) cons
 BlockPins::Pin& BlockStore::pin_alone(BlockPins& pins, std::size_t part) const {
   pins.release();
   return pins.add(cache_, part, get(part, 0));
+}
+
+std::optional<std::size_t> BlockStore::part_to_fetch(std::int64_t index, Fetching& fetching) const {
+  const std::size_t part = locate(index).first;
+  const std::optional<File>& file = parts_[part].file;
+  if (!file || !file->remote()) return std::nullopt;
+  fetching.is_remote = true;
+  if (!fetching.is_first_time(this, part) || cache_->find(part)) return std::nullopt;
+  return part;
 }
 
 void BlockStore::expect(std::int64_t index) const noexcept try {

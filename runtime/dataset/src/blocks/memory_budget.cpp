@@ -1,5 +1,7 @@
 #include "memory_budget.hpp"
 
+#include <hodcart/detail/waits.hpp>
+
 #include <unistd.h>
 
 namespace hodcart::detail {
@@ -131,7 +133,12 @@ bool MemoryBudget::wait_for_busy(Guard& guard) {
   if (busy == busy_.end()) return false;
   const std::shared_future<void> end = busy->end;
   guard.unlock();
-  const bool has_ended = end.wait_for(std::chrono::seconds(10)) == std::future_status::ready;
+  bool has_ended = false;
+  for (auto left = std::chrono::milliseconds(10'000); !has_ended && left.count() > 0;
+       left -= WaitsEndWhen::interval) {
+    has_ended = end.wait_for(WaitsEndWhen::interval) == std::future_status::ready;
+    if (!has_ended) WaitsEndWhen::check();
+  }
   guard.lock();
   return has_ended;
 }

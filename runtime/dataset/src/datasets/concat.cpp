@@ -53,6 +53,10 @@ class Concatenation final : public BuiltIn<> {
   }
   [[nodiscard]] std::vector<Field> fields() const override { return sources_.fields(); }
 
+  void fetch_ahead(std::int64_t index, std::int64_t epoch, Fetching& fetching) const override {
+    const Draw draw = find(*starts_.load(), index, epoch);
+    sources_[draw.source].fetch_ahead(draw.index, epoch, fetching);
+  }
   void expect(std::int64_t index) const noexcept override {
     const Starts& starts = *starts_.load();
     if (index < 0 || index >= starts.back()) return;

@@ -84,6 +84,10 @@ class Mix final : public BuiltIn<>, EndlessOrder {
     const Draw draw = locate(epoch, index);
     return sources_[draw.source].length(draw.index, draw.epoch);
   }
+  void fetch_ahead(std::int64_t index, std::int64_t epoch, Fetching& fetching) const override {
+    const Draw draw = locate(epoch, index);
+    sources_[draw.source].fetch_ahead(draw.index, draw.epoch, fetching);
+  }
   [[nodiscard]] bool changes_with_epoch() const override { return true; }
   [[nodiscard]] const EndlessOrder* mix_order() const override { return this; }
 

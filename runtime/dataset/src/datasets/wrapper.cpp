@@ -30,6 +30,13 @@ void DatasetWrapper::fill(Row& row) const {
   row.fill_from(*inner_, is_own ? inner_index(row.index()) : checked_inner_index(row.index()));
 }
 
+// A derived class may have a size of its own, and find its inner examples in its own way.
+void DatasetWrapper::fetch_ahead(std::int64_t index, std::int64_t epoch,
+                                 detail::Fetching& fetching) const {
+  const std::int64_t inner = inner_index(index);
+  if (inner >= 0 && inner < inner_->size()) inner_->fetch_ahead(inner, epoch, fetching);
+}
+
 bool DatasetWrapper::fill_rows(const Rows& rows) const {
   using detail::RowAccess;
   if (!selects_ || !RowAccess::is_for(rows, *this)) return false;

@@ -46,6 +46,9 @@ class Zipped final : public BuiltIn<> {
     return first;
   }
   [[nodiscard]] std::vector<Field> fields() const override { return fields_; }
+  void fetch_ahead(std::int64_t index, std::int64_t epoch, Fetching& fetching) const override {
+    for (const Side& side : sides_) side.dataset->fetch_ahead(index, epoch, fetching);
+  }
   void expect(std::int64_t index) const noexcept override {
     for (const Side& side : sides_) side.dataset->expect(index);
   }

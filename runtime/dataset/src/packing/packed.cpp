@@ -139,6 +139,12 @@ class Packed final : public BuiltIn<> {
                           size());
     documents_->add_provenance(provenance);
   }
+  void fetch_ahead(std::int64_t index, std::int64_t epoch, Fetching& fetching) const override {
+    if (files_ != nullptr) return files_->fetch_tokens(tokens_of(index), fetching);
+    layout_->for_each_piece(index, [&](const DocumentPiece& piece) {
+      documents_->fetch_ahead(piece.document, epoch, fetching);
+    });
+  }
   // A row counts to the block of its first document.
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override {
     return blocks_.of(*documents_, size(), [this](std::int64_t row) {
@@ -211,11 +217,15 @@ class Packed final : public BuiltIn<> {
     for (const std::size_t other : others_) routes_[other] = aside;
   }
 
+  /// For a row that is chopped straight from files.
+  [[nodiscard]] LengthRange tokens_of(std::int64_t row) const {
+    return {row * options_.length, std::min((row + 1) * options_.length, files_->token_count())};
+  }
+
   void write(Row& row) const override {
     PackedRow out(row);
     if (files_ != nullptr) {
-      const std::int64_t begin = row.index() * options_.length;
-      files_->for_each_piece({begin, std::min(begin + options_.length, files_->token_count())},
+      files_->for_each_piece(tokens_of(row.index()),
                              [&](TokenView tokens, std::int64_t count, bool goes_on) {
                                out.add(tokens, tokens, count, goes_on);
                              });

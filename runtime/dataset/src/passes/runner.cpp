@@ -10,6 +10,8 @@
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/file_system.hpp>
 #include <hodcart/detail/pool_access.hpp>
+#include <hodcart/detail/remote.hpp>
+#include <hodcart/detail/waits.hpp>
 #include <ranges>
 
 namespace hodcart::detail {
@@ -49,6 +51,7 @@ PassChunk PassRunner::compute(const Positions& positions, FillContext& context,
                               std::int64_t most_failures) const {
   const c10::InferenceMode ordinary_tensors(false);
   const c10::NoGradGuard no_grad;
+  const WaitsEndWhen over([this] { return is_stopped_.load() || is_process_exiting(); });
   const PassClock::time_point started = PassClock::now();
   PassChunk chunk{{std::make_shared<ExampleBlock>(schema_)}};
   ExampleReader reader(work_.dataset, context);
@@ -134,6 +137,19 @@ void PassRunner::adapt_chunks(const PassChunk& chunk, std::int64_t examples) {
   }
 }
 
+// An example that fails here is reported when it is read.
+void PassRunner::fetch_ahead(Piece& piece, Fetching& fetching) const try {
+  constexpr std::int64_t examples_ahead = 512;
+  if (!has_used_stores()) return;
+  const std::int64_t end = std::min(piece.range.end, piece.range.begin + examples_ahead);
+  for (piece.fetched = std::max(piece.fetched, piece.range.begin); piece.fetched < end;
+       ++piece.fetched)
+    work_.dataset.fetch_ahead(is_in_order() ? piece.fetched : blocks_->examples[piece.fetched], 0,
+                              fetching);
+} catch (const Error&) {
+  ++piece.fetched;
+}
+
 void PassRunner::count_done(std::int64_t examples) {
   done_ += examples;
   if (options_.progress) return options_.progress(done_, size_);
@@ -156,6 +172,7 @@ void PassRunner::run(c10::function_ref<std::optional<PassRange>()> next,
                          return block.cache != nullptr;
                        });
   FillContext context(0);
+  Fetching fetching;
   DecodingAhead decoding(pool_);
   std::deque<Piece> pieces;
   std::deque<Job> jobs;
@@ -177,6 +194,7 @@ void PassRunner::run(c10::function_ref<std::optional<PassRange>()> next,
     for (std::size_t i = 0; decodes && i < std::min(pieces_ahead, pieces.size()); ++i) {
       decoding.expect(*pieces[i].block);
     }
+    for (Piece& piece : pieces) fetch_ahead(piece, fetching);
     Job& job = jobs.emplace_back(Job{pieces.front()});
     if (const std::int64_t end = job.piece.range.begin + chunk_examples_;
         end < job.piece.range.end) {

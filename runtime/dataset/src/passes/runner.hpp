@@ -41,6 +41,7 @@ class PassRunner {
                                 FillContext& context);
 
   /// Tells the progress of examples that an earlier run or another rank has done.
+  void fetch_ahead(Piece& piece, Fetching& fetching) const;
   void count_done(std::int64_t examples);
 
  private:
@@ -50,6 +51,7 @@ class PassRunner {
     const Block* block = nullptr;
     bool ends_range = false;
     bool ends_block = false;
+    std::int64_t fetched = 0;  // Up to here its examples have been fetched ahead.
   };
 
   void split_by_blocks(PassRange range, std::deque<Piece>& pieces) const;

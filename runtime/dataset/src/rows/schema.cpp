@@ -139,12 +139,14 @@ std::size_t Schema::bytes_of(std::size_t field, std::int64_t rows) const {
 }
 
 std::string describe(const Field& field) {
-  const std::string extent = field.extent == Extent::padded
-                                 ? concat(", padded with ", field.padding, field.padding_range ? concat(" or its highest less ", *field.padding_range) : "")
-                             : field.is_text_list             ? ", a list of text"
-                             : field.extent == Extent::ragged ? ", ragged"
-                             : field.channels_last            ? ", channels last"
-                                                              : "";
+  const std::string extent =
+      field.extent == Extent::padded
+          ? concat(", padded with ", field.padding,
+                   field.padding_range ? concat(" or its highest less ", *field.padding_range) : "")
+      : field.is_text_list             ? ", a list of text"
+      : field.extent == Extent::ragged ? ", ragged"
+      : field.channels_last            ? ", channels last"
+                                       : "";
   return concat(quote(field.name), " (", dtype_name(field.dtype), ' ', at::IntArrayRef(field.shape),
                 extent, ')');
 }

@@ -32,7 +32,7 @@ std::unique_ptr<Clip> open_by_content(std::string_view bytes, double max_seconds
                             : has(4, "ftyp")             ? "MP4 or M4A"
                             : has(0, "\x1a\x45\xdf\xa3") ? "WebM"
                             : has(0, "FORM")             ? "AIFF"
-                            : has(0, "NIST_1A")          ? "SPHERE"
+                            : has(0, "NIST_1A") ? "SPHERE"
                                                 : "begins with " + quote(bytes.substr(0, 12));
   fail_unsupported("it is not WAV, FLAC, Ogg or MP3, but ", other, "; convert it or remove it");
 }

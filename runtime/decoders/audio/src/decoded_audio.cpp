@@ -27,7 +27,8 @@ class AudioReader {
       fail("pad and a random window need `seconds`");
     }
     const SpecAugment& masks = options.masks;
-    if (std::min({masks.frequency_masks, masks.most_bands, masks.time_masks, masks.most_frames}) < 0 ||
+    if (std::min({masks.frequency_masks, masks.most_bands, masks.time_masks, masks.most_frames}) <
+            0 ||
         !(masks.most_share >= 0 && masks.most_share <= 1)) {
       fail("the numbers in `masks` are not negative, and most_share is at most 1");
     }
@@ -73,8 +74,8 @@ class AudioReader {
                  mel_scale, log, floor, top_db, drop_last_frame] = mel.value_or(MelOptions());
     return Hasher()
         .add("audio", rate, mel.has_value(), seconds, window, pad, max_seconds, n_mels, n_fft,
-             win_length, hop_length, f_min, f_max, power, center, slaney_norm, mel_scale, log, floor,
-             top_db, drop_last_frame, masks.frequency_masks, masks.time_masks)
+             win_length, hop_length, f_min, f_max, power, center, slaney_norm, mel_scale, log,
+             floor, top_db, drop_last_frame, masks.frequency_masks, masks.time_masks)
         .text();
   }
 
@@ -91,7 +92,8 @@ class AudioReader {
 };
 
 /// How many samples each file's header gives, at the wanted rate.
-at::Tensor stored_lengths(const std::shared_ptr<const Dataset>& files, const AudioOptions& options) {
+at::Tensor stored_lengths(const std::shared_ptr<const Dataset>& files,
+                          const AudioOptions& options) {
   const auto measure = [&](const Example& in, Row& out) {
     std::int64_t& samples = out.span<std::int64_t>(0)[0];
     try {

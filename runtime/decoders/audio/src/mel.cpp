@@ -37,7 +37,8 @@ std::vector<Band> mel_bands(const MelOptions& options, int rate) {
     const double right = to_hertz(low + (i + 2) * step, options.mel_scale);
     for (int bin = 0; bin <= last_bin; ++bin) {
       const double hertz = static_cast<double>(nyquist) * bin / last_bin;
-      const double weight = std::min((hertz - left) / (peak - left), (right - hertz) / (right - peak));
+      const double weight =
+          std::min((hertz - left) / (peak - left), (right - hertz) / (right - peak));
       if (!(weight > 0)) continue;
       if (bands[i].weights.empty()) bands[i].first_bin = bin;
       bands[i].weights.push_back(

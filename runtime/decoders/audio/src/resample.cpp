@@ -25,7 +25,8 @@ std::vector<float> samples_at(Clip& clip, int rate, std::int64_t first, std::int
   const std::int64_t step_out = rate / std::gcd(clip.rate, rate);
   const std::int64_t margin = std::int64_t{512} * (rate / clip.rate + 1);
   const std::int64_t steps = std::max<std::int64_t>(first - margin, 0) / step_out;
-  const std::int64_t end = std::min(((first + count + margin) / step_out + 1) * step_in, clip.length);
+  const std::int64_t end =
+      std::min(((first + count + margin) / step_out + 1) * step_in, clip.length);
   decoded.reserve(std::min(end - steps * step_in, usual_samples));
   clip.read(steps * step_in, end, decoded);
 

@@ -34,7 +34,8 @@ void check_wav_end(std::string_view bytes) {
     const std::string_view after = bytes.substr(place + std::min(size + size % 2, left));
     const bool has_more =
         after.size() >= header && after.find_first_not_of('\0') != std::string_view::npos &&
-        !std::ranges::all_of(after.substr(0, 3), [](char byte) { return byte >= ' ' && byte <= '~'; });
+        !std::ranges::all_of(after.substr(0, 3),
+                             [](char byte) { return byte >= ' ' && byte <= '~'; });
     if (size <= left && !has_more) return;
     fail_damaged("it is cut short or damaged: its header gives ", size, " bytes of samples, but ",
                  left, " follow");
@@ -44,7 +45,8 @@ void check_wav_end(std::string_view bytes) {
 void check_ogg_end(std::string_view bytes) {
   constexpr std::size_t header = 27;
   bool has_data = false;
-  while (bytes.starts_with("OggS") || (!bytes.empty() && std::string_view("OggS").starts_with(bytes))) {
+  while (bytes.starts_with("OggS") ||
+         (!bytes.empty() && std::string_view("OggS").starts_with(bytes))) {
     const std::size_t segments = bytes.size() < header ? 0 : *unsigned_at(bytes, header - 1);
     std::size_t size = header + segments;
     for (std::size_t i = header; i < std::min(header + segments, bytes.size()); ++i)

@@ -57,7 +57,7 @@ struct Point {
         for (std::size_t j = 1, power = k; j < radix; ++j) {
           sum = sum + x[j * apart] * roots[power * rest * turn];
           power += k;
- if (power >= radix) power -= radix;
+          if (power >= radix) power -= radix;
         }
         y[k * count] = sum * roots[k * p * turn];
       }

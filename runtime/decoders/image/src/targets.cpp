@@ -69,7 +69,8 @@ void move_mask(const Mask& mask, const CropPlan& plan, const Moves& moves, T* ou
 }
 
 at::Tensor copy_in_rows(const at::Tensor& numbers, std::int64_t width) {
-  const at::Tensor rows = numbers.detach().to(at::kCPU, at::kDouble).reshape({numbers.numel() / width, width});
+  const at::Tensor rows =
+      numbers.detach().to(at::kCPU, at::kDouble).reshape({numbers.numel() / width, width});
   return rows.clone(at::MemoryFormat::Contiguous);
 }
 
@@ -160,8 +161,8 @@ void fill_mask(const Mask& mask, const Moves& moves, Row& row, std::size_t field
 }  // namespace detail
 
 void decode_mask(std::string_view bytes, const Geometry& geometry, Row& row, std::size_t field) {
-  detail::fill_mask(detail::read_mask(bytes, geometry.moves().max_pixels), geometry.moves(),
-                    row, field);
+  detail::fill_mask(detail::read_mask(bytes, geometry.moves().max_pixels), geometry.moves(), row,
+                    field);
 }
 
 ImageSize Geometry::size() const { return {moves_->upright.y.size, moves_->upright.x.size}; }
@@ -173,7 +174,8 @@ bool Geometry::flipped() const {
     const auto [x, y] = warp(0, 0);
     const auto across = warp(1, 0);
     const auto down = warp(0, 1);
-    if ((across[0] - x) * (down[1] - y) < (across[1] - y) * (down[0] - x)) is_mirrored = !is_mirrored;
+    if ((across[0] - x) * (down[1] - y) < (across[1] - y) * (down[0] - x))
+      is_mirrored = !is_mirrored;
   }
   return is_mirrored;
 }

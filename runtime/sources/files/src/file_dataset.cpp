@@ -38,6 +38,9 @@ class WholeFiles final : public BuiltIn<> {
     check_index(index, size());
     return files_.path(index);
   }
+  void fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const override {
+    fetching.want_file(files_.path(index));
+  }
   void add_provenance(Provenance& provenance) const override {
     provenance.recipe.add("file_dataset");
     for (std::int64_t i = 0; i < size(); ++i) provenance.add_file(files_.path(i), versions_[i]);

@@ -1,5 +1,6 @@
 #include <hodcart/detail/file_list.hpp>
 #include <hodcart/detail/provenance.hpp>
+#include <hodcart/detail/remote.hpp>
 #include <hodcart/detail/row_access.hpp>
 #include <hodcart/detail/schema.hpp>
 #include <hodcart/file_dataset.hpp>
@@ -13,7 +14,7 @@ struct NamedFile {
   [[nodiscard]] std::string path_in(const Example& example) const {
     const std::string_view name = example.text(field);
     if (name.empty()) fail_damaged("its field ", quote(field), " names no file");
-    return root / name;
+    return path_below(root, name);
   }
 
   std::string field;
@@ -31,13 +32,12 @@ class WithFiles final : public BuiltIn<DatasetWrapper> {
 
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override { return inner().blocks(); }
   [[nodiscard]] std::string name_of(std::int64_t index) const override {
-    try {
-      const auto bytes = example(*select_fields(manifest_, {files_.field}), index)[files_.field].as<at::Tensor>();
-      const std::string_view name(static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes());
-      if (!name.empty() && !manifest_->changes_with_epoch()) return files_.root / name;
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the manifest's own row is at fault.
-    }
-    return manifest_->name_of(index);
+    const std::string path = path_at(index);
+    return path.empty() ? manifest_->name_of(index) : path;
+  }
+  void fetch_ahead(std::int64_t index, std::int64_t epoch, Fetching& fetching) const override {
+    manifest_->fetch_ahead(index, epoch, fetching);
+    if (is_address(files_.root.native())) fetching.want_file(path_at(index));
   }
   void add_provenance(Provenance& provenance) const override {
     inner().add_provenance(provenance);
@@ -46,9 +46,8 @@ class WithFiles final : public BuiltIn<DatasetWrapper> {
       const std::uint64_t hash = Hasher().add(version.size, version.stamp).value();
       out.span<std::int64_t>(0)[0] = static_cast<std::int64_t>(hash);
     };
-    const auto paths = select_fields(manifest_, {files_.field});
     const at::Tensor versions = column(
-        with_fields(paths, {{files_.field, at::kLong, {}}}, write_version), files_.field,
+        with_fields(paths_, {{files_.field, at::kLong, {}}}, write_version), files_.field,
         {.on_error = OnError::skip, .max_skipped = size(), .on_skip = [](const SkippedExample&) {
          }});
     provenance.paths.add(files_.root.native());
@@ -57,12 +56,23 @@ class WithFiles final : public BuiltIn<DatasetWrapper> {
   }
 
  private:
+  /// Empty, if the manifest's own row is at fault, or depends on the epoch.
+  [[nodiscard]] std::string path_at(std::int64_t index) const try {
+    if (manifest_->changes_with_epoch()) return {};
+    const auto bytes = example(*paths_, index)[files_.field].as<at::Tensor>();
+    const std::string_view name(static_cast<const char*>(bytes.const_data_ptr()), bytes.nbytes());
+    return name.empty() ? "" : path_below(files_.root, name);
+  } catch (const Error&) {
+    return {};
+  }
+
   void write(Row& row) const override {
     RowAccess::pass_on(row, {inner(), row.index(), row.epoch()});
   }
 
   std::shared_ptr<const Dataset> manifest_;
   NamedFile files_;
+  std::shared_ptr<const Dataset> paths_ = select_fields(manifest_, {files_.field});
 };
 
 }  // namespace
@@ -75,8 +85,9 @@ std::shared_ptr<Dataset> with_files(std::shared_ptr<const Dataset> dataset, cons
   const CheckedField& names = schema[schema.place_of(path)];
   if (!names.is_text() || names.is_text_list)
     fail("with_files needs a field of text, not ", describe(names));
-  const std::string folder = root.empty() ? std::filesystem::current_path() : root;
-  if (!naming([&] { return folder; }, [&] { return is_folder(folder); })) {
+  const std::string folder = given_path(root.empty() ? std::filesystem::current_path() : root);
+  if (!is_web_address(folder) &&
+      !naming([&] { return folder; }, [&] { return is_folder(folder); })) {
     fail_not_found(printable(folder), ": there is no such folder");
   }
 

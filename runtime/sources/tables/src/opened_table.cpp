@@ -58,15 +58,23 @@ OpenedTable::OpenedTable(const std::vector<std::filesystem::path>& paths,
 
 void OpenedTable::open_files(std::span<const std::filesystem::path> paths,
                              std::span<const std::vector<Column>> partitions) {
-  for (const std::filesystem::path& path : paths) sources.emplace_back(path);
+  for (const std::filesystem::path& path : paths) {
+    sources.emplace_back(path);
+    if (path.extension() == ".parquet") stop_reading_ahead(sources.back());
+  }
   unpacker_.emplace(common_folder(sources));
   files.resize(sources.size());
   digests.resize(sources.size());
-  for_each_file(files.size(), [&](std::size_t i) {
+  // The digest reads both ends of a file, so in a store all that opening needs comes at once.
+  const auto add_digest = [&](std::size_t i) { digests[i] = content_digest(sources[i]); };
+  for_each_file(files.size(), add_digest, {}, threads_to_open(paths.front()));
+  const bool is_parquet = paths.front().extension() == ".parquet";
+  const auto open = [&](std::size_t i) {
     const FileRequest opening{sources[i], request, partitions[i], *unpacker_};
     files[i] = in_file(sources[i], [&] { return open_table_file(opening); });
-    digests[i] = content_digest(sources[i]);
-  });
+  };
+  for_each_file(files.size(), open, {},
+                is_parquet ? threads_to_open(paths.front()) : default_workers());
 }
 
 void OpenedTable::make_layout(std::span<const std::vector<Column>> partitions,

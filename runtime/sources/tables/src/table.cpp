@@ -22,6 +22,10 @@ class TableFiles final : public BlockDataset<Table> {
     provenance.recipe.add(table_.request.hash(), fingerprint_.by_content);
     for (const File& file : table_.sources) provenance.add_file(file);
   }
+  void fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const override {
+    if (const auto block = store().part_to_fetch(index, fetching))
+      places_[*block].first->fetch_ahead(places_[*block].second, fetching);
+  }
   [[nodiscard]] bool has_lengths() const override { return has_lists_; }
 
   [[nodiscard]] std::string name_of(std::int64_t index) const override {

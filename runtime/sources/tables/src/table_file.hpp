@@ -4,6 +4,7 @@
 
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/file_system.hpp>
+#include <hodcart/detail/remote.hpp>
 
 #include "column_values.hpp"
 #include "table_request.hpp"
@@ -24,6 +25,8 @@ class TableFile {
   virtual ~TableFile() = default;
 
   [[nodiscard]] virtual std::unique_ptr<PartReader> read(std::size_t part) const = 0;
+  /// Says which bytes `read` will need, where the format has them apart from the others.
+  virtual void fetch_ahead(std::size_t /*part*/, Fetching& /*fetching*/) const {}
   /// "row 7" or "line 9".
   [[nodiscard]] virtual std::string place_of(std::size_t part, std::int64_t row) const;
   /// Whether a column that it lacks is simply null, as a missing key of JSON is.

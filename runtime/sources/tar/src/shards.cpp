@@ -72,15 +72,19 @@ Shards::Shards(const std::vector<std::filesystem::path>& paths, ExampleRules rul
   std::vector<std::string> digests(files_.size());
   std::vector<std::string> contents(files_.size());
   const std::size_t width = rules_.members.size() + 1;
-  for_each_file(files_.size(), [&](std::size_t shard) {
-    members[shard] = naming_file(files_[shard], [&] {
-      return group_members(indices_[shard], rules_, options.dots_in_keys);
-    });
-    for (std::size_t i = width - 1; i < members[shard].size(); i += width) {
-      digests[shard] = digest_of(digests[shard].append(indices_[shard][members[shard][i]].name));
-    }
-    contents[shard] = digest_of_members(files_[shard], indices_[shard]);
-  });
+  for_each_file(
+      files_.size(),
+      [&](std::size_t shard) {
+        members[shard] = naming_file(files_[shard], [&] {
+          return group_members(indices_[shard], rules_, options.dots_in_keys);
+        });
+        for (std::size_t i = width - 1; i < members[shard].size(); i += width) {
+          digests[shard] =
+              digest_of(digests[shard].append(indices_[shard][members[shard][i]].name));
+        }
+        contents[shard] = digest_of_members(files_[shard], indices_[shard]);
+      },
+      {}, threads_to_open(files_.front().path()));
   std::string by_name;
   std::string by_content;
   for (std::size_t shard = 0; shard < files_.size(); ++shard) {
@@ -198,6 +202,19 @@ BlockCache::InMemory Shards::decompress(std::size_t shard) const {
   }
   naming_file(files_[shard], [&] { read_members(files_[shard], std::move(wanted)); });
   return block;
+}
+
+void Shards::fetch_ahead(std::int64_t example, Fetching& fetching) const {
+  const std::size_t shard = shard_of(example);
+  const File& file = files_[shard];
+  if (indices_[shard].is_compressed && store_) {
+    if (store_->part_to_fetch(example, fetching)) fetching.want(file, 0, file.size());
+    return;
+  }
+  for (std::size_t rule = 0; rule < rules_.members.size(); ++rule) {
+    if (const std::int64_t size = bytes_read(shard, example, rule); size > 0)
+      fetching.want_example(file, indices_[shard].entries[members_of(example)[rule]].offset, size);
+  }
 }
 
 void Shards::write_members(Row& row, const Dataset& owner) const {

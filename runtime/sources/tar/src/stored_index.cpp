@@ -2,7 +2,9 @@
 
 #include <ATen/ops/from_blob.h>
 
+#include <hodcart/detail/disk_cache.hpp>
 #include <hodcart/detail/each_file.hpp>
+#include <hodcart/detail/hashing.hpp>
 
 #include "indexing.hpp"
 
@@ -69,6 +71,17 @@ std::optional<ShardIndex> restored(const Value& stored, const File& shard,
   return index;
 }
 
+/// Shards in a store have their index in the disk cache, or each start would fetch them whole.
+std::optional<CacheEntry> entry_for(const std::vector<File>& shards) try {
+  if (!shards.front().remote()) return std::nullopt;
+  Hasher paths;
+  for (const File& shard : shards) paths.add(shard.path().native());
+  return CacheEntry(disk_cache_folder() / concat(CacheEntry::prefix, "shards-", paths.text()),
+                    /*is_private=*/true);
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 /// It borrows from the index.
 Dict to_store(ShardIndex& index, const File& shard, const std::string& json_key) {
   return {{"size", shard.size()},
@@ -84,10 +97,15 @@ Dict to_store(ShardIndex& index, const File& shard, const std::string& json_key)
 
 std::vector<ShardIndex> index_shards(const std::vector<File>& shards, const std::string& json_key,
                                      const TarShardOptions& options) {
-  const bool is_kept = !options.index.empty();
-  Dict stored = is_kept ? stored_shards(options.index) : Dict();
+  const std::optional<CacheEntry> in_cache =
+      options.index.empty() ? entry_for(shards) : std::nullopt;
+  const std::filesystem::path path =
+      in_cache ? in_cache->folder() / "index" : std::filesystem::path(given_path(options.index));
+  const bool is_kept = !path.empty();
+  Dict stored = is_kept ? stored_shards(path) : Dict();
   const auto key_of = [&](const File& shard) {
-    const auto folder = std::filesystem::absolute(options.index).lexically_normal().parent_path();
+    if (shard.remote()) return printable(shard.path().native());
+    const auto folder = std::filesystem::absolute(path).lexically_normal().parent_path();
     return printable(shard.path().lexically_normal().lexically_proximate(folder).native());
   };
 
@@ -100,12 +118,19 @@ std::vector<ShardIndex> index_shards(const std::vector<File>& shards, const std:
         known = restored(*entry, shards[i], json_key);
       }
     } catch (const Error& error) {
-      fail_damaged(printable(options.index.native()), ": the index is damaged (", error.what(),
+      fail_damaged(printable(path.native()), ": the index is damaged (", error.what(),
                    "); delete it and it is made again");
     }
     known ? void(indices[i] = std::move(*known)) : missing.push_back(i);
   }
 
+  const bool is_read_only = is_address(path.native());
+  if (is_read_only && !missing.empty()) {
+    log_line(
+        printable(path.native()), " lacks ", missing.size(),
+        " of these shards as they are now, so those are read whole; make it from their addresses "
+        "with a local `index`, and upload that");
+  }
   for_each_file(
       missing.size(),
       [&](std::size_t i) { indices[missing[i]] = index_shard(shards[missing[i]], json_key); },
@@ -113,13 +138,13 @@ std::vector<ShardIndex> index_shards(const std::vector<File>& shards, const std:
         if (options.progress) options.progress(shards.size() - total + done, shards.size());
       });
   if (missing.empty() && options.progress) options.progress(shards.size(), shards.size());
-  if (missing.empty() || !is_kept) return indices;
+  if (missing.empty() || !is_kept || is_read_only) return indices;
 
   for (const std::size_t i : missing) {
     stored.set(key_of(shards[i]), to_store(indices[i], shards[i], json_key));
   }
   save(Dict{{"kind", std::string(index_kind)}, {"version", index_version}, {"shards", stored}},
-       options.index, {.format = Format::torch});
+       path, {.format = Format::torch});
   return indices;
 }
 

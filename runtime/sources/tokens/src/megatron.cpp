@@ -60,7 +60,7 @@ class MegatronFile final : MegatronIndex, public TokenFile {
  public:
   explicit MegatronFile(const std::string& prefix)
       : MegatronIndex(prefix + ".idx"),
-        TokenFile(prefix + ".bin"),
+        TokenFile(prefix + ".bin", /*is_read_in_parts=*/true),
         width_(c10::elementSize(dtype)) {
     if (first_sequence(0) != 0 || first_sequence(document_count) != sequence_count) {
       index.refuse("it is damaged: its documents do not cover its sequences");

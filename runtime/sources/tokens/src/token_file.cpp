@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <hodcart/detail/npy_header.hpp>
+#include <hodcart/detail/remote.hpp>
 #include <mutex>
 
 #include "bare_tokens.hpp"
@@ -170,7 +171,7 @@ void TokenFile::set_tokens(std::size_t offset, at::ScalarType dtype,
   if (!at::isIntegralType(dtype, false)) {
     refuse_file(file_, ErrorKind::unsupported, "tokens are whole numbers, not ", dtype_name(dtype));
   }
-  const std::size_t bytes = file_.bytes().size() - offset;
+  const std::size_t bytes = file_.size() - offset;
   const std::size_t width = c10::elementSize(dtype);
   token_count_ = static_cast<std::int64_t>(bytes / width);
   if (count && *count != token_count_) {
@@ -182,6 +183,22 @@ void TokenFile::set_tokens(std::size_t offset, at::ScalarType dtype,
                  "; it is cut short, or has another dtype");
   }
   tokens_ = {file_.bytes().data() + offset, dtype};
+}
+
+TokenView TokenFile::tokens_in(LengthRange range) const {
+  if (tokens_.first != nullptr || range.begin == range.end)
+    return tokens_.from(tokens_.first == nullptr ? 0 : range.begin);
+  const auto width = static_cast<std::int64_t>(c10::elementSize(tokens_.dtype));
+  thread_local std::string bytes;
+  bytes.resize((range.end - range.begin) * width);
+  file_.read(range.begin * width, bytes);
+  return {bytes.data(), tokens_.dtype};
+}
+
+void TokenFile::fetch_ahead(LengthRange range, Fetching& fetching) const {
+  const auto width = static_cast<std::int64_t>(c10::elementSize(tokens_.dtype));
+  if (tokens_.first == nullptr)
+    fetching.want_example(file_, range.begin * width, (range.end - range.begin) * width);
 }
 
 /// What a Megatron pair's two names begin with, if the path is one of them or that prefix.

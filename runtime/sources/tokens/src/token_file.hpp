@@ -12,7 +12,9 @@ namespace hodcart::detail {
 /// A whole file, mapped to be read. Call `check` before reading.
 class MappedFile : public File {
  public:
-  explicit MappedFile(const std::filesystem::path& path) : File(path), bytes_(map()) {}
+  /// One in a store that is `read_in_parts` is not mapped, and has no `bytes`.
+  explicit MappedFile(const std::filesystem::path& path, bool is_read_in_parts = false)
+      : File(path), bytes_(is_read_in_parts && remote() ? std::string_view() : map()) {}
 
   [[nodiscard]] std::string_view bytes() const { return bytes_; }
   [[nodiscard]] std::string name() const { return path().filename(); }
@@ -33,7 +35,11 @@ class TokenFile {
 
   virtual ~TokenFile() = default;
 
+  /// All of them, if the file is mapped. Their dtype is right in any case.
   [[nodiscard]] TokenView tokens() const { return tokens_; }
+  /// Those of a range. The view lasts until this thread's next call.
+  [[nodiscard]] TokenView tokens_in(LengthRange range) const;
+  void fetch_ahead(LengthRange range, Fetching& fetching) const;
   [[nodiscard]] std::int64_t token_count() const { return token_count_; }
   [[nodiscard]] const MappedFile& file() const { return file_; }
   [[nodiscard]] virtual std::vector<File> files() const { return {file_}; }
@@ -53,7 +59,8 @@ class TokenFile {
   virtual void for_each_piece(LengthRange range, TakePiece take) const = 0;
 
  protected:
-  explicit TokenFile(const std::filesystem::path& path) : file_(path) {}
+  explicit TokenFile(const std::filesystem::path& path, bool is_read_in_parts = false)
+      : file_(path, is_read_in_parts) {}
   /// Throws Error unless the rest of the file is that many tokens or, with no count, any number.
   void set_tokens(std::size_t offset, at::ScalarType dtype, std::optional<std::int64_t> count,
                   std::string_view counted_by);

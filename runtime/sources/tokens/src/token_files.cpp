@@ -16,7 +16,8 @@ std::vector<std::filesystem::path> find_token_files(
       "token_files", {".json", ".jsonl", ".pkl", ".txt", ".yaml", ".yml", ".model", ".py", ".log"}};
   if (paths.empty()) return find_files(paths, search);
   std::vector<std::filesystem::path> all;
-  for (const std::filesystem::path& path : paths) {
+  for (const std::filesystem::path& given : paths) {
+    const std::filesystem::path path = given_path(given);
     const bool is_prefix =
         !is_pattern(path) && version_or_none(path.native() + ".idx") != FileVersion();
     const std::vector<std::filesystem::path> found =
@@ -37,10 +38,13 @@ TokenFiles::TokenFiles(const std::vector<std::filesystem::path>& patterns,
   const std::vector<std::filesystem::path> paths = find_token_files(patterns);
   files_.resize(paths.size());
   std::vector<std::string> digests(paths.size());
-  for_each_file(paths.size(), [&](std::size_t i) {
-    files_[i] = open_token_file(paths[i], options);
-    digests[i] = files_[i]->digest();
-  });
+  for_each_file(
+      paths.size(),
+      [&](std::size_t i) {
+        files_[i] = open_token_file(paths[i], options);
+        digests[i] = files_[i]->digest();
+      },
+      {}, threads_to_open(paths.front()));
   std::string names;
   std::string contents;
   for (std::size_t i = 0; i < paths.size(); ++i) {
@@ -116,25 +120,43 @@ bool TokenFiles::write_range(Row& row, LengthRange wanted) const {
   const auto end = std::clamp<std::int64_t>(wanted.end, 0, range.end - range.begin);
   const auto begin = std::clamp<std::int64_t>(wanted.begin, 0, end);
   row.resize(0, end - begin);
-  file.tokens()
-      .from(range.begin + begin)
+  file.tokens_in({range.begin + begin, range.begin + end})
       .widen(end - begin, row.uninitialized_span<std::int64_t>(0).data());
   return true;
 }
 
 void TokenFiles::write(Row& row) const { write_range(row, {0, token_count()}); }
 
-void TokenFiles::for_each_piece(LengthRange range, TakeTokens take) const {
+void TokenFiles::for_each_part(LengthRange range,
+                               c10::function_ref<void(const TokenFile&, LengthRange)> use) const {
   for (auto start = std::ranges::upper_bound(token_starts_, range.begin) - 1; *start < range.end;
        ++start) {
-    const TokenFile& file = *files_[start - token_starts_.begin()];
-    file.check();
-    file.for_each_piece(
-        {std::max(range.begin, *start) - *start, std::min(range.end, start[1]) - *start},
-        [&](LengthRange piece, bool goes_on) {
-          take(file.tokens().from(piece.begin), piece.end - piece.begin, goes_on);
-        });
+    use(*files_[start - token_starts_.begin()],
+        {std::max(range.begin, *start) - *start, std::min(range.end, start[1]) - *start});
   }
+}
+
+void TokenFiles::for_each_piece(LengthRange range, TakeTokens take) const {
+  for_each_part(range, [&](const TokenFile& file, LengthRange part) {
+    file.check();
+    // The last token's target lies after the range.
+    const TokenView tokens =
+        file.tokens_in({part.begin, std::min(part.end + 1, file.token_count())});
+    file.for_each_piece(part, [&](LengthRange piece, bool goes_on) {
+      take(tokens.from(piece.begin - part.begin), piece.end - piece.begin, goes_on);
+    });
+  });
+}
+
+void TokenFiles::fetch_tokens(LengthRange range, Fetching& fetching) const {
+  for_each_part(range, [&](const TokenFile& file, LengthRange part) {
+    file.fetch_ahead({part.begin, part.end + 1}, fetching);
+  });
+}
+
+void TokenFiles::fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const {
+  const auto [file, number] = locate(index);
+  file.fetch_ahead(file.document(number), fetching);
 }
 
 }  // namespace detail

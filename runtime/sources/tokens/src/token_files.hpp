@@ -25,10 +25,15 @@ class TokenFiles final : public BuiltIn<>, public TokenStream {
 
   [[nodiscard]] std::int64_t token_count() const override { return token_starts_.back(); }
   void for_each_piece(LengthRange range, TakeTokens take) const override;
+  void fetch_tokens(LengthRange range, Fetching& fetching) const override;
+  void fetch_ahead(std::int64_t index, std::int64_t epoch, Fetching& fetching) const override;
 
  private:
   void write(Row& row) const override;
   bool write_range(Row& row, LengthRange wanted) const override;
+  /// Calls `use` with each file that has some of the range, and with that part in its own terms.
+  void for_each_part(LengthRange range,
+                     c10::function_ref<void(const TokenFile&, LengthRange)> use) const;
   [[nodiscard]] const std::vector<std::int64_t>& document_starts() const;
   [[nodiscard]] std::pair<const TokenFile&, std::int64_t> locate(std::int64_t index) const;
 

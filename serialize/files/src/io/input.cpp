@@ -122,6 +122,7 @@ const std::shared_ptr<char>& Input::mapping() {
 }
 
 bool Input::hold_mapped() {
+  if (file_->remote()) return false;
   const Descriptor& file = file_->local_copy();
   auto lease = std::make_shared<ReadLease>(file);
   struct stat status{};

@@ -1,3 +1,4 @@
+#include <hodcart/detail/remote.hpp>
 #include <hodcart/detail/replacement.hpp>
 
 #include <fcntl.h>
@@ -58,6 +59,7 @@ std::string random_name() {
 }  // namespace
 
 Replacement::Replacement(const fs::path& path) {
+  if (is_address(path.native())) fail_unsupported("it is an address, and hodcart only reads those");
   if (path.empty()) fail("the path is empty");
   check_path(path);
   target_ = behind_links(fs::absolute(path));

@@ -1,6 +1,7 @@
 #include <torch/nn/module.h>
 
 #include <hodcart/detail/deferred.hpp>
+#include <hodcart/detail/remote.hpp>
 #include <hodcart/params.hpp>
 
 #include "about.hpp"
@@ -135,8 +136,9 @@ void save_params(const torch::nn::Module& module, const std::filesystem::path& p
   detail::save_script(tree_of(module), members_of(module), path, options);
 }
 
-ParamsReport load_params(torch::nn::Module& module, const std::filesystem::path& path,
+ParamsReport load_params(torch::nn::Module& module, const std::filesystem::path& given,
                          const LoadParamsOptions& options) {
+  const std::filesystem::path path = detail::given_path(given);
   return detail::about(path, [&] {
     const Dict wanted = members_of(module);
     if (detail::is_model_folder(path) && !detail::is_sharded_checkpoint(path)) {

@@ -15,11 +15,13 @@ namespace hodcart {
 
 namespace detail {
 class FileState;
+class RemoteObject;
 struct FileVersion;
 }  // namespace detail
 
-/// One version of a file, to be read. Copies are the same file, and any thread may use them. A
-/// process may have any number, since only those that were read lately stay open.
+/// One version of a file, on a disk or in a store, to be read. Copies are the same file, and any
+/// thread may use them. A process may have any number, since only those that were read lately stay
+/// open.
 ///
 /// Every method throws Error with the path, also once the file has been changed or replaced.
 class File {
@@ -34,7 +36,8 @@ class File {
   void read(std::int64_t offset, std::span<char> into) const;
   /// Up to `bytes` from that offset: fewer only where the file ends.
   [[nodiscard]] std::string read(std::int64_t offset, std::int64_t bytes) const;
-  /// The whole file, mapped into memory for as long as a copy of this object lives.
+  /// The whole file, mapped into memory for as long as a copy of this object lives. One in a store
+  /// is first fetched whole.
   [[nodiscard]] std::string_view map() const;
 
   /// For bytes that were read or mapped earlier: throws if the file has changed since. It looks at
@@ -43,6 +46,8 @@ class File {
 
   /// \private
   [[nodiscard]] const detail::FileVersion& version() const;
+  /// \private Null for a local file.
+  [[nodiscard]] const std::shared_ptr<detail::RemoteObject>& remote() const;
 
  private:
   std::shared_ptr<detail::FileState> state_;

@@ -40,6 +40,9 @@ class BlockStore {
   [[nodiscard]] bool write_rows(const Rows& rows) const;
   [[nodiscard]] bool can_write_ranges() const;
   void expect(std::int64_t index) const noexcept;
+  /// An example's part, if that lies in a store, is not decoded, and is new to the loop.
+  [[nodiscard]] std::optional<std::size_t> part_to_fetch(std::int64_t index,
+                                                         Fetching& fetching) const;
 
   /// A block's lengths are kept once one is asked for, in 8 bytes a row.
   [[nodiscard]] std::int64_t length(std::int64_t index) const;

@@ -28,6 +28,7 @@ class DecodingAhead {
   };
 
   Pool& pool_;
+  std::atomic<bool> is_over_ = false;
   boost::unordered_flat_map<std::pair<const BlockCache*, std::size_t>, Announced> announced_;
 };
 

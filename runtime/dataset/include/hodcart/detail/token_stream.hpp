@@ -13,6 +13,7 @@ class TokenStream {
   [[nodiscard]] virtual std::int64_t token_count() const = 0;
   /// Gives `take` each document's tokens within the range, and whether it goes on after them.
   virtual void for_each_piece(LengthRange range, TakeTokens take) const = 0;
+  virtual void fetch_tokens(LengthRange range, Fetching& fetching) const = 0;
 
  protected:
   ~TokenStream() = default;

@@ -76,11 +76,12 @@ struct AudioOptions {
   std::string name = "audio";
 };
 
-/// The same examples, in which `field`, of a file's bytes, has become padded float32 audio. Channels
-/// are averaged. An empty, cut or unknown file is a bad example. Throws Error for a bad option.
+/// The same examples, in which `field`, of a file's bytes, has become padded float32 audio.
+/// Channels are averaged. An empty, cut or unknown file is a bad example. Throws Error for a bad
+/// option.
 ///
-/// It has lengths, in samples or frames. They come from a stored pass over the files' headers, which
-/// runs when one is first asked for.
+/// It has lengths, in samples or frames. They come from a stored pass over the files' headers,
+/// which runs when one is first asked for.
 [[nodiscard]] std::shared_ptr<Dataset> decoded_audio(std::shared_ptr<const Dataset> dataset,
                                                      const std::string& field,
                                                      const AudioOptions& options = {});

@@ -109,8 +109,9 @@ void decode_image(std::string_view bytes, const ImageOptions& options, Row& row,
 /// The same, for a picture that has a mask or boxes.
 Geometry decode_with_geometry(std::string_view bytes, const ImageOptions& options, Row& row,
                               std::size_t field = 0);
-/// Moves a grey or palette PNG, TIFF, GIF or BMP as its picture moved, into a field of whole numbers of [height,
-/// width]. Ids are kept exactly. Throws Error for a bad mask, or one of another size.
+/// Moves a grey or palette PNG, TIFF, GIF or BMP as its picture moved, into a field of whole
+/// numbers of [height, width]. Ids are kept exactly. Throws Error for a bad mask, or one of another
+/// size.
 void decode_mask(std::string_view bytes, const Geometry& geometry, Row& row, std::size_t field = 1);
 
 }  // namespace hodcart

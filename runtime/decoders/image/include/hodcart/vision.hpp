@@ -25,6 +25,9 @@ class ImageDataset : public Dataset {
   [[nodiscard]] std::string fingerprint() const override;
   /// \private
   void add_provenance(detail::Provenance& provenance) const override;
+  /// \private
+  void fetch_ahead(std::int64_t index, std::int64_t epoch,
+                   detail::Fetching& fetching) const override;
   [[nodiscard]] std::string name_of(std::int64_t index) const override;
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override;
 
@@ -107,7 +110,8 @@ struct ImageTargets {
   /// They become ragged float32 [n, 4], as x1, y1, x2, y2, and are clipped.
   std::string boxes{};
   BoxFormat box_format = BoxFormat::xyxy;
-  /// One for each box. With them, a box that is left with less than a pixel goes, and its label too.
+  /// One for each box. With them, a box that is left with less than a pixel goes, and its label
+  /// too.
   std::string labels{};
   /// They become ragged float32 [n, 2], and are not clipped.
   std::string points{};

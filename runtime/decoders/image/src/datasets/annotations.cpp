@@ -20,7 +20,8 @@ void append_numbers(const nlohmann::json& value, int depth, std::vector<double>&
   for (const nlohmann::json& element : value) append_numbers(element, depth + 1, numbers);
 }
 
-std::int64_t count_of(const std::vector<double>& numbers, std::int64_t each, std::string_view name) {
+std::int64_t count_of(const std::vector<double>& numbers, std::int64_t each,
+                      std::string_view name) {
   if (std::ssize(numbers) % each != 0)
     fail_damaged(quote(name), " has ", numbers.size(), " numbers, and not ", each, " for each");
   return std::ssize(numbers) / each;
@@ -44,14 +45,16 @@ Annotations::Annotations(const Dataset& dataset, ImageTargets targets, const Ima
     : targets_(std::move(targets)), point_size_(targets_.has_visibility ? 3 : 2) {
   if (!targets_.mask.empty()) {
     const Field stored = field_to_decode(dataset, targets_.mask);
-    if (!holds_bytes(stored) && (stored.shape.size() != 2 || !at::isIntegralType(stored.dtype, true)))
+    if (!holds_bytes(stored) &&
+        (stored.shape.size() != 2 || !at::isIntegralType(stored.dtype, true)))
       fail("a mask is a file's bytes, or ids of [height, width], but not ", describe(stored));
     fields_.push_back(mask_field(options, targets_.mask = stored.name));
   }
   if (!targets_.labels.empty() && targets_.boxes.empty()) fail("`labels` are those of `boxes`");
   boxes_ = add_numbers(dataset, targets_.boxes, {"", at::kFloat, {-1, 4}, Extent::ragged});
   labels_ = add_numbers(dataset, targets_.labels, {"", at::kLong, {-1}, Extent::ragged});
-  points_ = add_numbers(dataset, targets_.points, {"", at::kFloat, {-1, point_size_}, Extent::ragged});
+  points_ =
+      add_numbers(dataset, targets_.points, {"", at::kFloat, {-1, point_size_}, Extent::ragged});
   if (points_ && (options.flip || options.vertical_flip) && !targets_.mirrored_points) {
     fail(
         "a flip makes a left point a right one; list each point's mirror image in "
@@ -64,7 +67,8 @@ Annotations::Annotations(const Dataset& dataset, ImageTargets targets, const Ima
 }
 
 std::optional<Annotations::Numbers> Annotations::add_numbers(const Dataset& dataset,
-                                                             const std::string& source, Field made) {
+                                                             const std::string& source,
+                                                             Field made) {
   if (source.empty()) return std::nullopt;
   const bool is_field = std::ranges::count(dataset.fields(), source, &Field::name) > 0;
   const std::size_t colon = is_field ? std::string::npos : source.find(':');
@@ -72,8 +76,10 @@ std::optional<Annotations::Numbers> Annotations::add_numbers(const Dataset& data
   const Numbers numbers{stored.name, colon == std::string::npos ? "" : source.substr(colon + 1)};
   const bool is_text = holds_bytes(stored) && stored.extent == Extent::ragged;
   if (is_text == numbers.key.empty()) {
-    fail("numbers come from a field of them or, as \"json:boxes\", from a key of a field of JSON, "
-         "but ", quote(source), " is ", describe(stored));
+    fail(
+        "numbers come from a field of them or, as \"json:boxes\", from a key of a field of JSON, "
+        "but ",
+        quote(source), " is ", describe(stored));
   }
   if (made.shape.size() == 2 && stored.shape.size() > 1 && stored.shape.back() > 0 &&
       stored.shape.back() != made.shape[1]) {
@@ -103,7 +109,8 @@ void Annotations::write_boxes(const Numbers& source, const Example& in, const Ge
     for (std::size_t i = 0; i < corners.size(); ++i) corners[i] += i % 4 < 2 ? 0 : corners[i - 2];
   }
   const std::vector<double> labels = labels_ ? labels_->in(in) : std::vector<double>(count);
-  if (std::ssize(labels) != count) fail_damaged("it has ", labels.size(), " labels for ", count, " boxes");
+  if (std::ssize(labels) != count)
+    fail_damaged("it has ", labels.size(), " labels for ", count, " boxes");
   const at::Tensor moved = geometry.boxes(at::from_blob(corners.data(), {count, 4}, at::kDouble));
   std::vector<float> boxes;
   std::vector<std::int64_t> kept_labels;
@@ -131,7 +138,8 @@ void Annotations::write_points(const Numbers& source, const Example& in, const G
   const std::span<const int> mirrored =
       targets_.mirrored_points ? *targets_.mirrored_points : std::span<const int>();
   const std::int64_t group = std::max<std::int64_t>(std::ssize(mirrored), 1);
-  if (count % group != 0) fail_damaged("it has ", count, " points, but `mirrored_points` has ", group);
+  if (count % group != 0)
+    fail_damaged("it has ", count, " points, but `mirrored_points` has ", group);
   out.resize(source.name(), count);
   float* point = out.span<float>(source.name()).data();
   for (std::int64_t i = 0; i < count; ++i, point += point_size_) {

@@ -2,6 +2,7 @@
 
 #include <hodcart/detail/file_system.hpp>
 #include <hodcart/detail/provenance.hpp>
+#include <hodcart/detail/remote.hpp>
 #include <hodcart/vision.hpp>
 #include <map>
 
@@ -17,8 +18,9 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
  public:
   CocoFile(const std::filesystem::path& pictures, const std::filesystem::path& annotations,
            const ImageOptions& options, const CocoOptions& coco)
-      : root_(std::filesystem::current_path() / pictures), file_(annotations) {
-    if (!is_folder(root_))
+      : root_(path_below(std::filesystem::current_path(), given_path(pictures))),
+        file_(annotations) {
+    if (!is_web_address(root_.native()) && !is_folder(root_))
       fail_not_found(printable(pictures.native()), ": there is no such folder");
     CocoContents contents = read_coco_json(file_);
     number_categories(contents.categories, coco.classes);
@@ -55,6 +57,9 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
     return category_ids_;
   }
 
+  void fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const override {
+    fetching.want_file(root_ / images_[index].file);
+  }
   void add_provenance(Provenance& provenance) const override {
     reader_->add_provenance(provenance);
     provenance.recipe.add(category_ids_, are_fractions_);

@@ -41,8 +41,9 @@ class EntryFault {
  public:
   std::optional<std::int64_t> whole_number(std::string_view key, ondemand::value& value) {
     const std::optional<std::int64_t> number = whole_number_of(value);
-    if (!number) add("has ", quote(trimmed(value.raw_json_token())), " as its ", quote(key),
-                     ", which is no whole number");
+    if (!number)
+      add("has ", quote(trimmed(value.raw_json_token())), " as its ", quote(key),
+          ", which is no whole number");
     return number;
   }
   std::string_view text(std::string_view key, ondemand::value& value) {
@@ -110,11 +111,16 @@ class CocoReader {
     for (ondemand::field member : entry) {
       const ondemand::raw_json_string key = member.key();
       ondemand::value& value = member.value();
-      if (key == "id") id = fault.whole_number("id", value);
-      else if (key == "file_name") file = fault.text("file_name", value);
-      else if (key == "coco_url" && value.type() == ondemand::json_type::string) url = fault.text("coco_url", value);
-      else if (key == "width" && !is_null(value)) size[0] = fault.whole_number("width", value).value_or(0);
-      else if (key == "height" && !is_null(value)) size[1] = fault.whole_number("height", value).value_or(0);
+      if (key == "id")
+        id = fault.whole_number("id", value);
+      else if (key == "file_name")
+        file = fault.text("file_name", value);
+      else if (key == "coco_url" && value.type() == ondemand::json_type::string)
+        url = fault.text("coco_url", value);
+      else if (key == "width" && !is_null(value))
+        size[0] = fault.whole_number("width", value).value_or(0);
+      else if (key == "height" && !is_null(value))
+        size[1] = fault.whole_number("height", value).value_or(0);
     }
     fault.expect(id.has_value(), "id");
     fault.expect(!file.empty() || !url.empty(), "file_name");
@@ -129,7 +135,8 @@ class CocoReader {
   }
 
   /// Gives how many numbers it has.
-  static std::size_t read_box(ondemand::value& value, std::array<double, 4>& box, EntryFault& fault) {
+  static std::size_t read_box(ondemand::value& value, std::array<double, 4>& box,
+                              EntryFault& fault) {
     if (value.type() != ondemand::json_type::array) {
       fault.add("has a \"bbox\" that is no list");
       return 0;
@@ -140,7 +147,8 @@ class CocoReader {
       if (!number) fault.add("has a \"bbox\" with something that is no number");
       box[count++ % box.size()] = number.value_or(0);
     }
-    if (count != 0 && count != box.size()) fault.add("has a \"bbox\" of ", count, " numbers, not 4");
+    if (count != 0 && count != box.size())
+      fault.add("has a \"bbox\" of ", count, " numbers, not 4");
     if (box[2] < 0 || box[3] < 0) fault.add("has a \"bbox\" of a negative size");
     return count;
   }
@@ -155,10 +163,14 @@ class CocoReader {
     for (ondemand::field member : entry) {
       const ondemand::raw_json_string key = member.key();
       ondemand::value& value = member.value();
-      if (key == "image_id") image_id = fault.whole_number("image_id", value);
-      else if (key == "category_id") category = fault.whole_number("category_id", value);
-      else if (key == "bbox") numbers = read_box(value, box, fault);
-      else if (key == "iscrowd") is_crowd = value.raw_json_token().starts_with("true") || whole_number_of(value) == 1;
+      if (key == "image_id")
+        image_id = fault.whole_number("image_id", value);
+      else if (key == "category_id")
+        category = fault.whole_number("category_id", value);
+      else if (key == "bbox")
+        numbers = read_box(value, box, fault);
+      else if (key == "iscrowd")
+        is_crowd = value.raw_json_token().starts_with("true") || whole_number_of(value) == 1;
     }
     fault.expect(image_id.has_value(), "image_id");
     fault.expect(numbers.has_value(), "bbox");
@@ -175,8 +187,10 @@ class CocoReader {
     std::optional<std::int64_t> id;
     std::optional<std::string> name;
     for (ondemand::field member : entry) {
-      if (member.key() == "id") id = fault.whole_number("id", member.value());
-      else if (member.key() == "name") name = fault.text("name", member.value());
+      if (member.key() == "id")
+        id = fault.whole_number("id", member.value());
+      else if (member.key() == "name")
+        name = fault.text("name", member.value());
     }
     fault.expect(id.has_value(), "id");
     fault.expect(name.has_value(), "name");
@@ -214,7 +228,8 @@ CocoContents read_coco_json(const File& file) {
     refuse_file(file, ErrorKind::damaged, error.what());
   }
   if (contents.images.empty()) refuse_file(file, ErrorKind::damaged, "it has no \"images\"");
-  if (std::ranges::all_of(contents.images, [](const CocoImage& image) { return !image.fault.empty(); }))
+  if (std::ranges::all_of(contents.images,
+                          [](const CocoImage& image) { return !image.fault.empty(); }))
     refuse_file(file, ErrorKind::damaged, contents.images.front().fault);
   return contents;
 }

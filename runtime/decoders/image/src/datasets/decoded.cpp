@@ -18,7 +18,8 @@ class TargetedReader {
       : reader(options, dataset.size()),
         annotations(dataset, targets, options),
         picture_(picture_field(dataset, "image")) {
-    for (const std::string& name : targets.partners) partners_.push_back(picture_field(dataset, name));
+    for (const std::string& name : targets.partners)
+      partners_.push_back(picture_field(dataset, name));
   }
 
   [[nodiscard]] std::vector<Field> fields() const {
@@ -34,7 +35,8 @@ class TargetedReader {
     annotations.write(in, geometry, out);
     for (std::size_t i = 0; i < partners_.size(); ++i) {
       out.random() = first_random;  // The same draws give a picture of that size the same moves.
-      const Geometry own = write_picture(in, partners_[i], out, 1 + annotations.fields().size() + i);
+      const Geometry own =
+          write_picture(in, partners_[i], out, 1 + annotations.fields().size() + i);
       check_target_size(own.moves().width, own.moves().height, 1, geometry.moves(),
                         quote(partners_[i].name));
     }

@@ -14,8 +14,9 @@ std::shared_ptr<const PictureSource> index_folder(const std::filesystem::path& r
   const std::string shown = printable(root.native());
   PictureTree tree(root, expected, options.extensions);
   const std::vector<std::string>& folders = tree.list(tree.root()).folders;
-  if (folders.empty()) fail_not_found(shown, ": it has no classes; it should hold ", expected,
- "; for pictures without classes, use decoded_images over file_dataset");
+  if (folders.empty())
+    fail_not_found(shown, ": it has no classes; it should hold ", expected,
+                   "; for pictures without classes, use decoded_images over file_dataset");
   const auto files = std::make_shared<ImageFiles>();
   files->classes = options.classes.empty() ? folders : options.classes;
 

@@ -15,8 +15,7 @@ std::int64_t in_range(const Dataset& pictures, std::int64_t index) {
 
 ImageDataset::ImageDataset(const ImageOptions& options,
                            std::shared_ptr<const detail::PictureSource> source)
-    : source_(std::move(source)),
-      decoded_(detail::decode_pictures(source_, options)) {}
+    : source_(std::move(source)), decoded_(detail::decode_pictures(source_, options)) {}
 
 bool ImageDataset::is_plain() const {
   return typeid(*this) == typeid(ImageFolder) || typeid(*this) == typeid(ImageShards) ||
@@ -50,6 +49,11 @@ std::shared_ptr<const Blocks> ImageDataset::blocks() const {
 void ImageDataset::add_provenance(detail::Provenance& provenance) const {
   if (!is_plain()) Dataset::add_provenance(provenance);
   decoded_->add_provenance(provenance);
+}
+
+void ImageDataset::fetch_ahead(std::int64_t index, std::int64_t epoch,
+                               detail::Fetching& fetching) const {
+  if (size() == source_->size()) source_->fetch_ahead(index, epoch, fetching);
 }
 
 void ImageDataset::fill(Row& row) const {

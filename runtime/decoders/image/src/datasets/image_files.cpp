@@ -49,7 +49,7 @@ std::shared_ptr<ImageDataset> image_files(const std::vector<std::filesystem::pat
   const std::filesystem::path here = std::filesystem::current_path();
   std::optional<std::string> shared;  // The start of every folder's path.
   for (std::size_t i = 0; i < paths.size(); ++i) {
-    const std::filesystem::path path = here / paths[i];
+    const std::filesystem::path path = detail::path_below(here, paths[i]);
     const std::string folder = path.parent_path();
     files->add(folder, path.filename().native(), labels[i]);
     shared =

@@ -1,4 +1,5 @@
 #include <hodcart/detail/provenance.hpp>
+#include <hodcart/detail/remote.hpp>
 #include <hodcart/vision.hpp>
 
 #include "picture_tree.hpp"
@@ -86,6 +87,11 @@ class ImagesWithMasks final : public BuiltIn<> {
   }
   [[nodiscard]] bool is_constant() const override { return reader_.is_constant(); }
   [[nodiscard]] std::string fingerprint() const override { return fingerprint_.text(); }
+  void fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const override {
+    for (const NamedFiles* files : {&pictures_, &masks_}) {
+      if (files->has(names_[index])) fetching.want_file(files->path(names_[index], *files));
+    }
+  }
   void add_provenance(Provenance& provenance) const override {
     reader_.add_provenance(provenance);
     provenance.recipe.add(fingerprint_.by_name);

@@ -2,6 +2,7 @@
 
 #include <hodcart/detail/file_list.hpp>
 #include <hodcart/detail/fingerprint.hpp>
+#include <hodcart/detail/remote.hpp>
 #include <hodcart/detail/row_access.hpp>
 #include <hodcart/vision.hpp>
 
@@ -34,6 +35,9 @@ class ImageFiles final : public PictureSource {
   void add_provenance(Provenance& provenance) const override;
   [[nodiscard]] std::string name_of(std::int64_t index) const override {
     return files_.path(index);
+  }
+  void fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const override {
+    fetching.want_file(files_.path(index));
   }
   [[nodiscard]] std::int64_t label(std::int64_t index) const override { return labels_[index]; }
 

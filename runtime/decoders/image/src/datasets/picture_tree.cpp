@@ -1,6 +1,7 @@
 #include "picture_tree.hpp"
 
 #include <hodcart/detail/file_system.hpp>
+#include <hodcart/detail/remote.hpp>
 
 #include "../decode/open.hpp"
 
@@ -24,8 +25,9 @@ fs::path real_path(const fs::path& path) {
 
 }  // namespace
 
-PictureTree::PictureTree(const fs::path& root, std::string_view expected,
+PictureTree::PictureTree(const fs::path& given, std::string_view expected,
                          const std::vector<std::string>& extensions) {
+  const fs::path root = given_path(given);
   const std::string shown = printable(root.native());
   if (!naming([&] { return root.native(); }, [&] { return is_folder(root); }))
     fail_not_found(shown, ": there is no such folder; it should hold ", expected);

@@ -104,6 +104,9 @@ class ShardedImages final : public PictureSource {
     provenance.recipe.add(json_key_, classes.names());
     shards_.add_provenance(provenance);
   }
+  void fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const override {
+    shards_.fetch_ahead(index, fetching);
+  }
   [[nodiscard]] std::string name_of(std::int64_t index) const override {
     return shards_.path_of(index, picture_rule);
   }

@@ -36,7 +36,8 @@ class StoredPixels final : public Picture {
     Pixels pixels(columns, rows);
     for (int y = rows.first; y < rows.end; ++y) {
       copy_as_rgb(first_ + (std::size_t{1} * y * header.width + columns.first) * pixel_step_,
-                  pixel_step_, channel_step_, is_grey_, columns.size(), pixels.at(columns.first, y));
+                  pixel_step_, channel_step_, is_grey_, columns.size(),
+                  pixels.at(columns.first, y));
     }
     return pixels;
   }
@@ -52,7 +53,8 @@ class StoredPixels final : public Picture {
 
 Field picture_field(const Dataset& dataset, const std::string& name) {
   Field field = field_to_decode(dataset, name);
-  const bool has_pixels = field.dtype == at::kByte && (field.shape.size() == 2 || field.shape.size() == 3);
+  const bool has_pixels =
+      field.dtype == at::kByte && (field.shape.size() == 2 || field.shape.size() == 3);
   if (!holds_bytes(field) && !has_pixels) {
     fail("a picture is a file's bytes, or uint8 pixels of [height, width, channels], but not ",
          describe(field));
@@ -72,7 +74,8 @@ Mask read_mask_in(const Example& example, const std::string& field, std::int64_t
   check_pixel_count(sizes[1], sizes[0], max_pixels);
   const at::Tensor ids = example.tensor(field).to(at::kLong);
   Mask mask{{static_cast<int>(sizes[1]), static_cast<int>(sizes[0])}, {}};
-  for (const std::int64_t id : std::span(ids.const_data_ptr<std::int64_t>(), ids.numel())) mask.add(id);
+  for (const std::int64_t id : std::span(ids.const_data_ptr<std::int64_t>(), ids.numel()))
+    mask.add(id);
   return mask;
 }
 

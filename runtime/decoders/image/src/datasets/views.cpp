@@ -24,13 +24,15 @@ void write_views(Picture& picture, const ViewReaders& readers, Row& out) {
 }  // namespace detail
 
 std::shared_ptr<Dataset> image_views(std::shared_ptr<const Dataset> dataset,
-                                     const std::string& field, const std::vector<ImageView>& views) {
+                                     const std::string& field,
+                                     const std::vector<ImageView>& views) {
   using namespace detail;
   const Field stored = picture_field(present(dataset), field);
   if (views.empty()) fail("image_views needs at least one view");
   const auto readers = std::make_shared<ViewReaders>();
   std::vector<Field> fields;
-  MapOptions options{.version = "views of " + stored.name, .is_constant = true, .keeps_lengths = true};
+  MapOptions options{
+      .version = "views of " + stored.name, .is_constant = true, .keeps_lengths = true};
   std::int64_t max_pixels = views.front().options.max_pixels;
   for (const auto& [name, own] : views) {
     if (own.cache_bytes > 0) fail("image_views keeps no decoded pictures; leave cache_bytes at 0");

@@ -19,5 +19,4 @@ Mask read_tiff_mask(std::string_view bytes, std::int64_t max_pixels);
 Mask read_gif_mask(std::string_view bytes, std::int64_t max_pixels);
 Mask read_bmp_mask(std::string_view bytes, std::int64_t max_pixels);
 
-
 }  // namespace hodcart::detail

@@ -51,8 +51,9 @@ std::unique_ptr<Picture> open_picture(std::string_view bytes, std::int64_t max_p
 Mask read_mask(std::string_view bytes, std::int64_t max_pixels) {
   const std::optional<PictureFormat> format = format_of(bytes);
   if (format && format->read_mask != nullptr) return format->read_mask(bytes, max_pixels);
-  fail_unsupported("a mask must be a PNG, TIFF, GIF or BMP, which keep its ids exactly, but it ",
-                   format ? concat("is ", format->name) : "begins with " + quote(bytes.substr(0, 12)));
+  fail_unsupported(
+      "a mask must be a PNG, TIFF, GIF or BMP, which keep its ids exactly, but it ",
+      format ? concat("is ", format->name) : "begins with " + quote(bytes.substr(0, 12)));
 }
 
 bool is_torchvision_extension(std::string_view extension) {

@@ -51,7 +51,8 @@ class PngReader {
     });
     if (step == 1) mask.ids.assign(bytes.begin(), bytes.end());
     for (std::size_t at = 0; step > 1 && at < bytes.size(); at += step) {
-      if (std::memcmp(&bytes[at], &bytes[at] + sample_bytes, step - sample_bytes) != 0) refuse_coloured_mask();
+      if (std::memcmp(&bytes[at], &bytes[at] + sample_bytes, step - sample_bytes) != 0)
+        refuse_coloured_mask();
       mask.ids.push_back(sample_bytes == 2 ? bytes[at] << 8 | bytes[at + 1] : bytes[at]);
     }
     std::uint16_t highest = 0;

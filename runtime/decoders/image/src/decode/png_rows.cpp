@@ -23,9 +23,9 @@ enum RowFilter : std::uint8_t { no_filter, sub_filter, up_filter, average_filter
 
 /// It reads and writes four bytes for each pixel, so all three rows have that many to spare.
 template <class Predict>
-[[gnu::always_inline]] inline void add_predictions(const std::uint8_t* in, const std::uint8_t* above,
-                                                   std::uint8_t* out, std::size_t size, int step,
-                                                   Predict predict) {
+[[gnu::always_inline]] inline void add_predictions(const std::uint8_t* in,
+                                                   const std::uint8_t* above, std::uint8_t* out,
+                                                   std::size_t size, int step, Predict predict) {
   PixelLevels left{};
   PixelLevels corner{};
   for (std::size_t i = 0; i < size; i += step) {
@@ -52,7 +52,9 @@ void unfilter(int filter, const std::uint8_t* __restrict in, const std::uint8_t*
                     [](Levels left, Levels up, Levels) { return (left + up) >> 1; });
   } else {
     add_predictions(in, above, out, size, step, [](Levels left, Levels up, Levels corner) {
-      const auto distance = [](Levels difference) { return difference < 0 ? -difference : difference; };
+      const auto distance = [](Levels difference) {
+        return difference < 0 ? -difference : difference;
+      };
       const Levels to_left = distance(up - corner);
       const Levels to_up = distance(left - corner);
       const Levels to_corner = distance(left + (up - 2 * corner));
@@ -75,11 +77,11 @@ class PlainPng final : public Picture {
     if (size / most_ratio > deflated.size()) return false;
     filtered_ = std::make_unique_for_overwrite<std::uint8_t[]>(size + spare);
     std::fill_n(&filtered_[size], spare, 0);
-    const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> inflater(
-        libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+    const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)>
+        inflater(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
     if (!inflater) throw std::bad_alloc();
-    if (libdeflate_zlib_decompress(inflater.get(), deflated.data(), deflated.size(), filtered_.get(),
-                                   size, nullptr) != LIBDEFLATE_SUCCESS) {
+    if (libdeflate_zlib_decompress(inflater.get(), deflated.data(), deflated.size(),
+                                   filtered_.get(), size, nullptr) != LIBDEFLATE_SUCCESS) {
       return false;
     }
     for (std::size_t row = 0; row < size; row += stride_) {
@@ -97,8 +99,8 @@ class PlainPng final : public Picture {
       const std::uint8_t* row = &filtered_[y * stride_];
       unfilter(*row, row + 1, above.data(), line.data(), size, step_);
       if (y < rows.first) continue;
-      copy_as_rgb(&line[std::size_t{1} * columns.first * step_], step_, 1, step_ < 3, columns.size(),
-                  pixels.at(columns.first, y));
+      copy_as_rgb(&line[std::size_t{1} * columns.first * step_], step_, 1, step_ < 3,
+                  columns.size(), pixels.at(columns.first, y));
     }
     return pixels;
   }

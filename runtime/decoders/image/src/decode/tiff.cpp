@@ -114,7 +114,8 @@ class TiffReader {
     const std::size_t across = is_tiled ? tag<std::uint32_t>(TIFFTAG_TILEWIDTH) : width;
     const std::size_t down = is_tiled ? tag<std::uint32_t>(TIFFTAG_TILELENGTH)
                                       : std::min(tag<std::uint32_t>(TIFFTAG_ROWSPERSTRIP), height);
-    check_pixel_count(static_cast<std::int64_t>(across), static_cast<std::int64_t>(down), max_pixels);
+    check_pixel_count(static_cast<std::int64_t>(across), static_cast<std::int64_t>(down),
+                      max_pixels);
     const std::size_t line = (across * bits + 7) / 8;
     const std::size_t tiles = (width + across - 1) / across;
     const auto read_part = is_tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
@@ -125,7 +126,8 @@ class TiffReader {
       const auto size = static_cast<tmsize_t>(rows * line);
       band.resize(tiles * size);
       for (std::size_t tile = 0; tile < tiles; ++tile) {
-        const tmsize_t got = read_part(tiff_.get(), top / down * tiles + tile, &band[tile * size], size);
+        const tmsize_t got =
+            read_part(tiff_.get(), top / down * tiles + tile, &band[tile * size], size);
         if (got != size || message_.front() != '\0') refuse();
       }
       for (std::size_t y = 0; y < rows; ++y) {

@@ -248,12 +248,14 @@ void resize(const Pixels& pixels, const Filter& x, const Filter& y, const Surfac
   }
 }
 
-void copy_pixels(const Pixels& pixels, const AxisPlan& x, const AxisPlan& y, const Surface& surface) {
+void copy_pixels(const Pixels& pixels, const AxisPlan& x, const AxisPlan& y,
+                 const Surface& surface) {
   const Range rows = kept_range(y);
   std::vector<std::uint8_t> planes(std::size_t{3} * x.size);
   for (int row = 0; row < y.size; ++row) {
     const int from = y.is_reversed ? rows.end - 1 - row : rows.first + row;
-    separate_channels(pixels.at(kept_range(x).first, from), x.size, x.is_reversed, planes.data(), x.size);
+    separate_channels(pixels.at(kept_range(x).first, from), x.size, x.is_reversed, planes.data(),
+                      x.size);
     store_levels(planes.data(), x.size, x.size, surface.from(0, row));
   }
 }

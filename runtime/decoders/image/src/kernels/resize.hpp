@@ -30,7 +30,8 @@ struct Filter {
 /// Resizes, turns to grey if the surface has one channel, normalises and stores.
 void resize(const Pixels& pixels, const Filter& x, const Filter& y, const Surface& surface);
 /// What `resize` gives for a surface of three channels, where neither axis changes its scale.
-void copy_pixels(const Pixels& pixels, const AxisPlan& x, const AxisPlan& y, const Surface& surface);
+void copy_pixels(const Pixels& pixels, const AxisPlan& x, const AxisPlan& y,
+                 const Surface& surface);
 /// Where in the source the pixels lie that such an axis keeps.
 inline Range kept_range(const AxisPlan& axis) {
   const int first = axis.source.first + static_cast<int>(axis.first_kept);

@@ -25,6 +25,7 @@ struct Chunk {
 class ParquetFile final : public TableFile {
  public:
   ParquetFile(const File& file, const TableRequest& request) : TableFile(file) {
+    stop_reading_ahead(source);  // The next bytes may be a column that nobody wants.
     const std::shared_ptr<parquet::FileMetaData> footer =
         parquet::ReadMetaData(arrow_input(source));
     std::shared_ptr<arrow::Schema> schema;
@@ -44,7 +45,13 @@ class ParquetFile final : public TableFile {
   }
 
   [[nodiscard]] std::unique_ptr<PartReader> read(std::size_t part) const override {
+    for (const auto& [place, leaf] : leaves_)
+      prefetch(source, leaf.chunks[part].start, leaf.chunks[part].bytes);
     return std::make_unique<RowGroup>(*this, part);
+  }
+  void fetch_ahead(std::size_t part, Fetching& fetching) const override {
+    for (const auto& [place, leaf] : leaves_)
+      fetching.want(source, leaf.chunks[part].start, leaf.chunks[part].bytes);
   }
 
  private:

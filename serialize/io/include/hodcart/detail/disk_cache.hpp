@@ -15,6 +15,9 @@ namespace hodcart::detail {
 /// Error if that fails.
 std::filesystem::path disk_cache_folder();
 
+/// The folder in it with the parts of files from stores. Each of those is evicted alone.
+inline constexpr std::string_view segment_folder_name = "hodcart.segments";
+
 /// The bytes that the cache could still take, if it evicted all that is not in use.
 std::int64_t disk_cache_space() noexcept;
 

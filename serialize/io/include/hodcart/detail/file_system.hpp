@@ -1,6 +1,6 @@
 #pragma once
 
-// The one way in which hodcart reads files. A store of another kind is one more FileSystem.
+// The one way in which hodcart reads files.
 // Errors lack the path, which the caller knows better how to show.
 
 #include <hodcart/detail/descriptor.hpp>
@@ -42,8 +42,9 @@ class OpenFile {
   virtual void read(std::int64_t offset, std::span<char> into) const = 0;
   /// False once it has been written to, replaced or removed.
   [[nodiscard]] virtual bool is_current() const = 0;
-  /// A local file with these bytes, to be mapped. A remote one would be fetched for it.
+  /// A local file that begins with these bytes, to be mapped. A remote one is fetched for it.
   [[nodiscard]] virtual const Descriptor& local_copy() const = 0;
+  [[nodiscard]] virtual std::shared_ptr<RemoteObject> remote() const { return nullptr; }
 };
 
 class FileSystem {
@@ -74,6 +75,9 @@ bool is_folder(const std::string& path);
 /// Sorted by name.
 std::vector<FolderEntry> list_folder(const std::string& folder);
 std::string absolute_path(const std::string& path);
+/// The path itself if it is absolute or an address, and else the same below the folder.
+std::filesystem::path path_below(const std::filesystem::path& folder,
+                                 const std::filesystem::path& path);
 
 /// Has the next `File::check` of every file look again. A loop calls it when it starts.
 void recheck_files();
