@@ -7,7 +7,7 @@ hodcart_program(hodcart_bench
     contenders/audio.cpp contenders/futures.cpp
     contenders/files.cpp contenders/handoff.cpp contenders/images.cpp
     contenders/loader.cpp contenders/main.cpp contenders/pool.cpp contenders/processes.cpp
-    contenders/tables.cpp contenders/text.cpp contenders/tokens.cpp contenders/weights.cpp
+    contenders/stores.cpp contenders/tables.cpp contenders/text.cpp contenders/tokens.cpp contenders/weights.cpp
   USES
     hodcart::hodcart hodcart::tables hodcart::text hodcart::audio hodcart::vision fashion_data hodcart::image_libraries
     hodcart_commands hodcart_fmt nlohmann_json::nlohmann_json TBB::tbb TBB::tbbmalloc Taskflow::Taskflow)

@@ -11,6 +11,7 @@ import sys
 import tarfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -146,19 +147,20 @@ def photo_parquet(folder: Path) -> Path:
     return made(folder.name + ".parquet", write)
 
 
-def photo_shards(folder: Path) -> Path:
+def photo_shards(folder: Path, extension: str = "tar.gz") -> Path:
     def write(shards: Path) -> None:
         shards.mkdir(exist_ok=True)
         examples = list(enumerate(labelled(folder)))
+        mode: Literal["w", "w:gz"] = "w:gz" if extension == "tar.gz" else "w"
         for shard in range(8):
-            with tarfile.open(shards / f"{shard}.tar.gz", "w:gz") as tar:
+            with tarfile.open(shards / f"{shard}.{extension}", mode) as tar:
                 for i, (photo, label) in examples[shard::8]:
                     for name, data in [(f"{i}.jpg", photo), (f"{i}.cls", b"%d" % label)]:
                         header = tarfile.TarInfo(name)
                         header.size = len(data)
                         tar.addfile(header, io.BytesIO(data))
 
-    return made(folder.name + "-shards", write) / "{0..7}.tar.gz"
+    return made(f"{folder.name}-{extension}", write) / f"{{0..7}}.{extension}"
 
 
 def parquet_table(rows: int, group: int) -> Path:

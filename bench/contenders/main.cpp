@@ -62,11 +62,12 @@ std::int64_t bench::allocations_of(const std::function<void()>& action) {
 int main() {
   at::set_num_threads(1);
   bench::Trials trials;
-  for (auto more : {bench::pool_trials(), bench::composing_trials(), bench::handoff_trials(),
-                    bench::loader_trials(), bench::dataset_trials(), bench::token_trials(),
-                    bench::table_trials(), bench::text_trials(), bench::image_trials(),
-                    bench::audio_trials(), bench::file_trials(), bench::process_trials(),
-                    bench::weight_trials(), bench::future_trials(), bench::container_trials()}) {
+  for (auto more :
+       {bench::pool_trials(), bench::composing_trials(), bench::handoff_trials(),
+        bench::loader_trials(), bench::dataset_trials(), bench::token_trials(),
+        bench::table_trials(), bench::text_trials(), bench::store_trials(), bench::image_trials(),
+        bench::audio_trials(), bench::file_trials(), bench::process_trials(),
+        bench::weight_trials(), bench::future_trials(), bench::container_trials()}) {
     trials.merge(more);
   }
   for (std::string line; std::getline(std::cin, line);) {

@@ -35,6 +35,7 @@ Trials dataset_trials();
 Trials token_trials();
 Trials table_trials();
 Trials text_trials();
+Trials store_trials();
 Trials image_trials();
 Trials audio_trials();
 Trials file_trials();

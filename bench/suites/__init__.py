@@ -11,6 +11,7 @@ from suites.hearing import audio
 from suites.jobs import composing, futures, pool
 from suites.loading import loader, tables, tokens
 from suites.pictures import images
+from suites.streaming import remote
 from suites.tokenizing import text
 
 SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
@@ -28,6 +29,7 @@ SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
         text,
         images,
         audio,
+        remote,
         files,
     ]
 }

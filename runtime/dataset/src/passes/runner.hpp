@@ -41,7 +41,6 @@ class PassRunner {
                                 FillContext& context);
 
   /// Tells the progress of examples that an earlier run or another rank has done.
-  void fetch_ahead(Piece& piece, Fetching& fetching) const;
   void count_done(std::int64_t examples);
 
  private:
@@ -58,6 +57,7 @@ class PassRunner {
   template <class Positions>
   PassChunk compute(const Positions& positions, FillContext& context,
                     std::int64_t most_failures) const;
+  void fetch_ahead(Piece& piece, Fetching& fetching) const;
   void adapt_chunks(const PassChunk& chunk, std::int64_t examples);
   void refuse_random(const FillContext& context) const;
 

@@ -2,6 +2,7 @@
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/provenance.hpp>
 #include <hodcart/detail/row_access.hpp>
+#include <hodcart/detail/schema.hpp>
 #include <hodcart/maps.hpp>
 #include <hodcart/passes.hpp>
 

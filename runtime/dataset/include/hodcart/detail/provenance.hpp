@@ -1,5 +1,7 @@
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
 #include <hodcart/dataset.hpp>
 #include <hodcart/detail/file_system.hpp>
 #include <hodcart/detail/hashing.hpp>

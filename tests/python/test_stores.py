@@ -1,0 +1,554 @@
+"""Every source from a bucket, the web and the Hub, all on loopback."""
+
+import gzip
+import io
+import itertools
+import json
+import os
+import random
+import shutil
+import struct
+import subprocess
+import tarfile
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet as pq
+import pytest
+import safetensors.torch
+import torch
+from local_store import KEYS, environment_for, local_store
+from PIL import Image
+from servers import Answer, Hub, Server, forwarded, part_of
+
+ODD = "a b+c=é%41"
+SOURCES = {
+    "parquet": {"source": "table", "paths": ["@/parquet"], "streamed": True},
+    "odd keys": {"source": "table", "paths": [f"@/{ODD}/*.parquet"]},
+    "mix": {"source": "mix", "paths": ["@/parquet/{0..1}.parquet"]},
+    "filtered": {"source": "filtered", "paths": ["@/parquet"]},
+    "arrow": {"source": "table", "paths": ["@/rows.arrow"]},
+    "csv": {"source": "table", "paths": ["@/rows.csv"]},
+    "json": {"source": "table", "paths": ["@/rows.jsonl.gz"]},
+    "manifest": {"source": "manifest", "paths": ["@/rows.csv"], "root": "@/pictures"},
+    "shards": {"source": "shards", "paths": ["@/shards/{0..3}.tar"]},
+    "packed shards": {"source": "pictures in shards", "paths": ["@/all.tar.gz"]},
+    "folder": {"source": "folder", "paths": ["@/pictures/"]},
+    "coco": {"source": "coco", "paths": ["@/coco.json"], "root": "@/pictures"},
+    "many files": {"source": "files", "paths": ["@/many/**"], "batch_size": 200},
+    "tokens": {"source": "tokens", "paths": ["@/web"]},
+    "documents": {"source": "documents", "paths": ["@/web.idx"]},
+    "npy": {"source": "tokens", "paths": ["@/tokens.npy"]},
+}
+WEIGHT = torch.randn(700, 1000, generator=torch.manual_seed(0))
+
+
+def write_data(root):
+    draw = np.random.default_rng(0)
+
+    def place(name):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        return root / name
+
+    for number in range(4):
+        ids = np.arange(400) + 400 * number
+        columns = {"id": ids, "wide": [draw.bytes(2000) for _ in ids]}
+        pq.write_table(pa.table(columns), place(f"parquet/{number}.parquet"), row_group_size=100)
+    for name in (ODD, "plain"):
+        pq.write_table(pa.table({"x": draw.random(50)}), place(f"{ODD}/{name}.parquet"))
+    pyarrow.feather.write_feather(pa.table({"x": draw.random(300)}), root / "rows.arrow")
+    names = [f"{'ab'[i % 2]}/{i}.png" for i in range(200)]
+    for name in names:
+        Image.fromarray(draw.integers(0, 256, (90, 90, 3), np.uint8)).save(
+            place(f"pictures/{name}")
+        )
+    place("rows.csv").write_text(
+        "id,path\n" + "".join(f"{i},{name}\n" for i, name in enumerate(names))
+    )
+    place("rows.jsonl.gz").write_bytes(
+        gzip.compress("".join(f'{{"x": {i}}}\n' for i in range(300)).encode())
+    )
+    images = [{"id": i, "file_name": name} for i, name in enumerate(names)]
+    place("coco.json").write_text(json.dumps({"images": images}))
+    for path, some in [("all.tar.gz", []), *((f"shards/{i}.tar", names[i::4]) for i in range(4))]:
+        with tarfile.open(place(path), "w" if some else "w:gz") as tar:
+            for number, name in enumerate(some or names):
+                for kind, data in [("png", (root / "pictures" / name).read_bytes()), ("cls", b"7")]:
+                    header = tarfile.TarInfo(f"{number}.{kind}")
+                    header.size = len(data)
+                    tar.addfile(header, io.BytesIO(data))
+    for number in range(1100):  # A page of a listing has 1,000.
+        place(f"many/{number}").write_bytes(b"%d" % number * bool(number))
+    lengths = draw.integers(1, 900, 300, np.int32)
+    tokens = draw.integers(0, 50_000, lengths.sum(), np.uint16)
+    tokens.tofile(root / "web.bin")
+    np.save(root / "tokens.npy", tokens)
+    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8, 300, 301)
+    tables = [lengths, 2 * (lengths.cumsum() - lengths), np.arange(301)]
+    place("web.idx").write_bytes(header + b"".join(table.tobytes() for table in tables))
+    torch.save({"weight": WEIGHT}, root / "weights.pt")
+    safetensors.torch.save_file({"weight": WEIGHT}, place("model/model.safetensors"))
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    write_data(root)
+    return root
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory, data):
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS is not installed")
+    with local_store(tmp_path_factory.mktemp("store")) as running:
+        running.put_folder("bucket/data", data)
+        yield running
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(respond, certificate=None):
+        servers.append(Server(respond, certificate))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def proxy(serve, store):
+    """Before the store. Its `change` may alter each answer."""
+    server = serve(lambda request: server.change(request, forwarded(request, store.port)))
+    server.change = lambda request, answer: answer
+    return server
+
+
+class Client:
+    def __init__(self, build, folder, port):
+        self.build, self.folder, self.numbers = build, folder, itertools.count()
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("AWS_", "HF_"))
+        }
+        self.variables = (
+            inherited | environment_for(port) | {"HODCART_CACHE": str(folder / "cache")}
+        )
+
+    def start(self, requests, **variables):
+        paths = [self.folder / f"{next(self.numbers)}.pt" for _ in range(2)]
+        torch.save(requests, paths[0])
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        words = [self.build / "tests/remote_peer", *paths]
+        return subprocess.Popen(words, env=self.variables | variables, text=True, **pipes)
+
+    def finish(self, process):
+        self.log = process.communicate("\n", timeout=200)[1]
+        assert process.returncode == 0, self.log
+        return torch.load(process.args[-1])
+
+    def __call__(self, *requests, **variables):
+        return self.finish(self.start(list(requests), **variables))
+
+    def cached_bytes(self):
+        total = 0
+        for folder, _, names in os.walk(self.folder / "cache"):
+            for name in names:
+                try:
+                    total += os.stat(f"{folder}/{name}").st_blocks * 512
+                except FileNotFoundError:
+                    continue
+        return total
+
+
+@pytest.fixture
+def client(build, tmp_path, proxy):
+    return Client(build, tmp_path, proxy.server_port)
+
+
+def at(root, request):
+    return json.loads(json.dumps(request).replace('"@', f'"{root}'))
+
+
+def in_bucket(name, **more):
+    return at("s3://bucket/data", SOURCES[name]) | more
+
+
+def assert_same(ours, expected):
+    for got, wanted in zip(ours, expected, strict=True):
+        assert "error" not in got, got
+        assert wanted["batches"]
+        torch.testing.assert_close(got["batches"], wanted["batches"], rtol=0, atol=0)
+        assert got["position"] == wanted["position"]
+
+
+@pytest.fixture(scope="module")
+def local(build, tmp_path_factory, data, store):
+    client = Client(build, tmp_path_factory.mktemp("local"), store.port)
+    return dict(zip(SOURCES, client(*(at(data, each) for each in SOURCES.values())), strict=True))
+
+
+def test_each_source_gives_what_it_does_from_a_disk(client, local, proxy):
+    assert_same(client(*map(in_bucket, SOURCES)), local.values())
+    assert client.log == ""
+    assert any("continuation-token" in path for path, _, _ in proxy.log)
+    proxy.log.clear()
+    assert_same(client(*map(in_bucket, SOURCES)), local.values())
+    assert all(
+        "list-type" in path or headers["Range"] == "bytes=0-0" for path, headers, _ in proxy.log
+    )
+
+
+def test_a_position_passes_between_a_disk_and_a_bucket(client, data, local):
+    for first, second in itertools.permutations([data, "s3://bucket/data"]):
+        starts = client(*(at(first, each) | {"steps": 2} for each in SOURCES.values()))
+        requests = zip(SOURCES.values(), starts, strict=True)
+        rests = client(
+            *(at(second, each) | {"position": start["position"]} for each, start in requests)
+        )
+        joined = [
+            rest | {"batches": start["batches"] + rest["batches"]}
+            for start, rest in zip(starts, rests, strict=True)
+        ]
+        assert_same(joined, local.values())
+
+
+def test_certificates_are_checked(client, serve, store, local, tmp_path):
+    pem = tmp_path / "own.pem"
+    words = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=own -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*words.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    secure = serve(lambda request: forwarded(request, store.port), pem)
+    [refused] = client(in_bucket("parquet"), AWS_ENDPOINT_URL=secure.url)
+    assert "certificate is not trusted" in refused["error"]
+    replies = client(*map(in_bucket, SOURCES), AWS_ENDPOINT_URL=secure.url, AWS_CA_BUNDLE=str(pem))
+    assert_same(replies, local.values())
+    plain = serve(lambda request: Answer())
+    moving = serve(lambda request: Answer(302, headers={"Location": plain.url + "/a"}), pem)
+    [refused] = client({"load": moving.url + "/a.pt"}, CURL_CA_BUNDLE=str(pem))
+    assert "without encryption" in refused["error"]
+    assert plain.log == []
+
+
+def test_checkpoints_and_the_command(client, build):
+    root = "s3://bucket/data"
+    plain, mapped, folder, params = client(
+        {"load": f"{root}/weights.pt"},
+        {"load": f"{root}/weights.pt", "mmap": True},
+        {"load": f"{root}/model"},
+        {"load_params": f"{root}/model/", "like": torch.zeros_like(WEIGHT)},
+    )
+    for weight in [
+        plain["value"]["weight"],
+        mapped["value"]["weight"],
+        folder["value"]["weight"],
+        params["value"],
+    ]:
+        assert torch.equal(weight, WEIGHT)
+
+    if not (build / "bin/hodcart").exists():
+        return  # The sanitizers' builds have no command.
+
+    def command(*words):
+        return subprocess.run(
+            [build / "bin/hodcart", *words], env=client.variables, capture_output=True, text=True
+        )
+
+    assert "weight" in command("inspect", f"{root}/model").stdout
+    assert "1600" in command("inspect", f"{root}/parquet/*.parquet").stdout.replace(",", "")
+    assert command("diff", f"{root}/weights.pt", f"{root}/model").returncode == 0
+    assert "only reads" in command("convert", f"{root}/weights.pt", f"{root}/out.pt").stderr
+
+
+def test_an_epoch_is_exact_when_a_tenth_of_the_requests_fail(client, proxy, local):
+    draw, faults = random.Random(0), []
+
+    def change(request, answer):
+        if draw.random() > 0.1:
+            return answer
+        faults.append(draw.choice(["cut", "stall", 429, 500, 503]))
+        return (
+            Answer(faults[-1])
+            if faults[-1] in (429, 500, 503)
+            else Answer(**vars(answer) | {"fault": faults[-1]})
+        )
+
+    proxy.change = change
+    assert_same(client(*map(in_bucket, SOURCES), HODCART_STALL_SECONDS="0.5"), local.values())
+    assert len(set(faults)) == 5
+    assert "trying again" in client.log
+    assert "skipped" not in client.log
+
+
+def test_a_retry_starts_at_the_byte_reached(client, proxy, data):
+    proxy.change = lambda request, answer: Answer(
+        **vars(answer) | {"fault": "cut" * (len(answer.body) > 9000)}
+    )
+    [reply] = client({"load": "s3://bucket/data/weights.pt"})
+    assert torch.equal(reply["value"]["weight"], WEIGHT)
+    assert proxy.bytes_sent() < 2.1 * (data / "weights.pt").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("change", "part", "kind"),
+    [
+        (lambda answer: Answer(503), "answers 503, again and again for 0.5 s", "system"),
+        (lambda answer: Answer(403), "access is denied (403", "system"),
+        (lambda answer: Answer(404), "changed, replaced or removed", "changed"),
+        (
+            lambda answer: Answer(200, answer.body, {"ETag": answer.headers["ETag"]}),
+            "other bytes",
+            "system",
+        ),
+        (lambda answer: Answer(206, answer.body + b"!", answer.headers), "more bytes", "system"),
+        (
+            lambda answer: Answer(206, answer.body, answer.headers | {"ETag": '"new"'}),
+            "changed",
+            "changed",
+        ),
+    ],
+)
+def test_a_store_that_fails_never_costs_an_example(client, proxy, change, part, kind):
+    process = client.start([in_bucket("parquet", pause=["opened"])], HODCART_RETRY_SECONDS="0.5")
+    process.stdout.readline()
+    proxy.change = lambda request, answer: change(answer)
+    [reply] = client.finish(process)
+    assert (part in reply["error"], reply["kind"]) == (True, kind), reply
+    assert "s3://bucket/data/parquet/" in reply["error"]
+
+
+def test_a_run_reads_one_version(client, store, data):
+    request = {"source": "table", "paths": ["s3://bucket/changing.parquet"]}
+    store.put("bucket/changing.parquet", (data / "parquet/0.parquet").read_bytes())
+    process = client.start([request | {"pause": ["opened"]}, request])
+    process.stdout.readline()
+    store.put("bucket/changing.parquet", (data / "parquet/1.parquet").read_bytes())
+    old, new = client.finish(process)
+    assert old["kind"] == "changed"
+    assert min(batch["id"].min() for batch in new["batches"]) == 400
+
+
+def test_refusals_are_told_apart_at_once(client, proxy, store):
+    def error_of(path, **variables):
+        return client({"source": "table", "paths": [path]}, **variables)[0].get("error", "")
+
+    rows = "s3://bucket/data/rows.csv"
+    assert "(404)" in error_of("s3://bucket/data/absent.csv")
+    assert "no file matches" in error_of("s3://bucket/data/*.absent")
+    assert "no such bucket" in error_of("s3://absent/rows.csv")
+    denied = error_of(rows, AWS_SECRET_ACCESS_KEY="mistyped", AWS_SESSION_TOKEN="private")
+    assert "access is denied (403" in denied
+    assert not any(secret in denied + client.log for secret in ("mistyped", "private"))
+    assert "no keys were found" in error_of(rows, AWS_ACCESS_KEY_ID="")
+    store.put("public/rows.csv", b"x,y\n1,2\n")
+    assert error_of("s3://public/*.csv", AWS_ACCESS_KEY_ID="") == ""
+
+    moved = Answer(301, headers={"x-amz-bucket-region": "eu-north-1"})
+    proxy.change = lambda request, answer: (
+        answer if "/eu-north-1/" in request.headers["Authorization"] else moved
+    )
+    assert "in the region eu-north-1" in error_of(rows)
+    assert error_of(rows, AWS_REGION="") == ""
+    assert "trying again" not in client.log
+
+
+def test_profiles_and_roles(client, proxy, tmp_path):
+    keys = dict(zip(["AccessKeyId", "SecretAccessKey"], KEYS.values(), strict=True))
+    (tmp_path / "keys.json").write_text(json.dumps(keys | {"Version": 1}))
+    lines = [
+        "[profile fixed]",
+        f"endpoint_url = {proxy.url}",
+        "s3 =",
+        "  region = other",
+        "region=eu-west-2",
+    ]
+    lines += ["[profile process]", f"credential_process = cat {tmp_path}/keys.json"]
+    (tmp_path / "config").write_text("\n".join(lines))
+    saved = "\ufeff[fixed]\r\naws_access_key_id = {}\r\naws_secret_access_key = {}\r\n"
+    (tmp_path / "credentials").write_text(saved.format(*KEYS.values()))
+    files = {"AWS_CONFIG_FILE": f"{tmp_path}/config", "AWS_ACCESS_KEY_ID": "", "AWS_REGION": ""}
+    request = in_bucket("csv")
+    assert "batches" in client(request, **files, AWS_PROFILE="process")[0]
+    assert 'names "absent"' in client(request, **files, AWS_PROFILE="absent")[0]["error"]
+    files |= {"AWS_SHARED_CREDENTIALS_FILE": f"{tmp_path}/credentials", "AWS_PROFILE": "fixed"}
+    assert "batches" in client(request, **files, AWS_ENDPOINT_URL="")[0]
+    assert "/eu-west-2/" in proxy.log[-1][1]["Authorization"]
+
+
+def test_only_the_wanted_columns_are_fetched(client, proxy, store):
+    draw = np.random.default_rng(1)
+    file = io.BytesIO()
+    pq.write_table(
+        pa.table({name: draw.random(200_000) for name in "abcd"}), file, row_group_size=50_000
+    )
+    store.put("bucket/wide.parquet", file.getvalue())
+    [reply] = client(
+        {
+            "source": "table",
+            "paths": ["s3://bucket/wide.parquet"],
+            "columns": ["b"],
+            "batch_size": 50_000,
+        }
+    )
+    assert len(reply["batches"]) == 4
+    assert 0.25 < proxy.bytes_sent() / len(file.getvalue()) < 0.35
+
+
+@pytest.mark.parametrize("name", ["parquet", "shards"])
+def test_four_ranks_fetch_each_byte_about_once(client, proxy, data, name):
+    processes = [client.start([in_bucket(name, shard=(rank, 4))]) for rank in range(4)]
+    replies = [client.finish(process)[0] for process in processes]
+    assert_same(
+        replies, client(*(at(data, SOURCES[name]) | {"shard": (rank, 4)} for rank in range(4)))
+    )
+    assert (
+        0.95
+        < proxy.bytes_sent() / sum(path.stat().st_size for path in (data / name).iterdir())
+        < 1.05
+    )
+
+
+def test_killed_ranks_and_damage_leave_a_cache_that_serves(client, proxy, local, data):
+    names, draw = ["parquet", "shards", "npy"], random.Random(0)
+    requests = [in_bucket(name) for name in names]
+    for _ in range(5):
+        processes = [client.start(requests) for _ in range(2)]
+        until = len(proxy.log) + draw.randrange(10, 40)
+        while len(proxy.log) < until and any(process.poll() is None for process in processes):
+            time.sleep(0.001)
+        for process in processes:
+            process.kill()
+            process.communicate()
+    before = proxy.bytes_sent()
+    assert_same(client(*requests), map(local.get, names))
+    total = sum(path.stat().st_size for name in names[:2] for path in (data / name).iterdir())
+    assert proxy.bytes_sent() - before < 0.8 * total
+
+    for path in (client.folder / "cache").rglob("*"):
+        if path.is_file() and path.stat().st_size > 100_000:
+            with path.open("r+b") as file:
+                file.seek(draw.randrange(20_000, 100_000))
+                file.write(b"damage")
+    assert_same(client(*requests), map(local.get, names))
+
+
+def test_ten_times_the_disk_cache_stays_within_it(client, store, tmp_path):
+    limit, draw = 4 << 20, np.random.default_rng(2)
+    table = pa.table({"id": np.arange(4200), "blob": [draw.bytes(10_000) for _ in range(4200)]})
+    pq.write_table(table, tmp_path / "large.parquet", row_group_size=20)
+    store.put("bucket/large.parquet", (tmp_path / "large.parquet").read_bytes())
+    request = {"source": "table", "paths": ["@/large.parquet"], "batch_size": 500}
+    process, most = client.start([at("s3://bucket", request)], HODCART_CACHE_BYTES=str(limit)), 0
+    while process.poll() is None:
+        most = max(most, client.cached_bytes())
+        time.sleep(0.002)
+    assert_same(client.finish(process), client(at(tmp_path, request)))
+    assert limit / 2 < most <= 1.05 * limit
+
+
+def test_a_tars_index_can_lie_beside_its_shards(client, proxy, store, local, tmp_path):
+    client(in_bucket("shards", index=str(tmp_path / "made.index")))
+    store.put("bucket/shards.index", (tmp_path / "made.index").read_bytes())
+    shutil.rmtree(tmp_path / "cache")
+    whole = proxy.bytes_sent()
+    process = client.start(
+        [in_bucket("shards", index="s3://bucket/shards.index", pause=["opened"])]
+    )
+    process.stdout.readline()
+    assert proxy.bytes_sent() - whole < whole / 3
+    assert_same(client.finish(process), [local["shards"]])
+    assert client.log == ""
+
+
+@pytest.mark.parametrize("way", [{}, {"exit": True}], ids=["break", "exit"])
+@pytest.mark.parametrize("name", ["parquet", "many files"])
+def test_leaving_does_not_wait_for_a_stalled_request(client, proxy, name, way):
+    request = in_bucket(name, batch_size=1, steps=1)
+    [[first]] = [reply["batches"] for reply in client(request)]
+    number = int(first["id"]) // 400 if name == "parquet" else int(bytes(first["bytes"][0]))
+    shutil.rmtree(client.folder / "cache")
+    process = client.start(
+        [request | way | {"pause": ["opened", "leaving"]}], HODCART_STALL_SECONDS="99"
+    )
+    process.stdout.readline()
+
+    def change(request, answer):
+        is_first = request.path.removesuffix(".parquet").endswith(f"/{number}")
+        return answer if is_first else Answer(**vars(answer) | {"fault": "stall"})
+
+    proxy.change = change
+    print(file=process.stdin, flush=True)
+    assert process.stdout.readline() == "leaving\n"
+    began = time.monotonic()
+    process.communicate("\n", timeout=25)  # The server would hang up after 30 s.
+    print(f"it left in {time.monotonic() - began:.2f} s")
+    assert process.returncode == 0
+
+
+def test_the_web_keeps_its_secrets(client, serve, data, local):
+    def respond(request):
+        path, query = request.path.split("?")
+        is_known = (
+            query == "token=private" and request.headers["Authorization"] == "Basic bWU6aGlkZGVu"
+        )
+        return Answer(302, headers={"Location": files.url + path}) if is_known else Answer(403)
+
+    files = serve(
+        lambda request: (
+            part_of((data / request.path[1:]).read_bytes(), request)
+            if "absent" not in request.path
+            else Answer(404)
+        )
+    )
+    root = serve(respond).url.replace("//", "//me:hidden@")
+    good, absent, denied = client(
+        SOURCES["parquet"] | {"paths": [f"{root}/parquet/{{0..3}}.parquet?token=private"]},
+        {"load": f"{root}/absent.pt?token=private"},
+        {"source": "table", "paths": [f"{root}/rows.csv?token=privateer"]},
+    )
+    assert_same([good], [local["parquet"]])
+    assert "/absent.pt: " in absent["error"]
+    assert "403" in denied["error"]
+    shown = repr(
+        [good["position"], absent, denied, client.log, files.log, *client.folder.rglob("*")]
+    )
+    assert not any(secret in shown for secret in ("private", "hidden", "Authorization"))
+
+
+def test_a_web_server_without_ranges(client, serve, data, local):
+    plain = serve(lambda request: Answer(200, (data / request.path[1:]).read_bytes()))
+    names = ["csv", "npy"]
+    assert_same(client(*(at(plain.url, SOURCES[name]) for name in names)), map(local.get, names))
+
+
+def test_the_hub_is_pinned_to_a_commit(client, serve, data, local):
+    kept = [
+        path
+        for pattern in ("parquet/*", "shards/*", "model/*", f"{ODD}/*")
+        for path in data.glob(pattern)
+    ]
+    files = {str(path.relative_to(data)): path.read_bytes() for path in kept}
+    hub = Hub(serve, {"first": files, "second": dict.fromkeys(files, b"gone")}, "hf_private")
+    variables = {"HF_ENDPOINT": hub.front.url, "HF_TOKEN": "hf_private"}
+    names = ["parquet", "shards", "odd keys"]
+    requests = [at("hf://datasets/own/name", SOURCES[name]) for name in names]
+    process = client.start([requests[0] | {"pause": ["opened"]}, *requests[1:]], **variables)
+    process.stdout.readline()
+    hub.main, hub.signature = "second", 2
+    assert_same(client.finish(process), map(local.get, names))
+    assert len(hub.front.log) < 80
+    assert "private" not in repr(hub.files.log)
+
+    model, absent = client(
+        {"load": "hf://own/name@first/model"}, {"load": "hf://own/name@third"}, **variables
+    )
+    assert torch.equal(model["value"]["weight"], WEIGHT)
+    assert "no such repository or revision" in absent["error"]
+    [denied] = client(requests[0], HF_ENDPOINT=hub.front.url)
+    assert "(401 GatedRepo)" in denied["error"]
+    assert "HF_TOKEN is not set" in denied["error"]
