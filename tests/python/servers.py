@@ -68,7 +68,9 @@ def forwarded(request, port):
     connection.request("GET", request.path, headers=dict(request.headers))
     response = connection.getresponse()
     own = ("content-length", "transfer-encoding", "connection")
-    headers = {name: value for name, value in response.getheaders() if name.lower() not in own}
+    headers = {
+        name.lower(): value for name, value in response.getheaders() if name.lower() not in own
+    }
     answer = Answer(response.status, response.read(), headers)
     connection.close()
     return answer
@@ -123,6 +125,6 @@ class Hub:
         start = int(parse_qs(url.query).get("cursor", [0])[0])
         more = f'<{self.front.url}{url.path}?cursor={start + 2}>; rel="next"'
         page = json.dumps(list(entries.values())[start : start + 2]).encode()
-        return Answer(
-            200 if entries else 404, page, {"Link": more} if start + 2 < len(entries) else {}
-        )
+        if not entries:
+            return Answer(404, headers={"X-Error-Code": "EntryNotFound"})
+        return Answer(200, page, {"Link": more} if start + 2 < len(entries) else {})

@@ -14,7 +14,6 @@ import time
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
 import safetensors.torch
@@ -58,7 +57,9 @@ def write_data(root):
         pq.write_table(pa.table(columns), place(f"parquet/{number}.parquet"), row_group_size=100)
     for name in (ODD, "plain"):
         pq.write_table(pa.table({"x": draw.random(50)}), place(f"{ODD}/{name}.parquet"))
-    pyarrow.feather.write_feather(pa.table({"x": draw.random(300)}), root / "rows.arrow")
+    table = pa.table({"x": draw.random(300)})
+    with pa.ipc.new_file(root / "rows.arrow", table.schema) as file:
+        file.write(table)
     names = [f"{'ab'[i % 2]}/{i}.png" for i in range(200)]
     for name in names:
         Image.fromarray(draw.integers(0, 256, (90, 90, 3), np.uint8)).save(
@@ -149,7 +150,7 @@ class Client:
         return subprocess.Popen(words, env=self.variables | variables, text=True, **pipes)
 
     def finish(self, process):
-        self.log = process.communicate("\n", timeout=200)[1]
+        self.log = process.communicate("\n", timeout=60)[1]
         assert process.returncode == 0, self.log
         return torch.load(process.args[-1])
 
@@ -301,13 +302,13 @@ def test_a_retry_starts_at_the_byte_reached(client, proxy, data):
         (lambda answer: Answer(403), "access is denied (403", "system"),
         (lambda answer: Answer(404), "changed, replaced or removed", "changed"),
         (
-            lambda answer: Answer(200, answer.body, {"ETag": answer.headers["ETag"]}),
+            lambda answer: Answer(200, answer.body, {"ETag": answer.headers["etag"]}),
             "other bytes",
             "system",
         ),
         (lambda answer: Answer(206, answer.body + b"!", answer.headers), "more bytes", "system"),
         (
-            lambda answer: Answer(206, answer.body, answer.headers | {"ETag": '"new"'}),
+            lambda answer: Answer(206, answer.body, answer.headers | {"etag": '"new"'}),
             "changed",
             "changed",
         ),
@@ -521,7 +522,13 @@ def test_the_web_keeps_its_secrets(client, serve, data, local):
 
 
 def test_a_web_server_without_ranges(client, serve, data, local):
-    plain = serve(lambda request: Answer(200, (data / request.path[1:]).read_bytes()))
+    def respond(request):
+        path = data / request.path[1:]
+        time = {"Last-Modified": "Fri, 01 Jan 2027 00:00:00 GMT"} if path.suffix != ".pt" else {}
+        return Answer(200, path.read_bytes(), time) if path.exists() else Answer(404)
+
+    plain = serve(respond)
+    assert "no ETag or time" in client({"load": f"{plain.url}/weights.pt"})[0]["error"]
     names = ["csv", "npy"]
     assert_same(client(*(at(plain.url, SOURCES[name]) for name in names)), map(local.get, names))
 
@@ -541,7 +548,7 @@ def test_the_hub_is_pinned_to_a_commit(client, serve, data, local):
     process.stdout.readline()
     hub.main, hub.signature = "second", 2
     assert_same(client.finish(process), map(local.get, names))
-    assert len(hub.front.log) < 80
+    assert len(hub.front.log) < len(hub.files.log) / 2
     assert "private" not in repr(hub.files.log)
 
     model, absent = client(

@@ -5,6 +5,7 @@
 
 #include <ctime>
 #include <hodcart/datasets.hpp>
+#include <hodcart/detail/bad_examples.hpp>
 #include <hodcart/detail/block_pins.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/pool_access.hpp>
@@ -136,6 +137,8 @@ std::int64_t BatchWork::fill_each(Helper& helper, RowRun run, Clock::time_point 
       dataset.expect(rows_.indices[expected]);
     }
     try {
+      if (row > doomed_after_.load(std::memory_order_relaxed)) [[unlikely]]
+        rethrow_doom();
       if (!rows_.refused.empty() && rows_.refused.contains(row)) {
         std::rethrow_exception(rows_.refused.at(row));
       }
@@ -168,6 +171,13 @@ void BatchWork::note_failure(std::int64_t row, const std::exception_ptr& cause, 
   SkippedExample failure{index, describe(cause), cause, std::move(name)};
   const Lock lock(mutex_);
   failures_.emplace(row, std::move(failure));
+  if (!is_fault_of_example(cause) && row < doomed_after_.load()) doomed_after_.store(row);
+}
+
+// The batch is lost, and a store that is down would keep each of its other rows waiting as long.
+void BatchWork::rethrow_doom() {
+  const Lock lock(mutex_);
+  std::rethrow_exception(failures_.at(doomed_after_.load()).cause);
 }
 
 // If the batch fails, its examples are read one by one, to find those that are to blame.

@@ -52,6 +52,7 @@ class BatchWork {
   std::int64_t fill_each(Helper& helper, RowRun run, Clock::time_point start);
   void call_more_helpers();
   void note_failure(std::int64_t row, const std::exception_ptr& cause, std::string name = {});
+  [[noreturn]] void rethrow_doom();
   void make_whole();
   void check_budget() const;
   void pin_in_arena();
@@ -77,6 +78,8 @@ class BatchWork {
   std::atomic<std::int64_t> filled_ = 0;
   std::atomic<bool> is_cancelled_ = false;
   std::atomic<bool> has_called_more_ = false;
+  /// The first row whose failure is no example's.
+  std::atomic<std::int64_t> doomed_after_ = std::numeric_limits<std::int64_t>::max();
 
   // Helpers write these, under the lock while there may be several. The reader looks once all have
   // ended.

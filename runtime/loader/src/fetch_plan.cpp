@@ -21,12 +21,15 @@ void FetchPlan::prepare(const EpochPlan& plan, const Step& step) noexcept try {
   constexpr std::int64_t least_rows = 4096;
   constexpr int least_steps = 4;
   constexpr std::size_t most_steps_ahead = 1 << 16;
-  if (!has_used_stores() || (has_looked_ && !fetching_.is_remote)) return;
-  has_looked_ = true;
+  if (!has_used_stores()) return;
   const Schedule& schedule = plan.schedule();
   if (!bytes_before_.empty()) bytes_before_.pop_front();
   if (std::exchange(epoch_, schedule.epoch) != schedule.epoch) bytes_before_.clear();
   if (bytes_before_.empty()) next_ = step.start;
+
+  // Data that has been local so far is looked at only now and then.
+  constexpr std::int64_t steps_between_looks = 256;
+  if (!fetching_.is_remote && steps_++ % steps_between_looks != 0) return;
 
   const Mixing::Scope mixing(plan.mixing().get());
   for (std::int64_t rows = 0, steps = 0; rows < least_rows || steps < least_steps; ++steps) {

@@ -24,7 +24,7 @@ class FetchPlan {
 
   const Dataset& dataset_;
   Fetching fetching_;
-  bool has_looked_ = false;
+  std::int64_t steps_ = 0;
   std::int64_t epoch_ = -1;
   Cursor next_;
   std::deque<std::int64_t>

@@ -23,7 +23,7 @@ const FileSystem& file_system_of(const std::string& path) {
 
 std::filesystem::path path_below(const std::filesystem::path& folder,
                                  const std::filesystem::path& path) {
-  return is_address(path.native()) ? std::filesystem::path(public_path(path)) : folder / path;
+  return public_path(is_address(path.native()) ? path : folder / path);
 }
 
 std::unique_ptr<const OpenFile> open_file(const std::string& path) {

@@ -174,7 +174,10 @@ std::vector<std::filesystem::path> find_files(const std::vector<std::filesystem:
   std::vector<std::filesystem::path> files;
   std::vector<std::string> names;
   for (const std::filesystem::path& path : paths) names.push_back(given_path(path));
-  ask_stores_about(names);
+  const auto is_list = [](const std::string& name) {
+    return expand_lists(name) != std::vector{name};
+  };
+  if (is_address(names.front()) && std::ranges::none_of(names, is_list)) ask_stores_about(names);
   for (const std::string& given : names) {
     const std::vector<std::string> expanded =
         is_pattern(given) ? expand_lists(given) : std::vector{given};

@@ -82,6 +82,7 @@ Shards::Shards(const std::vector<std::filesystem::path>& paths, ExampleRules rul
           digests[shard] =
               digest_of(digests[shard].append(indices_[shard][members[shard][i]].name));
         }
+        if (!indices_[shard].is_compressed) stop_reading_ahead(files_[shard]);
         contents[shard] = digest_of_members(files_[shard], indices_[shard]);
       },
       {}, threads_to_open(files_.front().path()));

@@ -52,11 +52,18 @@ class Roles {
         aws_credentials_provider_get_credentials(provider_, take, given) != 0)
       take(nullptr, 0, given);
     wait_for_requests(keys);
-    return keys.get();
+    std::optional<AwsKeys> renewed = keys.get();
+    // Keys are renewed before they expire, so the last ones outlast a source that fails for a
+    // while.
+    const std::lock_guard lock(mutex_);
+    if (renewed) last_ = std::move(renewed);
+    return last_;
   }
 
  private:
   aws_credentials_provider* provider_ = nullptr;
+  std::mutex mutex_;
+  std::optional<AwsKeys> last_;  // Guarded by mutex_.
 };
 
 }  // namespace

@@ -40,6 +40,7 @@ void Fetching::want_example(const File& file, std::int64_t offset, std::int64_t 
 
 void Fetching::want_file(const std::string& path) {
   if (!is_address(path)) return;
+  is_remote = true;
   if (const auto object = remote::listed_object(path)) add(object, 0, object->version.size);
 }
 

@@ -57,7 +57,7 @@ class Repository final : public Store {
         concat(api_, "/tree/", commit_, folder.empty() ? "" : "/", percent_encoded(folder, "/"));
     while (!url.empty()) {
       const HttpAnswer answer = call_and_wait(call_for(url));
-      if (answer.status == 404 && listing.empty()) break;
+      if (answer.header("x-error-code") == "EntryNotFound" && listing.empty()) break;
       if (answer.status != 200) refuse(answer);
       parsing(answer, [&](const nlohmann::json& items) {
         for (const nlohmann::json& item : items) {

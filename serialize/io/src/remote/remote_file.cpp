@@ -44,19 +44,24 @@ class RemoteFile final : public OpenFile {
 
   // The copy is followed by its checksum, and is shared by all processes.
   [[nodiscard]] const Descriptor& local_copy() const override {
-    const std::lock_guard lock(mutex_);
-    if (copy_.is_open()) return copy_;
-    entry_.emplace(disk_cache_folder() / concat(CacheEntry::prefix, "copy-", object_->name),
-                   /*is_private=*/true);
-    const std::filesystem::path path = entry_->folder() / "bytes";
+    if (has_copy_.load()) return copy_;
+    CacheEntry entry(disk_cache_folder() / concat(CacheEntry::prefix, "copy-", object_->name),
+                     /*is_private=*/true);
+    const std::filesystem::path path = entry.folder() / "bytes";
     std::optional<FileLock> writing;
     while (!(writing =
-                 FileLock::attempt(entry_->folder() / "writing.lock", FileLock::Mode::exclusive))) {
+                 FileLock::attempt(entry.folder() / "writing.lock", FileLock::Mode::exclusive))) {
       WaitsEndWhen::check();
       std::this_thread::sleep_for(WaitsEndWhen::interval);
     }
+    if (has_copy_.load()) return copy_;
     Descriptor copy(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    copy_ = copy.is_open() && is_sound(copy) ? std::move(copy) : write_copy(path);
+    if (!copy.is_open() || !is_sound(copy)) copy = write_copy(path);
+    std::call_once(is_kept_, [&] {
+      entry_.emplace(std::move(entry));
+      copy_ = std::move(copy);
+      has_copy_ = true;
+    });
     return copy_;
   }
 
@@ -130,8 +135,9 @@ class RemoteFile final : public OpenFile {
 
   const std::shared_ptr<RemoteObject> object_;
   const FileVersion version_;
-  mutable std::mutex mutex_;
-  mutable std::optional<CacheEntry> entry_;  // Both are guarded by mutex_.
+  mutable std::once_flag is_kept_;
+  mutable std::atomic<bool> has_copy_ = false;
+  mutable std::optional<CacheEntry> entry_;  // Both are set once.
   mutable Descriptor copy_;
 };
 

@@ -27,6 +27,17 @@ std::vector<Pages> runs_where(Pages pages, IsMissing is_missing) {
   return runs;
 }
 
+/// Whether the cache has lately had no space. To find that out takes a look at all of it.
+class Refusal {
+ public:
+  void note() { until_ = std::chrono::steady_clock::now() + std::chrono::seconds(5); }
+  [[nodiscard]] bool stands() const { return std::chrono::steady_clock::now() < until_; }
+
+ private:
+  std::chrono::steady_clock::time_point until_{};
+};
+constinit Refusal lack_of_space;  // Only the thread of the requests writes segments.
+
 /// Empty, if there can be no cache.
 const std::string& segment_folder() {
   static const std::string& folder = *new std::string([]() -> std::string {
@@ -43,7 +54,7 @@ const std::string& segment_folder() {
 }  // namespace
 
 std::shared_ptr<Segment> Segment::open(const RemoteObject& object, std::int64_t page, bool makes) {
-  if (segment_folder().empty()) return nullptr;
+  if (segment_folder().empty() || (makes && lack_of_space.stands())) return nullptr;
   const std::string path =
       segment_folder() + '/' + object.name + '-' + std::to_string(page / segment_pages);
   const int flags = O_CLOEXEC | O_NOFOLLOW | (makes ? O_RDWR | O_CREAT : O_RDONLY);
@@ -110,7 +121,8 @@ std::vector<Pages> Segment::read(Pages pages, char* into) const {
 void Segment::write(Pages pages, std::string_view bytes) const try {
   static auto* const quota = new DiskQuota;
   const std::uint64_t end = page_place(pages.first) + bytes.size();
-  if (end > file_size_limit() || !quota->take(pages.size() * page_bytes)) return;
+  if (end > file_size_limit() || lack_of_space.stands()) return;
+  if (!quota->take(pages.size() * page_bytes)) return lack_of_space.note();
   std::vector<std::uint64_t> sums;
   for (std::int64_t page = pages.first; page < pages.end; ++page)
     sums.push_back(checksum_of(page, &bytes[(page - pages.first) * page_bytes]));

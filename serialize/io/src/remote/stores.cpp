@@ -61,8 +61,8 @@ class Stores final : public FileSystem {
       place.emplace(place_of(path));
       entry = find(*place, /*any_age=*/true);
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::argument) throw;
-      fail_system(error.what());  // Access that is denied is no fault of an example's.
+      if (error.kind() == ErrorKind::unsupported) throw;
+      fail_system(error.what());  // A refusal or a missing bucket is no fault of an example's.
     }
     if (!entry) fail_not_found("cannot open it: there is no such file (404)");
     if (entry->is_folder) fail("it is a folder, not a file");
@@ -104,19 +104,22 @@ class Stores final : public FileSystem {
   }
 
   /// Gives a name for a web server with its password and a query, which shows neither.
-  std::string hide(const std::string& origin, const std::string& query) {
+  std::string hide(std::string origin, const std::string& query) {
     const std::size_t host = origin.find("://") + 3;
     const std::lock_guard lock(mutex_);
+    if (const auto real = real_origins_.find(origin); real != real_origins_.end())
+      origin = real->second;
     const auto [known, is_new] = hidden_names_.try_emplace({origin, query});
     if (!is_new) return known->second;
     known->second = concat(origin.substr(0, host), "url-", hidden_names_.size(), '@',
                            origin.substr(std::max(origin.rfind('@') + 1, host)));
+    real_origins_[known->second] = origin;
     stores_[known->second] = web_store(origin, query);
     return known->second;
   }
   [[nodiscard]] bool has(const std::string& name) const {
     const std::lock_guard lock(mutex_);
-    return stores_.contains(name);
+    return real_origins_.contains(name);
   }
 
  private:
@@ -218,6 +221,7 @@ class Stores final : public FileSystem {
   mutable ForkSafeMutex mutex_;  // It guards all that follows.
   mutable std::map<std::string, std::unique_ptr<Store>> stores_;
   std::map<std::pair<std::string, std::string>, std::string> hidden_names_;
+  std::map<std::string, std::string> real_origins_;  // By those names.
   mutable std::map<PlaceId, Said<Entry>> entries_;
   mutable std::map<PlaceId, Said<std::shared_ptr<const StoreListing>>> listings_;
   mutable std::set<PlaceId> tried_;  // Folders that `listed` has asked for.

@@ -5,6 +5,8 @@
 #include <hodcart/detail/hashing.hpp>
 #include <set>
 
+#include "per_process.hpp"
+
 namespace hodcart::detail::remote {
 namespace {
 
@@ -32,8 +34,7 @@ double seconds_asked_by(const HttpAnswer& answer) {
 
 /// Hosts that have answered. Any other may be misspelt, and is not waited for as long.
 std::set<std::string, std::less<>>& known_origins() {
-  static auto* const origins = new std::set<std::string, std::less<>>;
-  return *origins;
+  return per_process<std::set<std::string, std::less<>>>();
 }
 
 }  // namespace
@@ -74,7 +75,6 @@ void Transfer::set_options(const HttpRequest& request) {
   };
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_PROTOCOLS_STR, "http,https");
-  set(CURLOPT_PATH_AS_IS, 1L);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});  // Many connections carry more than one.
   set(CURLOPT_BUFFERSIZE, 256L << 10);
@@ -174,8 +174,15 @@ bool Transfer::take_body(std::string_view bytes) {
   if (!bytes.empty()) {
     advanced_at_ = heard_at_;
     failures_ = 0;
+    adaptations_ = 0;
   }
   return !has_more;
+}
+
+bool Transfer::has_connected() const {
+  long bytes_sent = 0;
+  curl_easy_getinfo(handle_.get(), CURLINFO_REQUEST_SIZE, &bytes_sent);
+  return bytes_sent > 0;
 }
 
 void Transfer::follow_redirect() {
@@ -222,13 +229,15 @@ std::optional<HttpClock::duration> Transfer::conclude(CURLcode result) {
     if (result == CURLE_PEER_FAILED_VERIFICATION)
       fail_system("its server's certificate is not trusted; SSL_CERT_FILE names those that are");
     if (!is_worth_a_retry(result)) fail_system(cause);
-    return plan_retry(
-        cause, result == CURLE_COULDNT_RESOLVE_HOST || result == CURLE_COULDNT_CONNECT ||
-                   result == CURLE_COULDNT_RESOLVE_PROXY || result == CURLE_SSL_CONNECT_ERROR);
+    return plan_retry(cause, result == CURLE_COULDNT_RESOLVE_HOST ||
+                                 result == CURLE_COULDNT_CONNECT ||
+                                 result == CURLE_COULDNT_RESOLVE_PROXY ||
+                                 result == CURLE_SSL_CONNECT_ERROR || !has_connected());
   }
   if (is_success() && bytes_left() > 0)
     return plan_retry("its server's answer is cut short", false);
-  if (!is_success() && call_.adapt && adaptations_++ < 3 && call_.adapt(answer_)) {
+  if (!is_success() && call_.adapt && adaptations_ < 3 && call_.adapt(answer_)) {
+    ++adaptations_;
     next_url_.clear();
     return HttpClock::duration();
   }

@@ -30,6 +30,7 @@ class Transfer {
   void check_head();
   [[nodiscard]] bool is_success() const { return answer_.status / 100 == 2; }
   [[nodiscard]] std::int64_t bytes_left() const;
+  [[nodiscard]] bool has_connected() const;
   void follow_redirect();
   HttpClock::duration plan_retry(const std::string& cause, bool is_unreachable);
 

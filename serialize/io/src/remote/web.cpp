@@ -1,11 +1,7 @@
-#include <hodcart/detail/hashing.hpp>
-
 #include "store.hpp"
 
 namespace hodcart::detail::remote {
 namespace {
-
-constexpr std::string_view no_version = "unversioned ";
 
 /// A strong ETag, which is in quotes, or else the time.
 std::string tag_in(const HttpAnswer& answer) {
@@ -73,14 +69,13 @@ std::optional<ObjectVersion> version_from_probe(const HttpAnswer& answer, Store&
                : parsed_as<std::int64_t>(range.empty() ? answer.header("content-length")
                                                        : range.substr(range.rfind('/') + 1));
   if (!size || *size < 0) fail_system("its server does not say how large it is; download it");
-  // What no version names is trusted for this process alone.
-  static const std::string unknown = std::string(no_version) + unique_name();
   const std::string tag = is_empty ? "empty" : tag_in(answer);
-  return ObjectVersion{*size, tag.empty() ? unknown : tag};
+  if (tag.empty())
+    fail_system("its server gives no ETag or time, so a change would go unseen; download it");
+  return ObjectVersion{*size, tag};
 }
 
 void pin_version(HttpCall& call, const std::string& tag) {
-  if (tag.starts_with(no_version)) return;
   call.check = [tag](const HttpAnswer& answer) {
     if (tag_in(answer) != tag) refuse_changed_object();
   };

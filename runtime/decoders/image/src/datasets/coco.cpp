@@ -29,9 +29,10 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
     std::string names;
     for (const CocoImage& image : images_)
       names = digest_of(names.append(std::to_string(image.id)).append("/").append(image.file));
-    fingerprint_ = fingerprint_of_pictures(
-        concat(size(), " pictures with boxes ", names), size(),
-        [this](std::int64_t index) -> std::string { return root_ / images_[index].file; });
+    fingerprint_ = fingerprint_of_pictures(concat(size(), " pictures with boxes ", names), size(),
+                                           [this](std::int64_t index) -> std::string {
+                                             return path_below(root_, images_[index].file);
+                                           });
     are_fractions_ = coco.fractions.value_or(false);
     if (!coco.fractions) refuse_fractions();
     reader_.emplace(options, size());
@@ -58,14 +59,15 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
   }
 
   void fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const override {
-    fetching.want_file(root_ / images_[index].file);
+    fetching.want_file(path_below(root_, images_[index].file));
   }
   void add_provenance(Provenance& provenance) const override {
     reader_->add_provenance(provenance);
     provenance.recipe.add(category_ids_, are_fractions_);
     provenance.add_file(file_);
-    provenance.add_files(
-        size(), [this](std::int64_t index) -> std::string { return root_ / images_[index].file; });
+    provenance.add_files(size(), [this](std::int64_t index) -> std::string {
+      return path_below(root_, images_[index].file);
+    });
   }
 
  private:
@@ -76,7 +78,7 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
     if (image.file.empty())
       refuse_file(file_, ErrorKind::damaged, "it has annotations of the image ", image.id,
                   ", which is not among its images");
-    const std::filesystem::path path = root_ / image.file;
+    const std::filesystem::path path = path_below(root_, image.file);
     naming([&] { return path.native(); },
            [&] {
              std::string bytes;
