@@ -14,6 +14,7 @@ from torchvision.transforms import v2
 
 os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["AWS_ALLOW_HTTP"] = "true"
 torch.set_num_threads(1)
 STEPS = [v2.RandomResizedCrop(224, antialias=True), v2.RandomHorizontalFlip()]
 RECIPE = v2.Compose([*STEPS, v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, True)])
@@ -56,7 +57,7 @@ def remote_epoch(request: Request) -> Measurements:
 
 
 def convert(photos: Path, folder: str) -> None:
-    """litdata reads only chunks of its own. These are small enough for both workers to have some."""
+    """litdata reads only chunks of its own. These are small, so that both workers have some."""
     from litdata.streaming import Cache
 
     Path(folder).mkdir(exist_ok=True)

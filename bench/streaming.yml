@@ -8,7 +8,7 @@ dependencies:
   - pytorch=2.13.*=cpu*
   - torchvision=0.28.*=cpu*
   - datasets=5.0
-  - s3fs
+  - s3fs>=2025
   - boto3
   - pip
   - pip:

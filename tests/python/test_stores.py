@@ -222,7 +222,8 @@ def test_a_position_passes_between_a_disk_and_a_bucket(client, data, local):
 
 def test_certificates_are_checked(client, serve, store, local, tmp_path):
     pem = tmp_path / "own.pem"
-    words = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=own -addext subjectAltName=IP:127.0.0.1"
+    words = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=own"
+    words += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*words.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
     secure = serve(lambda request: forwarded(request, store.port), pem)
     [refused] = client(in_bucket("parquet"), AWS_ENDPOINT_URL=secure.url)

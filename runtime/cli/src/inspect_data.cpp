@@ -102,6 +102,7 @@ std::string number_preview(const at::Tensor& element, const Field& field) {
 template <class Preview>
 std::string list_preview(std::int64_t size, std::int64_t most, Preview preview_at) {
   std::vector<std::string> shown;
+  shown.reserve(most + 1);
   for (std::int64_t i = 0; i < std::min(size, most); ++i) shown.push_back(preview_at(i));
   if (size > most) shown.push_back(detail::concat("... (", size, " in all)"));
   return fmt::format("[{}]", fmt::join(shown, ", "));
@@ -195,12 +196,11 @@ bool inspect_data(const InspectOptions& options) {
     kind = DataKind::tokens;
   } else if (detail::is_pattern(path) || (detail::is_folder(path) && !looks_like_model(path))) {
     kind = kind_of_files(detail::find_files({path}, {.function = "inspect"}));
-  } else if (detail::is_folder(path)) {
-    return false;
-  } else if (detail::version_or_none(path + ".idx") != detail::FileVersion() ||
-             path.ends_with(".idx")) {
+  } else if (!detail::is_folder(path) &&
+             (path.ends_with(".idx") ||
+              detail::version_or_none(path + ".idx") != detail::FileVersion())) {
     kind = kind == DataKind::files ? DataKind::tokens : kind;
-  } else if (kind != DataKind::table ||
+  } else if (detail::is_folder(path) || kind != DataKind::table ||
              (path.ends_with(".json") && path.find(".index.") != std::string::npos)) {
     return false;
   }

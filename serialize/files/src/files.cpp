@@ -151,10 +151,10 @@ Contents read_path(const std::filesystem::path& path, const LoadOptions& options
   return ModelFolder(path).read_all(options, reading);
 }
 
-Contents load_contents(const std::filesystem::path& given, const LoadOptions& options,
+Contents load_contents(const std::filesystem::path& path, const LoadOptions& options,
                        Reading reading) {
-  const std::filesystem::path path = given_path(given);
-  return about(path, [&] { return read_path(path, options, reading); });
+  const std::filesystem::path place = given_path(path);
+  return about(place, [&] { return read_path(place, options, reading); });
 }
 
 }  // namespace detail

@@ -172,8 +172,8 @@ std::vector<std::filesystem::path> find_files(const std::vector<std::filesystem:
                                               const FileSearch& search) {
   if (paths.empty()) fail(search.function, " needs at least one file");
   std::vector<std::filesystem::path> files;
-  std::vector<std::string> names;
-  for (const std::filesystem::path& path : paths) names.push_back(given_path(path));
+  std::vector<std::string> names(paths.size());
+  std::ranges::transform(paths, names.begin(), given_path);
   const auto is_list = [](const std::string& name) {
     return expand_lists(name) != std::vector{name};
   };

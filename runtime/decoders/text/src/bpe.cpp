@@ -101,7 +101,8 @@ class Bpe final : public WordModel {
     const auto next = [&]() -> char32_t {
       return is_byte_level_ ? static_cast<std::uint8_t>(*place++) : next_character(place);
     };
-    for (char32_t left = next(); place < end;) {
+    char32_t left = next();
+    while (place < end) {
       const char* joint = place;
       const char32_t right = next();
       if (!joints_[joint_of(std::exchange(left, right), right)])

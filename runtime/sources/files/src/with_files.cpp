@@ -85,7 +85,7 @@ std::shared_ptr<Dataset> with_files(std::shared_ptr<const Dataset> dataset, cons
   const CheckedField& names = schema[schema.place_of(path)];
   if (!names.is_text() || names.is_text_list)
     fail("with_files needs a field of text, not ", describe(names));
-  const std::string folder = given_path(root.empty() ? std::filesystem::current_path() : root);
+  std::string folder = given_path(root.empty() ? std::filesystem::current_path() : root);
   if (!is_web_address(folder) &&
       !naming([&] { return folder; }, [&] { return is_folder(folder); })) {
     fail_not_found(printable(folder), ": there is no such folder");

@@ -89,7 +89,7 @@ class PartReader {
 };
 
 /// Memory that is used again and again, and is never zeroed.
-class Scratch {
+class ColumnScratch {
  public:
   /// It keeps the first `kept` elements.
   template <class T>

@@ -53,8 +53,8 @@ class ElementReader {
   const ColumnValues* values_ = nullptr;
   const char* numbers_ = nullptr;
   std::vector<ElementFault> faults_;
-  Scratch whole_;  // Labels, or times in the table's unit.
-  Scratch converted_;
+  ColumnScratch whole_;  // Labels, or times in the table's unit.
+  ColumnScratch converted_;
   NullFlags with_nans_;
   std::vector<std::int64_t> labels_of_codes_;
 };

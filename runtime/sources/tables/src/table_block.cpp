@@ -92,6 +92,7 @@ class TableBlockWriter {
       const FieldPlan& plan = plans[field];
       if (plan.form == FieldPlan::Form::stack) {
         std::vector<SideBySide> columns;
+        columns.reserve(plan.sources.size());
         for (const FieldPlan::Source& source : plan.sources) columns.push_back({&plan, &source});
         char* const out =
             block_->columns[field].values.extend(part_.rows * fixed_bytes_of(plan.field));
@@ -155,7 +156,7 @@ class TableBlockWriter {
     const auto width =
         static_cast<std::int64_t>(c10::elementSize(task.columns.front().plan->field.dtype));
     const std::int64_t column_bytes = std::min(most_rows, part_.rows) * width + cache_line;
-    Scratch runs;
+    ColumnScratch runs;
     runs.resized<char>(column_bytes * std::ssize(task.columns));
     std::vector<std::optional<ElementReader>> readers(task.columns.size());
     std::vector<const char*> columns(task.columns.size());

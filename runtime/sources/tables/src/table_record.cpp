@@ -143,8 +143,7 @@ void TableRecord::store() const noexcept try {
       open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
   check_file_size(record.size(), file_size_limit(), "cannot write it");
   if (file.is_open()) write_exactly(file, 0, record);
-} catch (
-    const std::exception&) {  // NOLINT(bugprone-empty-catch): the next start reads the table again.
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it can be found again.
 }
 
 }  // namespace hodcart::detail

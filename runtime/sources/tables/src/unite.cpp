@@ -126,6 +126,7 @@ std::vector<Column> unite_columns(std::span<const std::unique_ptr<TableFile>> fi
 
   ColumnUnion table(request);
   std::vector<std::vector<std::size_t>> places;
+  places.reserve(counted.size());
   for (const TableFile* file : counted) {
     places.push_back(naming_file(file->source, [&] { return table.add(*file); }));
   }

@@ -136,17 +136,17 @@ void save_params(const torch::nn::Module& module, const std::filesystem::path& p
   detail::save_script(tree_of(module), members_of(module), path, options);
 }
 
-ParamsReport load_params(torch::nn::Module& module, const std::filesystem::path& given,
+ParamsReport load_params(torch::nn::Module& module, const std::filesystem::path& path,
                          const LoadParamsOptions& options) {
-  const std::filesystem::path path = detail::given_path(given);
-  return detail::about(path, [&] {
+  const std::filesystem::path place = detail::given_path(path);
+  return detail::about(place, [&] {
     const Dict wanted = members_of(module);
-    if (detail::is_model_folder(path) && !detail::is_sharded_checkpoint(path)) {
-      const detail::ModelFolder folder(path);
+    if (detail::is_model_folder(place) && !detail::is_sharded_checkpoint(place)) {
+      const detail::ModelFolder folder(place);
       if (folder.shards() > 1) return load_shards(wanted, folder, options);
     }
     const auto read = [&](detail::Reading reading) {
-      return detail::read_path(path, {.device = at::kCPU}, reading).value;
+      return detail::read_path(place, {.device = at::kCPU}, reading).value;
     };
     detail::SavedNames names(options, wanted);
     // The user's function may take long, so it runs before the file's writers are made to wait.

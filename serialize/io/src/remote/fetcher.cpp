@@ -26,7 +26,8 @@ Pages first_request_of(Pages pages) {
 struct Demand {
   char* place_of(Pages part) { return &bytes[(part.first - pages.first) * page_bytes]; }
   void count_done(std::int64_t count) {
-    if (count > 0 && (left -= count) == 0) end.set_value();
+    left -= count;
+    if (count > 0 && left == 0) end.set_value();
   }
   void give_up(const std::exception_ptr& error) {
     if (std::exchange(left, -1) > 0) end.set_exception(error);
@@ -88,8 +89,7 @@ class Fetcher {
     if (is_due_ || (soon_.empty() && lists_.empty())) return;
     post_task([this] { fill_slots(); });
     is_due_ = true;
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the readers fetch for themselves.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): readers fetch their own.
   }
 
   void fill_slots() {

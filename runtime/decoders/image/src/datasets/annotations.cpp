@@ -73,7 +73,7 @@ std::optional<Annotations::Numbers> Annotations::add_numbers(const Dataset& data
   const bool is_field = std::ranges::count(dataset.fields(), source, &Field::name) > 0;
   const std::size_t colon = is_field ? std::string::npos : source.find(':');
   const Field stored = field_to_decode(dataset, source.substr(0, colon));
-  const Numbers numbers{stored.name, colon == std::string::npos ? "" : source.substr(colon + 1)};
+  Numbers numbers{stored.name, colon == std::string::npos ? "" : source.substr(colon + 1)};
   const bool is_text = holds_bytes(stored) && stored.extent == Extent::ragged;
   if (is_text == numbers.key.empty()) {
     fail(

@@ -25,11 +25,11 @@ fs::path real_path(const fs::path& path) {
 
 }  // namespace
 
-PictureTree::PictureTree(const fs::path& given, std::string_view expected,
+PictureTree::PictureTree(const fs::path& root, std::string_view expected,
                          const std::vector<std::string>& extensions) {
-  const fs::path root = given_path(given);
-  const std::string shown = printable(root.native());
-  if (!naming([&] { return root.native(); }, [&] { return is_folder(root); }))
+  const std::string path = given_path(root);
+  const std::string shown = printable(path);
+  if (!naming([&] { return std::string_view(path); }, [&] { return is_folder(path); }))
     fail_not_found(shown, ": there is no such folder; it should hold ", expected);
   root_ = absolute_path(root);
   if (!root_.has_filename()) root_ = root_.parent_path();

@@ -187,7 +187,7 @@ class ArrowColumn final : public ColumnReader {
   std::int64_t begin_ = 0;  // These bound the run in the level that has been reached.
   std::int64_t end_ = 0;
   ColumnValues values_;
-  Scratch numbers_;
+  ColumnScratch numbers_;
   std::vector<std::string_view> texts_;
   std::vector<std::int32_t> codes_;
 };

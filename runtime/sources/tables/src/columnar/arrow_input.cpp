@@ -32,7 +32,7 @@ class ArrowInput final : public arrow::io::RandomAccessFile {
   }
   arrow::Result<std::shared_ptr<arrow::Buffer>> ReadAt(std::int64_t position,
                                                        std::int64_t bytes) override {
-    const std::shared_ptr<arrow::Buffer> buffer =
+    std::shared_ptr<arrow::Buffer> buffer =
         value_of(arrow::AllocateBuffer(available(position, bytes)));
     expect_ok(ReadAt(position, buffer->size(), buffer->mutable_data()).status());
     return buffer;

@@ -158,7 +158,7 @@ class ParquetColumn final : public ColumnReader {
   }
 
   template <class T>
-  T* spread_in(Scratch& memory) {
+  T* spread_in(ColumnScratch& memory) {
     T* all = memory.resized<T>(values_.size, stored_count_);
     spread(all, stored_count_, values_.is_null);
     return all;
@@ -181,7 +181,7 @@ class ParquetColumn final : public ColumnReader {
 
   /// Makes each stored value into an element of that dtype.
   template <class From, class Put>
-  void put_each(Scratch& memory, at::ScalarType dtype, Put put) {
+  void put_each(ColumnScratch& memory, at::ScalarType dtype, Put put) {
     const From* stored = spread_in<From>(memory);
     const auto width = static_cast<std::int64_t>(c10::elementSize(dtype));
     char* const out = made_.resized<char>(values_.size * width);
@@ -243,10 +243,10 @@ class ParquetColumn final : public ColumnReader {
 
   ColumnValues values_;
   std::int64_t stored_count_ = 0;  // The elements of `values_` that are not null.
-  Scratch stored_;
-  Scratch codes_;
-  Scratch texts_;
-  Scratch made_;
+  ColumnScratch stored_;
+  ColumnScratch codes_;
+  ColumnScratch texts_;
+  ColumnScratch made_;
   std::vector<std::unique_ptr<char[]>> copies_;
 };
 

@@ -59,7 +59,7 @@ class CellParser {
   bool is_type_given_;
   CellCensus* census_;
   std::string plain_;
-  Scratch elements_;
+  ColumnScratch elements_;
 };
 
 }  // namespace hodcart::detail

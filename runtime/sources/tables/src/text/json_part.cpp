@@ -199,8 +199,8 @@ class JsonPart::Parser {
   void read_object(JsonNode& node, ondemand::object object, std::int64_t slot, int depth) {
     std::size_t expected = 0;
     for (auto entry : object) {
-      ondemand::field field = std::move(entry).value_unsafe();
       if (entry.error() != simdjson::SUCCESS) throw simdjson::simdjson_error(entry.error());
+      ondemand::field field = std::move(entry).value_unsafe();
       JsonNode* child = child_for(node, expected, field);
       if (child == nullptr) continue;
       if (child->kind != JsonNode::Kind::unwanted) {
