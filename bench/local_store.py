@@ -26,7 +26,8 @@ class LocalStore:
     def put(self, key: str, data: bytes) -> None:
         """The key begins with its bucket."""
         connection = http.client.HTTPConnection(LOOPBACK, self.filer_port, timeout=60)
-        connection.request("PUT", quote(f"/buckets/{key}"), data)
+        # It would compress any other type, and inflate a whole chunk for each range.
+        connection.request("PUT", quote(f"/buckets/{key}"), data, {"Content-Type": "application/zstd"})
         status = connection.getresponse().status
         connection.close()
         if status >= 300:

@@ -52,6 +52,7 @@ TEST_CASE("any number of files are read through a few descriptors, on several th
   };
   const auto at_first = descriptors();
   std::vector<File> files;
+  files.reserve(300);
   for (int i = 0; i < 300; ++i)
     files.emplace_back(folder.write(std::to_string(i), std::to_string(i)));
   std::atomic<int> right = 0;

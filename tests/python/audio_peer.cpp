@@ -45,7 +45,7 @@ AudioOptions options_in(const Dict& request) {
 std::shared_ptr<Dataset> clips_in(const Dict& request) {
   if (request.contains("shards")) return tar_shards(option_in<Paths>(request, "shards"), {"wav"});
   if (request.contains("files")) return file_dataset(option_in<Paths>(request, "files"));
-  const std::shared_ptr<Dataset> table = table_files(option_in<Paths>(request, "table"));
+  std::shared_ptr<Dataset> table = table_files(option_in<Paths>(request, "table"));
   if (!request.contains("root")) return table;
   return with_files(table, "path", "bytes", request["root"].as<std::string>());
 }
