@@ -33,6 +33,9 @@ dependencies:
   # hodcart::text
   - pcre2=10.47
   - libutf8proc=2.11
+  # The Python package
+  - pybind11=3
+  - scikit-build-core
   # Building and linting
   - gxx_linux-64=15
   - cmake=4.4
@@ -58,6 +61,8 @@ dependencies:
   - datasets=5.0
   - tokenizers=0.23
   - transformers=5.17
+  - accelerate=1.13
+  - pytorch-lightning=2.6
   - pysoundfile
   - soxr-python
   - seaweedfs=4.18

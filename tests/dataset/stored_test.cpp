@@ -45,35 +45,6 @@ std::vector<fs::path> files_below(const fs::path& folder, std::string_view name)
   return found;
 }
 
-pid_t start_process(const std::function<bool()>& work) {
-  const pid_t child = fork();
-  if (child != 0) return child;
-  alarm(60);
-  try {
-    _exit(work() ? 0 : 1);
-  } catch (...) {
-    _exit(2);
-  }
-}
-
-int status_at_end(pid_t child) {
-  int status = -1;
-  waitpid(child, &status, 0);
-  return status;
-}
-
-/// Counts that the children of a fork share.
-struct SharedCounts {
-  using Counts = std::array<std::atomic<std::int64_t>, 2>;
-  SharedCounts() = default;
-  SharedCounts(const SharedCounts&) = delete;
-  SharedCounts& operator=(const SharedCounts&) = delete;
-  ~SharedCounts() { munmap(&of, sizeof(Counts)); }
-
-  Counts& of = *new (mmap(nullptr, sizeof(Counts), PROT_READ | PROT_WRITE,
-                          MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Counts{};
-};
-
 }  // namespace
 
 TEST_CASE("a pass is reused until its data, its options or its function change") {
@@ -196,6 +167,39 @@ TEST_CASE("a failed pass leaves only whole parts, and the next start goes on fro
 }
 
 #ifndef HODCART_THREAD_SANITIZER  // It cannot follow a fork that starts threads.
+
+namespace {
+
+pid_t start_process(const std::function<bool()>& work) {
+  const pid_t child = fork();
+  if (child != 0) return child;
+  alarm(60);
+  try {
+    _exit(work() ? 0 : 1);
+  } catch (...) {
+    _exit(2);
+  }
+}
+
+int status_at_end(pid_t child) {
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+/// Counts that the children of a fork share.
+struct SharedCounts {
+  using Counts = std::array<std::atomic<std::int64_t>, 2>;
+  SharedCounts() = default;
+  SharedCounts(const SharedCounts&) = delete;
+  SharedCounts& operator=(const SharedCounts&) = delete;
+  ~SharedCounts() { munmap(&of, sizeof(Counts)); }
+
+  Counts& of = *new (mmap(nullptr, sizeof(Counts), PROT_READ | PROT_WRITE,
+                          MAP_SHARED | MAP_ANONYMOUS, -1, 0)) Counts{};
+};
+
+}  // namespace
 
 TEST_CASE("a disk that is full is an error, and leaves nothing that is trusted") {
   const Folder folder;

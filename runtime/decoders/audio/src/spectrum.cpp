@@ -101,7 +101,10 @@ void analyse(const BandAnalysis& plan, const float* const* starts, Point* points
     for (std::size_t lane = 0; plan.is_magnitude && lane < lanes; ++lane)
       power[lane] = std::sqrt(power[lane]);
   }
-  for (const Band& band : plan.bands) {
+  // With a loop over the range, Clang leaves the iterator's constructor out of the object file.
+  // NOLINTNEXTLINE(modernize-loop-convert)
+  for (std::size_t number = 0; number < plan.bands.size(); ++number) {
+    const Band& band = plan.bands[number];
     Lanes sum{};
     for (std::size_t i = 0; i < band.weights.size(); ++i)
       sum += spare[band.first_bin + i].real * band.weights[i];
