@@ -27,7 +27,9 @@ class LocalStore:
         """The key begins with its bucket."""
         connection = http.client.HTTPConnection(LOOPBACK, self.filer_port, timeout=60)
         # It would compress any other type, and inflate a whole chunk for each range.
-        connection.request("PUT", quote(f"/buckets/{key}"), data, {"Content-Type": "application/zstd"})
+        connection.request(
+            "PUT", quote(f"/buckets/{key}"), data, {"Content-Type": "application/zstd"}
+        )
         status = connection.getresponse().status
         connection.close()
         if status >= 300:

@@ -14,7 +14,6 @@ from torchvision.transforms import v2
 
 os.environ["LITDATA_DISABLE_VERSION_CHECK"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"
-os.environ["AWS_ALLOW_HTTP"] = "true"
 torch.set_num_threads(1)
 STEPS = [v2.RandomResizedCrop(224, antialias=True), v2.RandomHorizontalFlip()]
 RECIPE = v2.Compose([*STEPS, v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, True)])
@@ -40,6 +39,8 @@ def prepared(example: tuple[bytes, int]) -> tuple[torch.Tensor, int]:
 def shuffled_photos(request: Request) -> Any:
     import litdata
 
+    # The store is on loopback, and litdata has no option for one without TLS.
+    litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = "true"
     place = litdata.streaming.resolver.Dir(request["cache"], request["data"])
     photos = litdata.StreamingDataset(place, shuffle=True, transform=prepared)
     for images, _ in litdata.StreamingDataLoader(photos, batch_size=BATCH_SIZE, num_workers=2):

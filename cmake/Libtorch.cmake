@@ -2,11 +2,20 @@
 
 # The folder of a package of the Python on PATH, or nothing.
 function(hodcart_python_package folder package)
+  if(SKBUILD)
+    set(HODCART_PYTHON ${Python3_EXECUTABLE})
+  endif()
   find_program(HODCART_PYTHON NAMES python3 python)
-  execute_process(
-    COMMAND ${HODCART_PYTHON} -c
-      "import importlib.util as u; print(u.find_spec('${package}').submodule_search_locations[0])"
-    OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  set(found "")
+  # pip's isolated builds hide the environment's packages through PYTHONPATH, which -E ignores.
+  foreach(flag IN ITEMS -B -E)
+    if(NOT found)
+      execute_process(
+        COMMAND ${HODCART_PYTHON} ${flag} -c
+          "import importlib.util as u; print(u.find_spec('${package}').submodule_search_locations[0])"
+        OUTPUT_VARIABLE found OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    endif()
+  endforeach()
   set(${folder} "${found}" PARENT_SCOPE)
 endfunction()
 

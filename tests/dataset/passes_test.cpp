@@ -183,9 +183,9 @@ TEST_CASE("packed reads a long document once, however many rows it has") {
   });
   const Variable budget("HODCART_MEMORY", GENERATE(1 << 20, 1000));
   const Packing packing = GENERATE(Packing::chop, Packing::whole);
-  const Loader loader(
-      packed(with_lengths(books, [=](auto) { return length; }), {.length = 100, .packing = packing}),
-      {.batch_size = 7, .order = Order::shuffled, .workers = 3});
+  const Loader loader(packed(with_lengths(books, [=](auto) { return length; }),
+                             {.length = 100, .packing = packing}),
+                      {.batch_size = 7, .order = Order::shuffled, .workers = 3});
   std::set<std::int64_t> firsts;
   for (int epoch = 0; epoch < 2; ++epoch) {
     const Indices tokens = sorted(gather(loader.epoch(epoch), "tokens"));

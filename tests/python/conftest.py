@@ -1,3 +1,4 @@
+import importlib
 import itertools
 import os
 import subprocess
@@ -53,22 +54,28 @@ def peer(tmp_path):
 
 
 @pytest.fixture
-def ask(peer):
-    return lambda *requests: peer("image_peer", list(requests))
+def answers():
+    """It is imported late, since some builds have tests of C++ programs and no package."""
+    return importlib.import_module("answers")
 
 
 @pytest.fixture
-def tables(peer):
-    return lambda *requests: peer("table_peer", list(requests))
+def ask(answers):
+    return answers.images
 
 
 @pytest.fixture
-def hear(peer, tmp_path):
+def tables(answers):
+    return answers.tables
+
+
+@pytest.fixture
+def hear(answers, tmp_path):
     def send(clips, **request):
         paths = [tmp_path / f"{number:03}.clip" for number in range(len(clips))]
         for path, data in zip(paths, clips, strict=True):
             path.write_bytes(data)
-        return peer("audio_peer", [request | {"files": [str(path) for path in paths]}])[0]
+        return answers.audio(request | {"files": paths})[0]
 
     return send
 

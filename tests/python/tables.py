@@ -1,9 +1,7 @@
-"""Tars for the tests, and a table peer's reply as plain values."""
+"""Tars for the tests, and a table's reply as plain values."""
 
 import io
-import itertools
 import json
-import struct
 import tarfile
 
 import torch
@@ -22,6 +20,12 @@ def tar_of(members, mode="w", form=tarfile.PAX_FORMAT):
     return buffer.getvalue()
 
 
+def plain_row(row):
+    if isinstance(row, torch.Tensor):
+        return row.numpy().tobytes()
+    return row.encode() if isinstance(row, str) else row
+
+
 def columns_in(reply):
     """Lists without their padding, and bytes for a ragged field."""
     assert "error" not in reply, reply["error"]
@@ -31,7 +35,7 @@ def columns_in(reply):
             if name.endswith(".lengths"):
                 continue
             if not isinstance(field, torch.Tensor):
-                rows = [row.numpy().tobytes() for row in field]
+                rows = [*map(plain_row, field)]
             elif f"{name}.lengths" in batch:
                 lengths = batch[f"{name}.lengths"].tolist()
                 rows = [row[:length] for row, length in zip(field.tolist(), lengths, strict=True)]
@@ -47,18 +51,5 @@ def check_errors(ask, cases):
         assert expected in reply.get("error", "nothing was refused"), expected
 
 
-def dtype(kind):
-    """A dtype goes to the peer as a tensor."""
-    return torch.zeros(1, dtype=kind)
-
-
 def json_lines(rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
-
-
-def texts_in(row):
-    """The strings in one row of a list of text."""
-    (count,) = struct.unpack_from("<I", row)
-    ends = struct.unpack_from(f"<{count}I", row, 4)
-    letters = row[4 * count + 4 :]
-    return [letters[start:end].decode() for start, end in itertools.pairwise([0, *ends])]

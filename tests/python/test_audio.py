@@ -4,6 +4,7 @@ import io
 import struct
 import tarfile
 
+import answers
 import numpy as np
 import pytest
 import soxr
@@ -129,7 +130,7 @@ def test_an_mp3_without_a_count_of_frames_is_read_whole(hear):
     assert ours[-6000:].abs().max() > 0.1
 
 
-def test_manifests_shards_and_parquet(peer, parquet, tmp_path):
+def test_manifests_shards_and_parquet(parquet, tmp_path):
     clips = {"a.wav": written(sound(0.2)), "b.wav": b"no sound"}
     with tarfile.open(tmp_path / "clips.tar", "w") as tar:
         for name, data in clips.items():
@@ -144,7 +145,7 @@ def test_manifests_shards_and_parquet(peer, parquet, tmp_path):
         {"shards": [str(tmp_path / "clips.tar")], "field": "wav"},
         {"table": [table], "field": "audio"},
     ]
-    replies = peer("audio_peer", [each | {"max_tokens": 4000} for each in requests])
+    replies = answers.audio(*[each | {"max_tokens": 4000} for each in requests])
     for reply, name in zip(replies, ["b.wav", "clips.tar/b.wav", "t.parquet"], strict=True):
         assert_near(reply["batches"][0][0], mono(clips["a.wav"]), 0)
         assert any(name in message and "not WAV" in message for message in reply["skipped"])

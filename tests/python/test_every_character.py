@@ -23,8 +23,8 @@ def in_context(context):
 
 
 @pytest.mark.parametrize("name", [*FAMILIES, *PUBLISHED] if IS_THOROUGH else ["qwen", "bert"])
-def test_families(peer, tmp_path, name):
-    assert_same_ids(peer, folder_of(name, tmp_path), in_context("a@b @1@\n"))
+def test_families(tmp_path, name):
+    assert_same_ids(folder_of(name, tmp_path), in_context("a@b @1@\n"))
 
 
 def saved(tmp_path, normalizer=None, splitter=None):
@@ -39,9 +39,9 @@ def saved(tmp_path, normalizer=None, splitter=None):
 
 
 @pytest.mark.parametrize("name", ["NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents"])
-def test_normalizers(peer, tmp_path, name):
+def test_normalizers(tmp_path, name):
     folder = saved(tmp_path, getattr(normalizers, name)())
-    assert_same_ids(peer, folder, in_context("e@\u0323@\u0307가@"))
+    assert_same_ids(folder, in_context("e@\u0323@\u0307가@"))
 
 
 SPLITTERS = {
@@ -54,5 +54,5 @@ SPLITTERS = {
 
 
 @pytest.mark.parametrize("name", SPLITTERS)
-def test_splitters(peer, tmp_path, name):
-    assert_same_ids(peer, saved(tmp_path, splitter=SPLITTERS[name]), in_context("a@1'@"))
+def test_splitters(tmp_path, name):
+    assert_same_ids(saved(tmp_path, splitter=SPLITTERS[name]), in_context("a@1'@"))

@@ -182,7 +182,3 @@ def test_damage_never_crashes_a_decoder(ask):
         files.append(data.tobytes())
     kinds = {type(result) for result in decoded(ask, files, crop="none", size=3, max_pixels=10_000)}
     assert kinds == {str, torch.Tensor}
-
-
-def test_decode_image_refuses_a_cache(ask):
-    assert "cache_bytes needs a dataset" in decoded(ask, [encoded(IMAGE)], cache_bytes=1)[0]

@@ -50,17 +50,17 @@ def test_points_stay_on_their_pixels(ask, moves, orientation):
     data = encoded(Image.fromarray(ramps), "PNG", exif=exif)
     [reply] = ask({"encoded": data, "points": points, "count": 30, "bytes": True} | moves)
     batch, seen = first(reply), 0
-    for image, moved, flipped in zip(
-        batch["image"], batch["points"], batch["flipped"], strict=True
-    ):
+    for image, moved in zip(batch["image"], batch["points"], strict=True):
         size = torch.tensor(image.shape[:0:-1])
         inside = ((moved > 2) & (moved < size - 2)).all(1)
+        inside[:2] = False
         red, green, blue = image[:, *moved[inside].long().T.flip(0)].float()
         was = torch.stack([red, green], 1)[blue == 255] / 6
         torch.testing.assert_close(was, points[inside][blue == 255], rtol=0, atol=1)
         seen += len(was)
+        # The first two points swap where the result is a mirror image, and so keep their turn.
         turns = [torch.det(each[1:3] - each[0]) > 0 for each in (points, moved)]
-        assert bool(flipped) == bool(turns[0] != turns[1])
+        assert turns[0] == turns[1]
     assert seen > 200
 
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 import xxhash
-from tables import check_errors, columns_in, dtype, json_lines, texts_in
+from tables import check_errors, columns_in, json_lines
 
 CHATS = [
     {
@@ -69,10 +69,10 @@ def test_chats_and_lists_of_text(tables, file):
         columns = columns_in(reply)
         for member in ["role", "content"]:
             expected = [[turn[member] for turn in row["messages"]] for row in CHATS]
-            assert list(map(texts_in, columns[f"messages.{member}"])) == expected, number
-        assert list(map(texts_in, columns["tags"])) == [row["tags"] for row in CHATS]
+            assert columns[f"messages.{member}"] == expected, number
+        assert columns["tags"] == [row["tags"] for row in CHATS]
         nested = [row["sentences"] for row in CHATS]
-        assert list(map(texts_in, columns["sentences"])) == [sum(row, []) for row in nested]
+        assert columns["sentences"] == [sum(row, []) for row in nested]
         counts = [np.frombuffer(row, np.int64).tolist() for row in columns["sentences.counts"]]
         assert counts == [list(map(len, row)) for row in nested]
     for reply in tables(*(request | {"columns": ["Messages"]} for request in requests)):
@@ -225,7 +225,7 @@ def test_marks_codes_and_formatted_numbers(tables, file):
         file(tickets + "310077,16.04.2021,2.0,None\n"),
         file(shares, thousands=",", units=["%", "$"]),
         file("x;y\n1.234,5;1\n7;2\n", thousands=".", decimal_point=","),
-        file("x\n1\nB7\n3\n", dtypes={"x": dtype(torch.int32)}),
+        file("x\n1\nB7\n3\n", dtypes={"x": torch.int32}),
     )
     assert [values[1] for values in columns_in(codes).values()] == [
         b"220451",
@@ -312,7 +312,7 @@ def test_decimals_take_a_dtype(tables, file):
         "long": pa.decimal256(50, 2),
         "whole": pa.decimal128(38, 0),
     }
-    dtypes = dict.fromkeys(types, dtype(torch.float64)) | {"whole": dtype(torch.int64)}
+    dtypes = dict.fromkeys(types, torch.float64) | {"whole": torch.int64}
     requests = written_every_way(rows, file, pa.schema(types), dtypes=dtypes)
     sink = pa.BufferOutputStream()
     pq.write_table(
@@ -325,7 +325,7 @@ def test_decimals_take_a_dtype(tables, file):
             "long": [float(row["long"]) for row in rows],
             "whole": [2**60 + 1] * 3,
         }
-    [whole] = tables(requests[0] | {"columns": ["short"], "dtypes": {"short": dtype(torch.int32)}})
+    [whole] = tables(requests[0] | {"columns": ["short"], "dtypes": {"short": torch.int32}})
     assert columns_in(whole) == {"short": [3]} and len(whole["skipped"]) == 2
 
 
@@ -356,7 +356,7 @@ def test_other_encodings_of_parquet(tables, tmp_path):
         == list(range(5000))
     )
     assert columns["a"] == [(text or "").encode() for text in theirs["a"].to_pylist()]
-    assert list(map(texts_in, columns["b"])) == theirs["b"].to_pylist()
+    assert columns["b"] == theirs["b"].to_pylist()
     for name in ["day", "at"]:
         [times] = theirs[name].chunks
         assert columns[name] == times.view(f"int{times.type.bit_width}").to_pylist()
@@ -494,7 +494,7 @@ def test_what_hugging_face_datasets_writes(tables, tmp_path):
         assert {name: columns[name] for name in plain} == {
             name: [v] * 3 for name, v in plain.items()
         }
-        assert {name: texts_in(columns[name][2]) for name in lists} == lists
+        assert {name: columns[name][2] for name in lists} == lists
         assert (json.loads(columns["json"][0]), reply["classes"]) == ({"a": 1}, ["no", "yes"])
 
 

@@ -4,6 +4,7 @@ import gzip
 import itertools
 import json
 
+import answers
 import pytest
 import torch
 from transformers import PreTrainedTokenizerFast
@@ -51,12 +52,12 @@ CHATS = [
 
 
 @pytest.fixture
-def ask(peer, tmp_path):
+def ask(tmp_path):
     def send(folder, rows, **request):
         path = tmp_path / "rows.jsonl.gz"
         path.write_bytes(gzip.compress("".join(json.dumps(row) + "\n" for row in rows).encode()))
         request |= {"tokenizer": str(folder), "files": [str(path)], "cache": str(tmp_path / "kept")}
-        return peer("text_peer", [request])[0]
+        return answers.text(request)[0]
 
     return send
 

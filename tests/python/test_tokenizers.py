@@ -3,6 +3,7 @@
 import codecs
 import json
 
+import answers
 import pytest
 import torch
 from tokenizers import Regex, Tokenizer, pre_tokenizers
@@ -31,16 +32,16 @@ def written(tmp_path):
 
 
 @pytest.mark.parametrize("name", [*FAMILIES, *PUBLISHED])
-def test_ids_and_texts_are_the_references(peer, tmp_path, name):
+def test_ids_and_texts_are_the_references(tmp_path, name):
     folder = folder_of(name, tmp_path)
-    assert_same_ids(peer, folder, corpus() + random_texts())
-    ids = assert_same_ids(peer, folder, random_texts(), parses_special=True, adds_special=False)
+    assert_same_ids(folder, corpus() + random_texts())
+    ids = assert_same_ids(folder, random_texts(), parses_special=True, adds_special=False)
     reference = reference_in(folder)
     size = reference.get_vocab_size()
     torch.manual_seed(0)
     ids = [*ids[:500], *torch.randint(size, (200, 9)), *torch.randint(300, (200, 5))]
     request = {"tokenizer": str(folder), "ids": ids}
-    replies = peer("text_peer", [request, request | {"skip_special": False}])
+    replies = answers.text(request, request | {"skip_special": False})
     for skips, reply in zip((True, False), replies, strict=True):
         assert reply["size"] == size
         assert reply["texts"] == reference.decode_batch([each.tolist() for each in ids], skips)
@@ -62,14 +63,14 @@ SPLITTERS = [
 
 
 @pytest.mark.parametrize("splitter", SPLITTERS, ids=range(len(SPLITTERS)))
-def test_splitters(peer, written, splitter):
+def test_splitters(written, splitter):
     tokenizer = Tokenizer.from_str(described("mistral"))
     tokenizer.pre_tokenizer = splitter
-    assert_same_ids(peer, written(tokenizer.to_str()), random_texts()[:1000], parses_special=True)
+    assert_same_ids(written(tokenizer.to_str()), random_texts()[:1000], parses_special=True)
 
 
 @pytest.mark.parametrize("pattern", [GPT2, LLAMA3, QWEN], ids=["gpt2", "llama3", "qwen"])
-def test_a_scanner_cuts_where_its_pattern_does(peer, written, pattern):
+def test_a_scanner_cuts_where_its_pattern_does(written, pattern):
     # Each word that the pattern gives is one token, so any other cut changes the ids.
     splitter = pre_tokenizers.Split(Regex(pattern), "isolated")
     words = {word for text in random_texts() for word, _ in splitter.pre_tokenize_str(text)}
@@ -78,14 +79,14 @@ def test_a_scanner_cuts_where_its_pattern_does(peer, written, pattern):
     for spelling in (pattern, f"(?:{pattern})"):  # Only PCRE2 takes the second.
         split = {"pattern": {"Regex": spelling}, "behavior": "Isolated", "invert": False}
         file = {"model": model, "pre_tokenizer": split | {"type": "Split"}}
-        assert_same_ids(peer, written(json.dumps(file)), random_texts())
+        assert_same_ids(written(json.dumps(file)), random_texts())
 
 
 @pytest.mark.parametrize("name", ["gpt2", "qwen", "llama2", "bert"])
-def test_one_long_word(peer, tmp_path, name):
+def test_one_long_word(tmp_path, name):
     # A quadratic step would take minutes on these.
     texts = ["e" * 300_000, "tensor" * 50_000, "a" + "\u0301\u0323" * 100_000, " " * 300_000 + "x"]
-    assert_same_ids(peer, folder_of(name, tmp_path), texts)
+    assert_same_ids(folder_of(name, tmp_path), texts)
 
 
 @pytest.mark.parametrize(
@@ -108,16 +109,16 @@ def test_one_long_word(peer, tmp_path, name):
         ({"model": None}, 'lacks "model"'),
     ],
 )
-def test_what_is_not_known_is_refused_by_name(peer, written, change, named):
+def test_what_is_not_known_is_refused_by_name(written, change, named):
     folder = written(json.dumps(json.loads(described("gpt2")) | change))
-    [reply] = peer("text_peer", [{"tokenizer": str(folder)}])
+    [reply] = answers.text({"tokenizer": str(folder)})
     assert named in reply["error"]
     assert "tokenizer.json" in reply["error"]
 
 
-def test_the_folder_names_the_end_token(peer, written, tmp_path):
+def test_the_folder_names_the_end_token(written, tmp_path):
     def ask(**request):
-        return peer("text_peer", [{"tokenizer": str(tmp_path)} | request])[0]
+        return answers.text({"tokenizer": str(tmp_path)} | request)[0]
 
     assert "has no tokenizer.json" in ask()["error"]
     written(codecs.BOM_UTF8 + described("llama2").encode())

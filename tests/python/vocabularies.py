@@ -6,6 +6,7 @@ import os
 import random
 from pathlib import Path
 
+import answers
 import pytest
 import torch
 from tokenizers import (
@@ -226,9 +227,9 @@ def reference_in(folder, parses_special=False):
     return tokenizer
 
 
-def assert_same_ids(peer, folder, texts, parses_special=False, adds_special=True):
+def assert_same_ids(folder, texts, parses_special=False, adds_special=True):
     request = {"parse_special": parses_special, "add_special": adds_special}
-    [reply] = peer("text_peer", [request | {"tokenizer": str(folder), "texts": texts}])
+    [reply] = answers.text(request | {"tokenizer": str(folder), "texts": texts})
     assert "error" not in reply, reply
     expected = reference_in(folder, parses_special).encode_batch_fast(
         texts, add_special_tokens=adds_special

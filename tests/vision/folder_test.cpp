@@ -1,3 +1,5 @@
+#include <ATen/ops/tensor.h>
+
 #include <hodcart/vision.hpp>
 
 #include "support/child.hpp"
@@ -53,4 +55,48 @@ TEST_CASE("pictures can be cached unless they are augmented") {
   const auto flipped =
       std::make_shared<ImageFolder>(folder / "", ImageOptions{.size = 2, .flip = true});
   CHECK_ERROR(argument, "random", cached(flipped, cache / "flipped"));
+}
+
+TEST_CASE("a Geometry moves a mask, boxes and points as decoded_images does") {
+  // A grey PNG of 4 by 2 pixels, as Pillow writes it.
+  const std::string file(
+      "\x89\x50\x4e\x47\x0d\x0a\x1a\x0a\x00\x00\x00\x0d\x49\x48\x44\x52\x00\x00\x00\x04\x00\x00\x00"
+      "\x02\x08\x00\x00\x00\x00\x5a\xc3\x22\xbf\x00\x00\x00\x12\x49\x44\x41\x54\x78\x9c\x63\x64\x64"
+      "\x64\x64\x64\x61\x61\x64\x64\x04\x00\x00\x5c\x00\x11\xa9\x1e\x4a\x51\x00\x00\x00\x00\x49\x45"
+      "\x4e\x44\xae\x42\x60\x82",
+      75);
+  const ImageOptions options{.size = 8, .crop = Crop::random_resized, .flip = true};
+  const at::Tensor box = at::tensor({1.F, 0.F, 3.F, 2.F}).view({1, 4});
+  const std::vector<Field> shapes{{"boxes", at::kFloat, {1, 4}}, {"points", at::kFloat, {2, 2}}};
+  const auto by_hand = make_dataset(
+      20, {image_field(options), mask_field(options), shapes[0], shapes[1]}, [&](Row& row) {
+        const Geometry geometry = decode_with_geometry(file, options, row);
+        decode_mask(file, geometry, row);
+        row.tensor("boxes").copy_(geometry.boxes(box));
+        row.tensor("points").copy_(geometry.points(box.view({2, 2})));
+        CHECK(geometry.flipped() == (row.span<float>("points")[0] > row.span<float>("points")[2]));
+      });
+  const auto source = make_dataset(
+      20, {bytes_field("image"), bytes_field("mask"), shapes[0], shapes[1]}, [&](Row& row) {
+        row.set_text("image", file);
+        row.set_text("mask", file);
+        row.tensor("boxes").copy_(box);
+        row.tensor("points").copy_(box.view({2, 2}));
+      });
+  const auto decoded = decoded_images(source, "image", options,
+                                      {.mask = "mask",
+                                       .boxes = "boxes",
+                                       .points = "points",
+                                       .mirrored_points = std::vector<int>()});
+  for (std::int64_t i = 0; i < 20; ++i) {
+    for (const auto& [name, tensor] : example(*by_hand, i))
+      CHECK(tensor.as<at::Tensor>().equal(example(*decoded, i)[name].as<at::Tensor>()));
+  }
+}
+
+TEST_CASE("decode_image refuses a cache") {
+  const ImageOptions options{.size = 2, .cache_bytes = 1};
+  const auto dataset = make_dataset(1, {image_field(options)},
+                                    [&](Row& row) { decode_image("P2 1 1 9 4", options, row); });
+  CHECK_THROWS_WITH(example(*dataset, 0), ContainsSubstring("cache_bytes"));
 }

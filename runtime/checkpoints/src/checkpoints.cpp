@@ -1,6 +1,7 @@
 #include <hodcart/checkpoints.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/launcher.hpp>
+#include <hodcart/detail/waits.hpp>
 #include <hodcart/pool.hpp>
 
 #include "attempt.hpp"
@@ -35,14 +36,16 @@ class Checkpoints::Run {
   Run& operator=(const Run&) = delete;
   ~Run() {
     try {
-      wait();
+      if (writing_.valid()) writing_.get();
     } catch (const std::exception& error) {
       detail::log_line(error.what());
     }
   }
 
   void wait() {
-    if (writing_.valid()) writing_.get();
+    if (!writing_.valid()) return;
+    detail::wait_for_job_unless_over(writing_);
+    writing_.get();
   }
 
   std::optional<Checkpoint> latest() {

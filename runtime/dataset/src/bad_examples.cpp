@@ -22,7 +22,12 @@ void BadExamplePolicy::apply(const SkippedExample& example, std::int64_t& skippe
   const ErrorKind kind = kind_of(example.cause, ErrorKind::damaged);
   // It is no ExampleError, or a loop that goes on after those would lose sound examples.
   if (kind == ErrorKind::system) {
-    fail_system(called(example), " could not be read: ", example.message);
+    try {
+      std::rethrow_exception(example.cause);
+    } catch (...) {
+      std::throw_with_nested(
+          Error(concat(called(example), " could not be read: ", example.message), kind));
+    }
   }
   const auto refuse = [&](const auto&... more) {
     throw ExampleError(concat(called(example), " failed: ", example.message, more...),

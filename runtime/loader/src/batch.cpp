@@ -97,6 +97,13 @@ std::vector<std::int64_t> Batch::indices() const { return data_->indices; }
 
 Dict Batch::tensors() const { return data_->tensors(); }
 
+std::vector<std::pair<std::string_view, Extent>> Batch::extents() const {
+  std::vector<std::pair<std::string_view, Extent>> all;
+  all.reserve(data_->schema->size());
+  for (const Field& field : data_->schema->fields()) all.emplace_back(field.name, field.extent);
+  return all;
+}
+
 Dict Batch::position() const {
   if (!data_->heading) detail::fail("a batch of live data has no position");
   return detail::position_of(*data_->heading, data_->end);

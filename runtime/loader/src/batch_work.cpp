@@ -3,6 +3,7 @@
 #include <hodcart/detail/bad_examples.hpp>
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/pool_access.hpp>
+#include <hodcart/detail/waits.hpp>
 
 namespace hodcart::detail {
 namespace {
@@ -82,6 +83,7 @@ void BatchWork::end_helpers() noexcept {
 void BatchWork::wait() {
   while (!is_awaited_) {
     if (helpers_.empty()) start_helpers();
+    if (this_worker() < 0) wait_for_job_unless_over(helpers_.front());
     wait_for_one(*context_.pool, helpers_);
     end_helpers();
     is_awaited_ = is_finished_ || broken_;

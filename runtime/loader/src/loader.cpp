@@ -47,6 +47,13 @@ std::int64_t Epoch::size() const {
   return start ? plan->schedule().steps_from(*start) : 0;
 }
 
+Dict Epoch::position() const {
+  const auto plan = loader_->plan(epoch_, position_);
+  const std::optional<detail::Cursor> start = detail::checked_start(*plan, position_);
+  if (!start) return detail::shallow_copy(position_).as<Dict>();
+  return detail::position_of(*plan->heading_at(*start), *start);
+}
+
 Loader::Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options)
     : state_(std::make_shared<detail::LoaderState>(std::move(dataset), std::move(options))) {}
 

@@ -11,7 +11,7 @@
 #include <hodcart/detail/stack.hpp>
 #include <hodcart/job_error.hpp>
 
-#include "exit.hpp"
+#include <hodcart/detail/pool_access.hpp>
 #include "running_job.hpp"
 
 namespace hodcart::detail {

@@ -119,6 +119,8 @@ bool has_other_jobs() {
   return std::ranges::any_of(all_pools(), [](const auto& pool) { return unended_jobs(*pool) > 0; });
 }
 
+void forsake_jobs_at_exit() { exit_phase.store(ExitPhase::drained); }
+
 bool is_exiting_thread() { return has_called_exit; }
 
 bool is_process_exiting() {

@@ -26,7 +26,4 @@ inline void wait_if_exiting() {
 /// Whether this is the thread that has called `exit`.
 bool is_exiting_thread();
 
-/// Whether any pool has a job that has not ended, apart from those on this thread's stack.
-bool has_other_jobs();
-
 }  // namespace hodcart::detail

@@ -14,6 +14,8 @@ WaitsEndWhen::WaitsEndWhen(std::function<bool()> is_over)
 
 WaitsEndWhen::~WaitsEndWhen() { innermost_end = outer_; }
 
+bool WaitsEndWhen::is_watching() { return innermost_end != nullptr; }
+
 void WaitsEndWhen::check() {
   for (const WaitsEndWhen* end = innermost_end; end != nullptr; end = end->outer_) {
     if (end->is_over_()) fail_system("its reading was given up");

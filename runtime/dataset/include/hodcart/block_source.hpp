@@ -29,8 +29,8 @@ class BlockWriter {
 
 /// Examples that are decoded together.
 struct SourceBlock {
-  /// Where they lie. Errors name it, and a change to it is an error.
-  File file;
+  /// Where they lie, if that is a file. Errors name it, and a change to it is an error.
+  std::optional<File> file{};
   std::int64_t examples = 0;
   /// About what they take once they are decoded.
   std::int64_t bytes = 0;

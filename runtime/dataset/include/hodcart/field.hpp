@@ -22,7 +22,7 @@ enum class Extent {
 
 /// One tensor of an example.
 struct Field {
-  /// Compares all but the classes.
+  /// Compares all but `classes` and `is_binary`.
   bool operator==(const Field& other) const {
     return name == other.name && dtype == other.dtype && shape == other.shape &&
            extent == other.extent && padding == other.padding &&
@@ -46,11 +46,20 @@ struct Field {
   /// For a padded float32 field: a row's padding is raised to its highest value less this, as the
   /// silence of a spectrogram with a limited range is.
   std::optional<double> padding_range{};
+  /// For a ragged uint8 field: its bytes need not be text, so Python gets `bytes` and not `str`.
+  bool is_binary = false;
 };
 
-/// A field that holds one text, or any other bytes, for each example.
+/// A field that holds one text for each example.
 [[nodiscard]] inline Field text_field(std::string name) {
   return {std::move(name), at::kByte, {-1}, Extent::ragged};
+}
+
+/// The same for any other bytes, such as a file's. It is read and written as text is.
+[[nodiscard]] inline Field bytes_field(std::string name) {
+  Field field = text_field(std::move(name));
+  field.is_binary = true;
+  return field;
 }
 
 /// A field that holds any number of texts for each example.

@@ -66,8 +66,9 @@ class UsersBlocks final : public BlockDataset<> {
       if (block.examples < 0 || block.bytes < 0 || !block.decode) {
         fail("block ", parts.size(), " needs a function that decodes it, and no negative size");
       }
-      const bool goes_on = !files_.empty() && files_.back().path() == block.file.path();
-      if (!goes_on) files_.push_back(block.file);
+      const bool goes_on =
+          block.file && !files_.empty() && files_.back().path() == block.file->path();
+      if (block.file && !goes_on) files_.push_back(*block.file);
       firsts_in_file_.push_back(goes_on ? firsts_in_file_.back() + parts.back().examples : 0);
       parts.push_back({block.examples, block.bytes, block.file});
     }
@@ -86,7 +87,8 @@ class UsersBlocks final : public BlockDataset<> {
   }
   [[nodiscard]] std::string name_of(std::int64_t index) const override {
     const auto [block, row] = store().locate(index);
-    return concat(blocks_[block].file.path().native(), ", example ", firsts_in_file_[block] + row);
+    if (!blocks_[block].file) return {};
+    return concat(blocks_[block].file->path().native(), ", example ", firsts_in_file_[block] + row);
   }
 
  private:
@@ -95,15 +97,19 @@ class UsersBlocks final : public BlockDataset<> {
     const SourceBlock& source = blocks_[number];
     BlockBuilder builder(schema_, store().blocks()->list[number].end - source.examples);
     BlockWriter writer(builder);
+    const auto refuse = [&](const auto&... why) {
+      if (source.file) refuse_file(*source.file, ErrorKind::damaged, why...);
+      fail_damaged(why...);
+    };
     try {
       source.decode(writer);
     } catch (...) {
       if (!is_fault_of_example(std::current_exception())) throw;
-      naming_file(source.file, [] { fail_damaged(describe(std::current_exception())); });
+      refuse(describe(std::current_exception()));
     }
     if (builder.block->rows != source.examples) {
-      refuse_file(source.file, ErrorKind::damaged, "a block of it has ", builder.block->rows,
-                  " examples, but was said to have ", source.examples);
+      refuse("a block of it has ", builder.block->rows, " examples, but was said to have ",
+             source.examples);
     }
     return builder.block;
   }

@@ -109,6 +109,11 @@ PassKey::PassKey(const PassWork& work, const PassOptions& options, PassRunner& r
   if (work.user_code != nullptr) provenance.add_user_code(*work.user_code);
   provenance.add_fields(work.fields);
   provenance.recipe.add(release, runner.size(), work.dataset.fingerprint(), options.on_error);
+  // The sample calls the functions, which may change what they have captured.
+  const bool has_unnamed_code = !provenance.user_code.empty() && options.version.empty();
+  if (has_unnamed_code) {
+    for (const auto& digest : provenance.captured) provenance.versions.add(digest());
+  }
 
   // A function of the user's may read from datasets that only it knows. The sample finds them, in
   // an order that depends on the workers.
@@ -143,7 +148,7 @@ PassKey::PassKey(const PassWork& work, const PassOptions& options, PassRunner& r
   inputs.add(options.version);
   Hasher details = provenance.recipe;
   details.add(sample_);
-  if (!provenance.user_code.empty() && options.version.empty()) {
+  if (has_unnamed_code) {
     subject.add(std::string_view(program_invocation_short_name));
     inputs.add(build_of(provenance.user_code));
     for (const std::type_info* type : provenance.user_code) details.add(type->name());

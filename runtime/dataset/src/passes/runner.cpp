@@ -88,6 +88,7 @@ std::vector<PassChunk> PassRunner::sample(const std::vector<std::vector<std::int
   {
     std::vector<Future<void>> jobs;
     const auto end_jobs = c10::make_scope_exit([&] {
+      if (!jobs.empty() && jobs.back().valid()) is_stopped_ = true;
       for (Future<void>& job : jobs) abandon(job);
     });
     jobs.reserve(positions.size());
@@ -95,7 +96,10 @@ std::vector<PassChunk> PassRunner::sample(const std::vector<std::vector<std::int
       jobs.push_back(pool_.submit(
           share([&, i] { computed[i].emplace(compute(positions[i], context, size_)); })));
     }
-    for (Future<void>& job : jobs) job.get();
+    for (Future<void>& job : jobs) {
+      wait_for_job_unless_over(job);
+      job.get();
+    }
   }
   refuse_random(context);
   std::vector<PassChunk> chunks;
@@ -214,6 +218,8 @@ void PassRunner::run(c10::function_ref<std::optional<PassRange>()> next,
     while (jobs.size() <= 4 * workers && start_job()) continue;
     if (jobs.empty()) return;
     Job& job = jobs.front();
+    WaitsEndWhen::check();
+    wait_for_job_unless_over(job.end);
     job.end.get();
     refuse_random(context);
     for (const SkippedExample& failure : job.chunk->failures) {

@@ -9,6 +9,7 @@
 
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/provenance.hpp>
+#include <hodcart/detail/waits.hpp>
 #include <thread>
 
 #include "part_files.hpp"
@@ -86,6 +87,7 @@ class StoredPass {
   PassResult finish() && {
     for (auto pause = std::chrono::milliseconds(1); !open_finished_parts();) {
       if (compute_unclaimed_parts()) continue;
+      WaitsEndWhen::check();
       std::this_thread::sleep_for(pause);
       pause = std::min(2 * pause, std::chrono::milliseconds(50));
     }

@@ -57,7 +57,8 @@ InnerRow& find_or_make(InnerRows& rows, FillContext& context, std::uint64_t key,
   return *rows.emplace(key, std::make_unique<InnerRow>(fields(), context)).first->second;
 }
 
-InnerRow& row_of(InnerRows& rows, FillContext& context, const Dataset& dataset, InnerUse use) {
+InnerRow& inner_row_for(InnerRows& rows, FillContext& context, const Dataset& dataset,
+                        InnerUse use) {
   return find_or_make(rows, context, RowAccess::id(dataset) * inner_uses + use, [&] {
     if (context.on_inner_dataset && use == for_fill_from) context.on_inner_dataset(dataset);
     return dataset.fields();
@@ -140,13 +141,14 @@ inline Row* RowAccess::fill_inner(Row& row, InnerRow& inner, const InnerExample&
 Row* RowAccess::try_read(Row& row, const InnerExample& example, Routes routes, Random& random,
                          const ReadOptions& options) {
   RowCursor& outer = row.cursor_;
-  InnerRow& inner = row_of(outer.inner_rows(), outer.context_, example.dataset, for_reading);
+  InnerRow& inner = inner_row_for(outer.inner_rows(), outer.context_, example.dataset, for_reading);
   return fill_inner(row, inner, example, routes, random, options);
 }
 
 void RowAccess::read_by_name(Row& row, const InnerExample& example) {
   RowCursor& outer = row.cursor_;
-  InnerRow& inner = row_of(outer.inner_rows(), outer.context_, example.dataset, for_fill_from);
+  InnerRow& inner =
+      inner_row_for(outer.inner_rows(), outer.context_, example.dataset, for_fill_from);
   if (!inner.routes_by_name) inner.routes_by_name = routes_by_name(inner.schema, outer.schema_);
   fill_inner(row, inner, example, *inner.routes_by_name, row.random_, {.wants_all = true});
   for (const Route route : *inner.routes_by_name) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <hodcart/example_error.hpp>
+#include <hodcart/field.hpp>
 
 namespace hodcart {
 
@@ -31,6 +32,9 @@ class Batch {
   [[nodiscard]] std::vector<std::vector<std::string_view>> text_lists(std::string_view field) const;
   /// Every field by its name, as `LoaderOptions::transform` sees them.
   [[nodiscard]] Dict tensors() const;
+
+  /// \private Each field's name and extent. The names last as long as the batch.
+  [[nodiscard]] std::vector<std::pair<std::string_view, Extent>> extents() const;
 
   /// The number of rows. It is 0 if too few examples were left for this rank, or all were skipped.
   [[nodiscard]] std::int64_t size() const;

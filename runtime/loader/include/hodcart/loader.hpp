@@ -48,6 +48,8 @@ class Epoch {
   [[nodiscard]] std::default_sentinel_t end() const { return {}; }
   /// The number of batches. With `max_tokens`, it reads every length that is left.
   [[nodiscard]] std::int64_t size() const;
+  /// The position just before its first batch.
+  [[nodiscard]] Dict position() const;
 
  private:
   friend class Loader;

@@ -30,7 +30,7 @@ class WholeFiles final : public BuiltIn<> {
 
   [[nodiscard]] std::int64_t size() const override { return files_.size(); }
   [[nodiscard]] std::vector<Field> fields() const override {
-    return {text_field("bytes"), text_field("path")};
+    return {bytes_field("bytes"), text_field("path")};
   }
   [[nodiscard]] bool is_constant() const override { return true; }
   [[nodiscard]] std::string fingerprint() const override { return fingerprint_; }

@@ -99,7 +99,7 @@ std::shared_ptr<Dataset> with_files(std::shared_ptr<const Dataset> dataset, cons
   // A file's size is nobody's idea of a length, so those of the manifest stay.
   const MapOptions options{
       .version = "with_files " + path, .is_constant = true, .keeps_lengths = true};
-  auto mapped = with_fields(dataset, {text_field(bytes)}, read, options);
+  auto mapped = with_fields(dataset, {bytes_field(bytes)}, read, options);
   return std::make_shared<WithFiles>(std::move(mapped), std::move(dataset), files);
 }
 

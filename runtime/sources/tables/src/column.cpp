@@ -53,6 +53,7 @@ std::optional<ColumnType> widened(const ColumnType& a, const ColumnType& b) {
     return std::nullopt;
   }
   ColumnType both = a.time_unit <= b.time_unit ? a : b;
+  both.is_binary = a.is_binary || b.is_binary;
   both.dtype = common_dtype(a.dtype, b.dtype);
   for (std::size_t i = 0; i < a.shape.size(); ++i) {
     if (a.shape[i] == b.shape[i]) continue;

@@ -26,6 +26,7 @@ struct ColumnType {
   /// first, second and so on in the tensor.
   std::vector<std::int64_t> stored_shape{};
   std::vector<std::int64_t> permutation{};
+  bool is_binary = false;  // Its text may be any bytes.
 
   /// The sizes of a row whose lists have those lengths.
   [[nodiscard]] at::DimVector sizes_of(at::IntArrayRef lengths) const;

@@ -152,9 +152,11 @@ class Planner {
       fail_unsupported("the column ", quote(name), " holds ", describe(column.type),
                        ", but text may lie at most two lists deep; list the other `columns`");
     }
-    if (depth == 0) return plans_.push_back({text_field(name), FieldPlan::Form::text, {source}});
-    plans_.push_back({text_list_field(name), FieldPlan::Form::text_list, {source}});
-    if (depth == 1) return;
+    Field field = depth == 0 ? text_field(name) : text_list_field(name);
+    field.is_binary = column.type.is_binary;
+    plans_.push_back(
+        {field, depth == 0 ? FieldPlan::Form::text : FieldPlan::Form::text_list, {source}});
+    if (depth <= 1) return;
     plans_.push_back(
         {{name + ".counts", at::kLong, {-1}, Extent::ragged}, FieldPlan::Form::counts, {source}});
   }

@@ -107,7 +107,7 @@ void Shards::make_blocks(std::optional<std::int64_t> cache_bytes) {
   std::vector<Field> fields;
   for (const MemberRule& rule : rules_.members) {
     const std::string name = std::to_string(fields.size());
-    fields.push_back(rule.is_read ? text_field(name) : Field{name, at::kLong, {}});
+    fields.push_back(rule.is_read ? bytes_field(name) : Field{name, at::kLong, {}});
   }
   std::vector<BlockStore::Part> parts;
   for (std::size_t shard = 0; shard < files_.size(); ++shard) {

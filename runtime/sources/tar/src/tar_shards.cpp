@@ -16,7 +16,7 @@ std::vector<Field> member_fields(const std::vector<std::string>& members,
     std::string name = member.substr(0, member.find(';'));
     if (name.starts_with('.')) name.erase(0, 1);
     fields.push_back(std::ranges::count(numbers, name) > 0 ? Field{name, at::kLong, {}}
-                                                           : text_field(name));
+                                                           : bytes_field(name));
   }
   for (const std::string& name : numbers) {
     if (std::ranges::count(fields, name, &Field::name) == 0) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <hodcart/detail/remote.hpp>
+#include <hodcart/detail/waits.hpp>
 #include <hodcart/pool.hpp>
 #include <hodcart/progress.hpp>
 #include <numeric>
@@ -25,6 +26,7 @@ inline void for_each_file(std::size_t count, const std::function<void(std::size_
     return 1;
   };
   for (const int finished : pool.map(numbers, job)) {
+    WaitsEndWhen::check();
     if (progress) progress(done += finished, count);
   }
 }

@@ -27,6 +27,8 @@ struct Provenance {
   Hasher paths;
   Hasher versions;
   std::vector<const std::type_info*> user_code;
+  /// Each gives a digest of what that code has captured, where the language can tell.
+  std::vector<std::function<std::string()>> captured;
 };
 
 }  // namespace hodcart::detail

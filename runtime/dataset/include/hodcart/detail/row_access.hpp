@@ -71,6 +71,7 @@ struct RowAccess {
 
   /// `first_random` is what the row's random numbers were before it was read.
   static Example example(Row& row, const Random& first_random) { return {row, first_random}; }
+  static const Row& row_of(const Example& example) { return example.row_; }
   static const Field& field(const Row& row, std::size_t field);
   static std::span<const RowField> fields(const Row& row) { return row.fields_; }
   static at::IntArrayRef sizes(const Row& row, std::size_t field);

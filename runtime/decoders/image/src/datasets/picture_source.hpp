@@ -12,7 +12,7 @@ namespace hodcart::detail {
 class PictureSource : public BuiltIn<> {
  public:
   [[nodiscard]] std::vector<Field> fields() const final {
-    return {text_field("image"), {.name = "label", .dtype = at::kLong, .classes = classes}};
+    return {bytes_field("image"), {.name = "label", .dtype = at::kLong, .classes = classes}};
   }
   [[nodiscard]] bool is_constant() const final { return true; }
 

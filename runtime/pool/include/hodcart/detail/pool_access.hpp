@@ -30,6 +30,11 @@ void wait_for_one(const Pool& pool, std::span<Future<void>> jobs);
 /// Whether the calling job's pool is being destroyed.
 bool is_in_dying_pool();
 
+/// Whether any pool has a job that has not ended, apart from those on this thread's stack.
+bool has_other_jobs();
+/// Has `exit` wait for no job. The caller then ends the process before any static is destroyed.
+void forsake_jobs_at_exit();
+
 /// Whether some thread has called `exit`, after which statics may be gone.
 bool is_process_exiting();
 /// For work that must not start during `exit`. A job, or the exiting thread, gets JobCancelled. Any

@@ -86,6 +86,7 @@ void read_leaf_type(const arrow::DataType& type, const ColumnUse& use, ColumnTyp
              id == Type::FIXED_SIZE_BINARY) {
     own.kind = ColumnType::Kind::text;
     own.dtype = at::kByte;
+    own.is_binary = !arrow::is_string(id) && id != Type::STRING_VIEW;
   } else if (id != Type::NA) {
     own.kind = ColumnType::Kind::refused;
     own.name = values.ToString();

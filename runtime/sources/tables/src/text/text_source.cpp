@@ -11,6 +11,7 @@
 #include <hodcart/detail/decompressor.hpp>
 #include <hodcart/detail/fingerprint.hpp>
 #include <hodcart/detail/hashing.hpp>
+#include <hodcart/detail/waits.hpp>
 #include <hodcart/pool.hpp>
 #include <thread>
 
@@ -125,6 +126,7 @@ Text Unpacker::text_of(const File& file) {
         [&] { return FileLock::attempt(folder.native() + ".claim", FileLock::Mode::exclusive); });
     if (std::optional<Text> text = Text::of_frames(folder / name)) return std::move(*text);
     if (!claim) {
+      WaitsEndWhen::check();
       std::this_thread::sleep_for(std::chrono::milliseconds(20));  // Another rank is at it.
       continue;
     }
