@@ -104,6 +104,8 @@ def study_markdown(rows: list[Row]) -> str:
     return "\n".join(table(list(header), lines) for header, lines in tables.items())
 
 
+# These are hodcart itself or a floor, and `safetensors` loads no data.
+NO_PEERS = ("hodcart", "C++", "a bare loop", "from ", "plain I/O", "safetensors")
 HEADLINES = {
     "jobs with a tensor and a callback": "Small jobs with a tensor and a callback",
     "Fashion-MNIST": "Loading Fashion-MNIST",
@@ -113,6 +115,11 @@ HEADLINES = {
     "clicks, hashed": "Two million clicks with 26 hashed categories",
     "photos of 500×375": "Loading JPEG photos, after the first epoch",
     "the classification recipe": "The same with TrivialAugment, erasing and mixing",
+    "FLAC to log-mel": "FLAC to Whisper's log-mels",
+    "shuffled Parquet": "Shuffled Parquet from a bucket, cold",
+    "the full photo recipe": "The photos with that recipe, from Python",
+    "packed tokens": "Packed tokens, from Python",
+    "Parquet of texts": "120,000 texts from Parquet",
     "load 20,000 tensors of 64 B": "Loading a file of 20,000 tensors",
 }
 
@@ -122,17 +129,10 @@ def headline_markdown(rows: list[Row]) -> str:
     for row in rows:
         if row.work not in HEADLINES:
             continue
-        # A row's first target is for hodcart at its best, and a second may be for its plainest use.
-        for target in row.targets[: 2 if row.work == "Fashion-MNIST" else 1]:
-            rival = row.best_of(target.rivals)
-            lines.append(
-                [
-                    HEADLINES[row.work] + target.subject.removeprefix("hodcart"),
-                    f"{number(row.median(target.subject))} {row.unit}",
-                    f"{row.lead(target.subject, rival):.1f} times {rival}",
-                ]
-            )
-    return table(["Work", "hodcart", "Speed against a peer"], lines)
+        rival = row.best_of([name for name in row.samples if not name.startswith(NO_PEERS)])
+        speed = f"{row.lead('hodcart', rival):.1f} times {rival}"
+        lines.append([HEADLINES[row.work], f"{number(row.median('hodcart'))} {row.unit}", speed])
+    return table(["Work", "hodcart", "Speed against the best peer"], lines)
 
 
 def with_figures(page: str, results: Results) -> str:

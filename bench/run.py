@@ -94,7 +94,8 @@ def main() -> None:
     except (OSError, ValueError, KeyError, TypeError) as error:
         parser.error(f"{options.compare} holds no results: {error}")
 
-    subprocess.run(["cmake", "--build", BUILD / "release", "--target", "hodcart_bench"], check=True)
+    programs = ["hodcart_bench", "hodcart_python"]
+    subprocess.run(["cmake", "--build", BUILD / "release", "--target", *programs], check=True)
     output = BUILD / "bench"
     output.mkdir(exist_ok=True)
     rows = []

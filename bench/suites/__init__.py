@@ -11,6 +11,7 @@ from suites.hearing import audio
 from suites.jobs import composing, futures, pool
 from suites.loading import loader, tables, tokens
 from suites.pictures import images
+from suites.scripting import python
 from suites.streaming import remote
 from suites.tokenizing import text
 
@@ -31,5 +32,6 @@ SUITES: dict[str, Callable[[Arena], Iterator[Row]]] = {
         audio,
         remote,
         files,
+        python,
     ]
 }

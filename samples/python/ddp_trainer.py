@@ -8,11 +8,12 @@ It learns made-up points, or a table of yours with a column "label".
 import argparse
 from pathlib import Path
 
-import hodcart
 import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+
+import hodcart
 
 
 def points(count: int) -> hodcart.Dataset:

@@ -7,8 +7,9 @@ python feeder.py
 import argparse
 import math
 
-import hodcart
 import torch
+
+import hodcart
 
 
 def spiral_point(index: int, random: hodcart.Random) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """extract.py PAGE...: writes the C++ blocks of the manual's pages as source files.
 
-The tutorial's complete programs are tutorial1.cpp and so on, and the whole files of extending.md
-are manual_extending.cpp. All else is manual.cpp.
+The tutorial's complete programs are tutorial1.cpp and so on, each recipe has the name on its first
+line, and the whole files of extending.md are manual_extending.cpp. All else is manual.cpp.
 """
 
 import re
@@ -28,6 +28,8 @@ for page in map(Path, sys.argv[1:]):
         code = f'#line {line} "{page}"\n{block[1]}'
         if page.name == "tutorial.md" and "int main" in code:
             write(f"tutorial{(programs := programs + 1)}.cpp", code)
+        elif page.name == "recipes.md":
+            write(block[1].split()[1], code)
         elif page.name == "extending.md":
             whole_files.append(code)
         else:

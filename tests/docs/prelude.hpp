@@ -29,8 +29,6 @@
 
 extern at::Tensor x;
 extern hodcart::Pool pool;
-extern std::vector<std::int64_t> labels;
-extern std::shared_ptr<hodcart::Dataset> dataset;
 extern std::shared_ptr<torch::nn::Module> model;
 extern torch::optim::Optimizer& optimizer;
 extern torch::optim::LRScheduler& scheduler;

@@ -255,3 +255,24 @@ TEST_CASE("a load of shared containers is whole or throws, whichever allocation 
                        loaded = Value();
                      });
 }
+
+TEST_CASE("a pass is whole or throws, and skips nothing, whichever allocation fails") {
+  const testing::Folder folder;
+  const PassOptions options{.on_error = OnError::skip, .workers = 0};
+  const auto source = std::make_shared<testing::Blocked>(testing::Indices{2, 2});
+  const bool is_stored = GENERATE(false, true);
+  std::shared_ptr<Dataset> odd;
+  at_each_allocation(
+      [&] {
+        odd = is_stored
+                  ? subset(cached(source, folder / "cache", options), {1, 3})
+                  : filter(
+                        source, [](const Example& in) { return in.integer("index") % 2 == 1; },
+                        options);
+      },
+      [&](bool threw) {
+        REQUIRE(
+            (threw || testing::elements(column(odd, "index", options)) == testing::Indices{1, 3}));
+        odd.reset();
+      });
+}

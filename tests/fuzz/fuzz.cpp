@@ -15,6 +15,7 @@
 #include <iostream>
 
 #include "decode/orientation.hpp"
+#include "fuzz/data_readers.hpp"
 #include "message.hpp"
 #include "sources/documents.hpp"
 #include "text/src/pipeline.hpp"
@@ -307,6 +308,15 @@ Target tokenizer_target() {
       }};
 }
 
+Target data_target(void (*read)(std::string_view)) {
+  return {.seeds = {}, .run = [read](std::string_view bytes) {
+            unless_refused([&] {
+              read(bytes);
+              return true;
+            });
+          }};
+}
+
 Target named_target(std::string_view name) {
   if (name == "pickle") return pickle_target();
   if (name == "zip") return file_target({Format::torch, Format::torchscript});
@@ -319,6 +329,10 @@ Target named_target(std::string_view name) {
   if (name == "token_index") return token_index_target();
   if (name == "tokenizer") return tokenizer_target();
   if (name == "exif") return exif_target();
+  if (name == "table") return data_target(testing::read_text_table);
+  if (name == "audio") return data_target(testing::read_audio);
+  if (name == "image") return data_target(testing::read_image_as_its_own_mask);
+  if (name == "coco") return data_target(testing::read_coco);
   std::cerr << "HODCART_FUZZ must be a target that docs/contributing.md lists\n";
   std::exit(2);
 }

@@ -3,8 +3,9 @@
 import functools
 import shutil
 
-import hodcart
 import torch
+
+import hodcart
 from hodcart import _options
 
 

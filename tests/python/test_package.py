@@ -9,10 +9,11 @@ import typing
 from collections.abc import Mapping
 from pathlib import Path
 
-import hodcart
 import numpy as np
 import pytest
 import torch
+
+import hodcart
 
 
 def numbers(count=10):
@@ -70,6 +71,15 @@ def test_the_state_after_a_loop_begins_the_next_epoch():
         hodcart.Loader(numbers(), order="shuffled", seed=2).load_state_dict(loader.state_dict())
     with pytest.raises(ValueError, match="not a loader's position"):
         resumed.load_state_dict({})
+
+
+def test_a_peek_inside_a_loop_leaves_its_state_right():
+    loader = shuffled()
+    for number, batch in enumerate(loader):
+        assert loader.state_dict() == batch.position()
+        if number == 1:
+            next(iter(loader))
+    assert rows(loader) == rows(loader.epoch(1))
 
 
 def test_a_stale_length_under_max_tokens_is_an_error():

@@ -5,10 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import hodcart
 import numpy as np
 import torch
 from PIL import Image
+
+import hodcart
 
 SAMPLES = Path(__file__).parents[2] / "samples/python"
 

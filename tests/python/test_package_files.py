@@ -5,10 +5,11 @@ import collections
 import os
 import threading
 
-import hodcart
 import numpy as np
 import pytest
 import torch
+
+import hodcart
 
 
 def test_plain_values_come_back_as_they_were(tmp_path):

@@ -1,15 +1,19 @@
 """Python's functions and datasets inside hodcart's."""
 
 import collections
+import importlib
 import pickle
+import sys
 import time
 import traceback
+import types
 
-import hodcart
 import numpy as np
 import pytest
 import torch
 from programs import run_script
+
+import hodcart
 
 TEXTS = ["a" * (i % 7) + f" {i}" for i in range(50)]
 
@@ -77,6 +81,7 @@ def test_random_numbers_repeat_and_are_never_cached(table):
         (("y", torch.int64), 0.5, "cannot hold"),
         (("y", torch.uint8), -1, "cannot hold"),
         (("y", torch.int64), 2**70, "holds numbers"),
+        (("y", torch.int64, [2]), [2**53 + 1, 0.0], "holds numbers"),
         (("y", torch.float16), 1e9, "cannot hold"),
         (("y", torch.float32, [2]), 1.0, "cannot take"),
         (("y", torch.int64), "3", "holds numbers"),
@@ -104,6 +109,17 @@ def test_a_batched_function_cannot_pass_padding_or_a_wrong_count_off_as_data(tab
         mapped(lambda batch: batch["y"] + 1)
     with pytest.raises(hodcart.Error, match="one for each example"):
         mapped(lambda batch: [[1]])
+
+
+def test_a_name_alone_never_makes_padding_into_data():
+    source = hodcart.from_torch([{"t": [7] * n} for n in [3, 2, 1]])
+    with pytest.raises(ValueError, match="whether the function's tensor is padded"):
+        hodcart.with_fields(source, "t", lambda batch: batch["t"] + 1, batched=True)
+
+
+def test_hashes_of_64_bits_are_exact():
+    hashes = [2**63 + 1, 5]
+    assert hodcart.from_torch([{"h": hashes}])[0]["h"].tolist() == hashes
 
 
 def test_what_a_function_keeps_stays_right(table):
@@ -185,6 +201,25 @@ def test_a_transform_changes_tensors_and_text(parquet):
     assert batch["loud"] == ["É", ""] and batch["tags"] == [["a"], []]
     with pytest.raises(RuntimeError, match="StopIteration"):
         list(hodcart.Loader(table, transform=lambda batch: next(iter([]))))
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        hodcart.with_fields(table, [("y", torch.int64)], lambda example: next(iter([])))[0]
+
+
+def test_a_transform_may_reuse_an_array_and_call_one_of_hodcarts():
+    source = hodcart.tensor_dataset({"image": torch.ones(8, 3, 2, 2), "label": torch.arange(8)})
+    mixup, buffer = hodcart.mixup_cutmix(classes=8), np.zeros(1)
+
+    batches = list(
+        hodcart.Loader(source, batch_size=4, workers=0, transform=lambda b, r: mixup(b, r))
+    )
+    assert batches[0]["label"].shape == (4, 8)
+    loader = hodcart.Loader(
+        source,
+        batch_size=4,
+        workers=0,
+        transform=lambda b: {"first": (buffer.fill(b["label"][0]), buffer)[1]},
+    )
+    assert [batch["first"].item() for batch in list(loader)] == [0, 4]
 
 
 def test_a_python_step_augments_an_image():
@@ -314,3 +349,39 @@ def test_a_stored_filter_notices_a_change_that_cannot_be_pickled(tmp_path, batch
             source, lambda e, view=view: e["x"] == view[0], cache=tmp_path, batched=batched
         )
         assert [example["x"] for example in kept] == [wanted]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        "keeps = lambda e: (lambda module: e['x'] == getattr(module, 'WAN' + 'TED'))(settings)",
+        "holder = {'module': settings}; keeps = lambda e: e['x'] == holder['module'].WANTED",
+        "def keeps(e):\n from own_package import part\n return e['x'] == part.WANTED",
+        "def keeps(e): return e['x'] == keeps.wanted\nkeeps.wanted = settings.WANTED",
+    ],
+)
+def test_a_stored_filter_notices_a_setting_however_it_is_reached(tmp_path, monkeypatch, make):
+    settings, package = types.ModuleType("own_package.part"), types.ModuleType("own_package")
+    package.part, package.__spec__ = settings, importlib.machinery.ModuleSpec("own_package", None)
+    monkeypatch.setitem(sys.modules, "own_package", package)
+    source = hodcart.tensor_dataset({"x": torch.arange(20_000)})
+    for settings.WANTED in [777, 778]:
+        exec(make, scope := {"settings": settings})
+        assert [e["x"] for e in hodcart.filter(source, scope["keeps"], cache=tmp_path)] == [
+            settings.WANTED
+        ]
+
+
+def test_batched_results_from_before_a_change_are_not_stored_as_those_after_it(tmp_path):
+    source, wanted = hodcart.tensor_dataset({"x": torch.arange(20_000)}), [777]
+
+    def marked():
+        return hodcart.with_fields(
+            source, [("y", torch.bool)], lambda b: b["x"] == wanted[0], batched=True
+        )
+
+    early = marked()
+    assert hodcart.column(early, "y")[777]
+    wanted[0] = 778
+    hodcart.cached(early, tmp_path)
+    assert hodcart.cached(marked(), tmp_path)[778]["y"]

@@ -3,9 +3,10 @@
 import shutil
 from pathlib import Path
 
-import hodcart
 import pytest
 from programs import run_script
+
+import hodcart
 
 
 def test_ctrl_c_ends_every_wait(tmp_path):
@@ -19,7 +20,15 @@ def test_ctrl_c_ends_every_wait(tmp_path):
         names = hodcart.make_dataset(8, ["path"], lambda index: url)
         inbox = hodcart.Inbox(f"interrupted-{os.getpid()}")
         full = hodcart.Outbox(f"interrupted-{os.getpid()}", capacity=1)
+        def leave_a_loop():
+            slow = hodcart.make_dataset(8, ["x"], lambda index: index > 0 and never.wait())
+            for batch in hodcart.Loader(slow):
+                time.sleep(0.05)
+                break
+            time.sleep(0)
+
         waits = {
+            "leaving": leave_a_loop,
             "loop": lambda: list(hodcart.Loader(stuck)),
             "no workers": lambda: list(hodcart.Loader(stuck, workers=0, on_error="skip")),
             "batch": lambda: hodcart.Loader(stuck).batch(0, 0),
@@ -44,6 +53,19 @@ def test_ctrl_c_ends_every_wait(tmp_path):
         sys.exit(42)
     """
     assert run_script(tmp_path, code, status=42, timeout=30).stderr == ""
+
+
+def test_a_signals_handler_may_save_inside_a_wait(tmp_path):
+    code = """
+        run = hodcart.Checkpoints("run")
+        signal.signal(signal.SIGALRM, lambda *_: run.save(2, "preempted"))
+        run.save(1, torch.ones(10**8))
+        signal.setitimer(signal.ITIMER_REAL, 0.005)
+        run.wait()
+        time.sleep(0.01)
+        assert run.latest().state == "preempted"
+    """
+    run_script(tmp_path, code, timeout=60)
 
 
 def test_a_loader_is_collected_in_mid_epoch_on_any_thread(tmp_path):

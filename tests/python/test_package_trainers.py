@@ -7,10 +7,11 @@ import sys
 import time
 from pathlib import Path
 
-import hodcart
 import pytest
 import torch
 from programs import run_script
+
+import hodcart
 
 SAMPLES = Path(__file__).parents[2] / "samples/python"
 

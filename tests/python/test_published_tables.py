@@ -485,7 +485,7 @@ def test_what_hugging_face_datasets_writes(tables, tmp_path):
     }
     plain |= {"pair.de": b"ja", "image.bytes": b"GIF", "image.path": b"", "half": 0.5, "day": 2}
     lists = {"words": ["a", "é"], "any.translation": ["hi", "ho"], "chat.role": ["user"]}
-    lists |= {"images.bytes": ["GIF"], "images.path": [""]}
+    lists |= {"images.bytes": [b"GIF"], "images.path": [""]}
     for reply in tables(
         {"files": [str(tmp_path / "saved")], "split": "train", "classes_of": "tags"},
         {"files": [str(tmp_path / "rows.parquet")], "classes_of": "label"},

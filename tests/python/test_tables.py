@@ -135,8 +135,8 @@ def test_a_stack_rounds_nothing_unless_asked(tables, parquet):
     wide, narrow, single, misfit = tables(
         request | {"columns": ["c"], "stack": [("x", ["a_1", "b"])]},
         request | {"stack": [("x", ["c", "A 1", "c", "A 1", "c"])]},
-        request | {"stack": [("x", ["b", "c"])], "dtypes": {"x": torch.zeros(1)}},
-        request | {"columns": ["b", "c"], "dtypes": dict.fromkeys("bc", torch.zeros(1).byte())},
+        request | {"stack": [("x", ["b", "c"])], "dtypes": {"x": torch.float32}},
+        request | {"columns": ["b", "c"], "dtypes": dict.fromkeys("bc", torch.uint8)},
     )
     assert columns_in(wide) == {"c": [1, 2, -3], "x": [[0.5, 2**40 + 1], [1, 2], [2, 3]]}
     assert columns_in(narrow)["x"][2] == [-3, 2, -3, 2, -3]
@@ -295,7 +295,7 @@ def test_labels_are_padded_with_what_a_loss_ignores(tables, parquet):
         assert [field.dtype for field in fields] == [
             torch.int64 if padding < 0 else torch.uint8 for padding in paddings
         ]
-    narrow = request | {"dtypes": {"labels": torch.zeros(1).byte()}}
+    narrow = request | {"dtypes": {"labels": torch.uint8}}
     misspelt = request | {"padding": {"id": 1}}
     check_errors(tables, [("another `padding`", narrow), ('`padding` names "id"', misspelt)])
 
@@ -323,7 +323,7 @@ def test_nan_is_a_null_where_nulls_gives_a_value(tables, parquet):
         request | {"nulls": {"age": 0, "runs": -1}},
         request
         | {"stack": [("x", ["age", "kept"])], "nulls": {"x": 5}}
-        | {"dtypes": {"x": torch.zeros(1).int()}},
+        | {"dtypes": {"x": torch.int32}},
     )
     columns = columns_in(filled)
     assert (columns["age"], columns["runs"]) == ([31, 0], [[-1, 1], []])

@@ -241,7 +241,7 @@ def test_long_whole_numbers_are_exact_or_refused(tables, file):
         check_errors(tables, [("is not exact in that", request) for request in both(numbers)])
         for reply in tables(*both(numbers, text=["é.id"])):
             assert columns_in(reply) == {"é.id": [str(n).encode() for n in numbers]}
-        for reply in tables(*both(numbers, dtypes={"é.id": torch.zeros(1).double()})):
+        for reply in tables(*both(numbers, dtypes={"é.id": torch.float64})):
             assert columns_in(reply) == {"é.id": list(map(float, numbers))}
     for long, fraction in zip(both(hashes[2:]), both([0.5]), strict=True):
         together = long | {"files": fraction["files"] + long["files"]}
@@ -252,7 +252,7 @@ def test_numbers_beyond_json_are_the_same_or_named_under_any_arrow(tables, file)
     row = {"y": {"z": 1}, "nan": float("nan"), "inf": [-float("inf")], "huge": -(2**70)}
     others, rounded, infinite = tables(
         file(json.dumps(row), "jsonl", columns=["y.z"]),
-        file(json.dumps(row), "jsonl", columns=["huge"], dtypes={"huge": torch.zeros(1).double()}),
+        file(json.dumps(row), "jsonl", columns=["huge"], dtypes={"huge": torch.float64}),
         file(json.dumps(row), "jsonl", columns=["inf"]),
     )
     assert columns_in(others) == {"y.z": [1]}

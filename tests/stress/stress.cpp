@@ -260,7 +260,17 @@ class Round {
   void stream_a_mix() {
     const auto blocked = std::make_shared<testing::Blocked>(testing::Indices(40, 3), 400);
     std::shared_ptr<Dataset> source = concat({blocked});
-    if (random_.bernoulli()) source = mix({{blocked}});
+    const PassOptions on_workers{.workers = static_cast<int>(random_.integer(0, 3))};
+    if (random_.bernoulli(0.2)) {
+      const auto copy = [](const Example& in, Row& out) {
+        out.span<std::int64_t>(0)[0] = in.integer("index");
+      };
+      source = with_fields(
+          filter(source, [](const Example&) { return true; }, on_workers), source->fields(), copy);
+    }
+    if (random_.bernoulli(0.02)) source = cached(source, on_workers);
+    if (random_.bernoulli(0.2)) source = zip({source, rename_fields(blocked, {{"index", "twin"}})});
+    if (random_.bernoulli()) source = mix({{source}});
     const Loader loader(source,
                         {.batch_size = random_.integer(1, 12),
                          .order = source->changes_with_epoch() ? Order::shuffled : Order::streamed,

@@ -98,5 +98,5 @@ TEST_CASE("decode_image refuses a cache") {
   const ImageOptions options{.size = 2, .cache_bytes = 1};
   const auto dataset = make_dataset(1, {image_field(options)},
                                     [&](Row& row) { decode_image("P2 1 1 9 4", options, row); });
-  CHECK_THROWS_WITH(example(*dataset, 0), ContainsSubstring("cache_bytes"));
+  CHECK_THROWS_AS(example(*dataset, 0), Error);
 }

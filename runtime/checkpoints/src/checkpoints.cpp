@@ -43,9 +43,12 @@ class Checkpoints::Run {
   }
 
   void wait() {
-    if (!writing_.valid()) return;
-    detail::wait_for_job_unless_over(writing_);
-    writing_.get();
+    using detail::WaitsEndWhen;
+    // The check may run a handler of Python's, which may itself save or wait.
+    while (WaitsEndWhen::is_watching() && writing_.valid() &&
+           !writing_.wait_for(WaitsEndWhen::interval))
+      WaitsEndWhen::check();
+    if (writing_.valid()) writing_.get();
   }
 
   std::optional<Checkpoint> latest() {

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from . import _core
@@ -28,8 +29,8 @@ def text_kinds(fields: Iterable[Field]) -> dict[str, TextKind]:
 class Batch(MutableMapping[str, Any]):
     """Some examples, stacked: a tensor for each field, or a list for a ragged one or for text.
 
-    A padded field's lengths are under "NAME.lengths". The tensors are the loader's own memory, which
-    it never changes while anything holds them.
+    A padded field's lengths are under "NAME.lengths". The loader never changes a tensor while
+    anything holds it.
     """
 
     __slots__ = ("_items", "_kinds", "_moved", "_native")
@@ -67,7 +68,7 @@ class Batch(MutableMapping[str, Any]):
         rows = self._loaded().list(name)
         if (values := self._moved.get(name)) is None:
             return rows
-        parts = values.flatten().split([row.numel() for row in rows])
+        parts = torch.split(values.flatten(), [row.numel() for row in rows])
         return [part.view(row.shape) for part, row in zip(parts, rows, strict=True)]
 
     def __setitem__(self, name: str, value: Any) -> None:
@@ -108,7 +109,7 @@ class Batch(MutableMapping[str, Any]):
     def _loaded(self) -> "_core._Batch":
         if self._native is None:
             raise ArgumentError(
-                "this batch was rebuilt from its tensors; ask the one that the loader gave, or loader.state_dict()"
+                "this batch was rebuilt from its tensors; ask the one that the loader gave"
             )
         return self._native
 
@@ -192,7 +193,7 @@ def _stored(name: str, value: Any, kinds: dict[str, TextKind]) -> Any:
         raise ArgumentError(
             f'a transform gives "{name}" as neither numbers nor a list of tensors or texts'
         )
-    return tensor
+    return tensor.clone() if isinstance(value, np.ndarray) else tensor  # It may be used again.
 
 
 def native_transform(

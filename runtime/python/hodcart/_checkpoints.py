@@ -24,7 +24,8 @@ class Checkpoints:
     ) -> None:
         if shard is None and (group := process_group()) and group.world_size > 1:
             raise ArgumentError(
-                f"torch.distributed has {group.world_size} ranks; give shard=hodcart.Shard.from_env()"
+                f"torch.distributed has {group.world_size} ranks; "
+                "give shard=hodcart.Shard.from_env()"
             )
         self._folder = folder
         self._native = _core._Checkpoints(folder, keep=keep, shard=shard)

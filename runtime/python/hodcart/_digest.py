@@ -3,6 +3,7 @@
 It follows the function into all that it names. Installed libraries count by their files' times.
 """
 
+import contextlib
 import dis
 import functools
 import hashlib
@@ -28,6 +29,7 @@ LIBRARIES = tuple(
     )
 )
 CODE = (types.FunctionType, types.MethodType, types.ModuleType, functools.partial, type)
+PLAIN_DATA = (int, float, str, bytes, tuple, list, dict, set, frozenset, types.NoneType)
 CLASS_PLUMBING = {
     "__dict__",
     "__weakref__",
@@ -64,22 +66,27 @@ def _all_code(code: types.CodeType) -> list[types.CodeType]:
     return [code, *(nested for each in inner for nested in _all_code(each))]
 
 
-def _imported_files(code: types.CodeType, package: str | None) -> list[object]:
-    """A module that the function imports itself may not have been loaded yet."""
-    names = [
-        step.argval
-        for each in _all_code(code)
-        for step in dis.get_instructions(each)
-        if step.opname == "IMPORT_NAME"
-    ]
-    stamps = []
-    for name in [*names, *(f"{package}.{name}".strip(".") for name in names if package)]:
-        try:
-            found = importlib.util.find_spec(name)
-        except (ImportError, ValueError):
-            continue
-        stamps.append(_file_stamp(found.origin if found else None))
-    return stamps
+def _imported_by(function: types.FunctionType) -> list[object]:
+    """The modules that it imports itself. The user's own are loaded now, to look into them."""
+    modules: list[object] = []
+    for code in _all_code(function.__code__):
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname != "IMPORT_NAME":
+                continue
+            with contextlib.suppress(ImportError, ValueError):
+                found = (
+                    None if level.argval else importlib.util.find_spec(step.argval.split(".")[0])
+                )
+                if found and found.origin and found.origin.startswith(LIBRARIES):
+                    modules.append(_file_stamp(found.origin))
+                else:
+                    modules.append(
+                        __import__(
+                            step.argval, function.__globals__, None, members.argval, level.argval
+                        )
+                    )
+    return modules
 
 
 class _Hashed:
@@ -136,7 +143,7 @@ class _Digester(pickle.Pickler):
         if isinstance(value, type):
             return self.class_parts(value)
         if isinstance(value, types.ModuleType):
-            return _module_stamp(value.__name__)
+            return self.module_parts(value)
         if isinstance(value, property):
             return value.fget, value.fset
         if isinstance(value, functools.cached_property):
@@ -147,6 +154,16 @@ class _Digester(pickle.Pickler):
             flat = value.detach().cpu().contiguous().reshape(-1).view(torch.uint8)
             return str(value.dtype), tuple(value.shape), hashlib.blake2b(flat.numpy().data).digest()
         return None
+
+    def module_parts(self, module: types.ModuleType) -> object:
+        if _is_library(module.__name__):
+            return _module_stamp(module.__name__)
+        settings = {
+            name: value
+            for name, value in vars(module).items()
+            if name[:2] != "__" and isinstance(value, PLAIN_DATA)
+        }
+        return _module_stamp(module.__name__), self.captured(settings)
 
     def class_parts(self, kind: type) -> object:
         if _is_library(kind.__module__):
@@ -169,20 +186,18 @@ class _Digester(pickle.Pickler):
             return _module_stamp(str(module)), function.__qualname__, cells
         code = function.__code__
         names = sorted({name for each in _all_code(code) for name in each.co_names})
-        scopes = [function.__globals__]
-        named = []
-        for scope in scopes:
-            for value in [
-                *(scope[name] for name in names if name in scope),
-                *(cells if scope is scopes[0] else []),
-            ]:
-                if not isinstance(value, types.ModuleType) or _is_library(value.__name__):
-                    named.append(self.captured(value))
-                elif not any(vars(value) is known for known in scopes):
-                    scopes.append(vars(value))  # As in `settings.LIMIT`.
-        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        imported = _imported_files(code, function.__globals__.get("__package__"))
-        return code, named, [*map(self.captured, defaults)], imported
+        values = [function.__globals__[name] for name in names if name in function.__globals__]
+        values += [*cells, *_imported_by(function), *(function.__defaults__ or ())]
+        values += [*(function.__kwdefaults__ or {}).values(), *vars(function).values()]
+        opened = set()
+        for value in values:
+            is_users_module = isinstance(value, types.ModuleType) and not _is_library(
+                value.__name__
+            )
+            if is_users_module and value not in opened:  # As in `helpers.clean(text)`.
+                opened.add(value)
+                values += [vars(value)[name] for name in names if name in vars(value)]
+        return code, [*map(self.captured, values)]
 
 
 def digest(subject: object, with_captured: bool) -> str:

@@ -5,6 +5,7 @@ import errno
 import functools
 import reprlib
 import traceback
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 
@@ -91,9 +92,16 @@ def error(kind: int, message: str, cause: BaseException | None) -> BaseException
     return made
 
 
-@functools.cache
+def fit_to_raise(raised: BaseException) -> BaseException:
+    """A StopIteration from a user's function would end the caller's loop without a word."""
+    if not isinstance(raised, StopIteration):
+        return raised
+    wrapped = RuntimeError("a function raised StopIteration")
+    wrapped.__cause__ = raised
+    return wrapped
+
+
 def _example_error_class(cause: type[BaseException]) -> type[ExampleError]:
-    # A StopIteration would end the caller's loop without a word.
     if issubclass(cause, StopIteration | ExampleError):
         return ExampleError
     try:
@@ -108,10 +116,15 @@ def _example_error_class(cause: type[BaseException]) -> type[ExampleError]:
     return both
 
 
+_known_example_error_class: Callable[[type], type[ExampleError]] = functools.cache(
+    _example_error_class
+)
+
+
 def example_error(
     kind: int, message: str, cause: BaseException | None, index: int, position: dict[str, Any]
 ) -> ExampleError:
-    made = _example_error_class(type(cause) if cause else KINDS[kind])(message)
+    made = _known_example_error_class(type(cause) if cause else KINDS[kind])(message)
     made.__dict__.update(kind=KINDS[kind].kind, index=index, position=position)
     made.__cause__ = cause
     return made

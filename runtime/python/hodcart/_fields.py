@@ -52,7 +52,11 @@ def columns_for(fields: list[Field], result: Any, rows: int) -> list[Any]:
     lengths = {}
     if isinstance(result, Mapping):
         result = dict(result)
-        lengths = {field.name: result.pop(f"{field.name}.lengths", None) for field in fields}
+        lengths = {
+            field.name: result.pop(f"{field.name}.lengths", None)
+            for field in fields
+            if field.extent != "fixed"
+        }
     columns = in_order(result, [field.name for field in fields])
     for number, (field, column) in enumerate(zip(fields, columns, strict=True)):
         if isinstance(column, str | bytes) or len(column) != rows:
@@ -73,6 +77,25 @@ def columns_for(fields: list[Field], result: Any, rows: int) -> list[Any]:
                 f'data; give a list of rows, or "{field.name}.lengths" too'
             )
     return columns
+
+
+def first_of_batch(result: Any, inputs: list[Field]) -> Any:
+    """A batched function's value for its first example, from which to infer the fields."""
+    is_any_padded = any(field.extent == "padded" for field in inputs)
+
+    def first(name: str, column: Any) -> Any:
+        if not isinstance(column, torch.Tensor | np.ndarray) or column.ndim < 2:
+            return column[0]
+        if isinstance(result, Mapping) and f"{name}.lengths" in result or is_any_padded:
+            raise ArgumentError(
+                "a batch of one cannot show whether the function's tensor is padded; "
+                "give a hodcart.Field for it"
+            )
+        return column[0]
+
+    if isinstance(result, Mapping):
+        return {name: first(name, column) for name, column in result.items()}
+    return first("", result)
 
 
 def flattened(example: Any) -> dict[str, Any]:
@@ -108,7 +131,8 @@ def inferred(name: str, value: Any) -> Field:
     tensor = None if value is None or (is_list and not value) else as_tensor(value)
     if tensor is None:
         raise ArgumentError(
-            f'the type of "{name}" cannot be told from {reprlib.repr(value)}; give a hodcart.Field for it'
+            f'the type of "{name}" cannot be told from {reprlib.repr(value)}; '
+            "give a hodcart.Field for it"
         )
     if not is_list:
         return Field(name, tensor.dtype, tensor.shape)

@@ -16,7 +16,7 @@ from ._batch import Batch, text_kinds
 from ._core import Dataset, Random
 from ._digest import digest
 from ._errors import ArgumentError, ChangedError
-from ._fields import columns_for, flattened, inferred
+from ._fields import columns_for, first_of_batch, flattened, inferred
 from ._options import FieldLike, MapOptions, MapStyle, PassOptions
 from ._records import Field
 
@@ -65,7 +65,7 @@ def _known_by(dataset: Dataset, subject: object, version: object = None) -> Data
 
 def _resolved(fields: Sequence[FieldLike] | FieldLike, sample: Callable[[], Any]) -> list[Field]:
     """A name alone gets the type that it has in the sample."""
-    listed = [fields] if isinstance(fields, str | Field) else list(fields)
+    listed: list[Any] = [fields] if isinstance(fields, str | Field) else list(fields)
     first = sample() if any(isinstance(field, str) for field in listed) else {}
     resolved = []
     for field in listed:
@@ -83,7 +83,7 @@ def make_dataset(size: int, fields: Sequence[FieldLike], read: Callable[..., Any
 
     Workers call it, several at once where it releases the GIL.
     """
-    call = read if takes_random(read) else lambda index, random: read(index)
+    call: Callable[..., Any] = read if takes_random(read) else lambda index, random: read(index)
     resolved = _resolved(fields, lambda: call(0, Random(0)))
     return _known_by(_core._make_dataset(size, resolved, call), read)
 
@@ -97,7 +97,7 @@ def _copied(value: Any) -> Any:
 def from_torch(
     dataset: MapStyle, fields: Sequence[FieldLike] = (), *, thread_safe: bool = False
 ) -> Dataset:
-    """Any object with `__len__` and `__getitem__`. Whatever takes a dataset also takes one as it is.
+    """Any object with `__len__` and `__getitem__`. Whatever takes a dataset calls this for you.
 
     A dict keeps its names, a pair becomes "data" and "target", and a longer tuple "0", "1" and so
     on. Example 0 shows the types of all but `fields`. Unless the dataset is `thread_safe`, one call
@@ -113,9 +113,7 @@ def from_torch(
             else locks.setdefault(os.getpid(), threading.RLock())
         ):
             if len(dataset) != size:
-                raise ChangedError(
-                    f"the dataset had {size} examples, but now has {len(dataset)}; make a new loader"
-                )
+                raise ChangedError(f"the dataset had {size} examples, but now has {len(dataset)}")
             members = flattened(dataset[index])
             # The next call may write to the same buffer, once this thread lets go of the GIL.
             return (
@@ -183,10 +181,7 @@ def _first_result(dataset: Dataset, function: Callable[[Any], Any], batched: boo
                     loader.batch(0, example.index(), {"workers": 0}), text_kinds(dataset.fields())
                 )
             )
-            is_named = isinstance(result, Mapping)
-            results.append(
-                {name: rows[0] for name, rows in result.items()} if is_named else result[0]
-            )
+            results.append(first_of_batch(result, dataset.fields()))
         else:
             result = function(example)
             results.append(dict(result) if isinstance(result, Mapping) else result)
@@ -212,13 +207,25 @@ def with_fields(
     """
     source = checked_dataset(dataset, "with_fields")
     resolved = _resolved(fields, lambda: _first_result(source, function, batched))
-    if batched:
-        made = _core._with_fields_of(
-            source, _in_batches(source, resolved, function, batch_size), **options
-        )
-    else:
+    if not batched:
         made = _core._with_fields(source, resolved, function, **options)
-    return _known_by(made, function, options.get("version"))
+        return _known_by(made, function, options.get("version"))
+
+    def digest_now(with_captured: bool = True) -> str:
+        return digest(function, with_captured and not options.get("version"))
+
+    # Results are kept, so they may be from before a change to what the function has captured.
+    first_digest = functools.cache(digest_now)
+
+    def noting_digest(batch: Batch) -> Any:
+        first_digest()
+        return function(batch)
+
+    results = _in_batches(source, resolved, noting_digest, batch_size)
+    return _core._with_digest(
+        _core._with_fields_of(source, results, **options),
+        lambda with_captured: digest_now(with_captured) + (first_digest() if with_captured else ""),
+    )
 
 
 def filter(

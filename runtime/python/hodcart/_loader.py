@@ -25,7 +25,8 @@ def _plain(position: Position | None) -> dict[str, Any] | None:
 class Progress:
     """How far a loop over an epoch has come. It outlives the loop, and holds no worker."""
 
-    def __init__(self, epoch: int, start: dict[str, Any] | None) -> None:
+    def __init__(self, epoch: int, start: dict[str, Any] | None, era: int = -1) -> None:
+        self.era = era
         self.epoch = epoch
         self.start = start
         self.last: _core._Batch | None = None
@@ -38,7 +39,7 @@ class Progress:
 
 
 class Loop(Iterator[Batch]):
-    """After ExampleError it goes on with the next batch. After any other, it tries the same again."""
+    """After ExampleError it goes on with the next batch. After any other, it tries again."""
 
     def __init__(self, loader: "Loader", progress: Progress | None) -> None:
         self._native: _core._Loop | None = None
@@ -53,6 +54,7 @@ class Loop(Iterator[Batch]):
                 raise StopIteration
             self._loader._check_shard()
             self._native = self._loader._native.loop(progress.epoch, progress.position())
+            vars(self._native)["loader"] = self._loader  # Its functions must outlive the workers.
         try:
             native = self._native.next()
         except ExampleError:
@@ -60,9 +62,9 @@ class Loop(Iterator[Batch]):
         except BaseException as error:
             failed, self._native = self._native, None
             failed.close(isinstance(error, Exception))  # Ctrl-C does not wait for the workers.
-            if isinstance(error, StopIteration):
-                raise RuntimeError("a function of the loader's raised StopIteration") from error
             raise
+        if progress.era == self._loader._era:  # Another loop may have run inside this one.
+            self._loader._current, self._loader._next_epoch = progress, progress.epoch + 1
         if native is None:
             progress.position()
             progress.has_ended = True
@@ -73,8 +75,6 @@ class Loop(Iterator[Batch]):
     def __del__(self) -> None:
         if self._progress is not None:
             self._progress.position()  # That lets go of the last batch's memory.
-        if self._native is not None:
-            self._native.close(True)  # While the loader's functions are still alive.
 
 
 class Epoch:
@@ -135,6 +135,7 @@ class Loader:
             )
         self._check_shard()
         self._native = _core._loader(self.dataset, **chosen)
+        self._era = 0  # It rises when the user sets the state, which older loops then leave alone.
         self._next_epoch = 0
         self._loaded: dict[str, Any] | None = None  # Until a loop reaches its epoch.
         self._current: Progress | None = None
@@ -155,7 +156,7 @@ class Loader:
 
     def _begin(self) -> Progress:
         self._check_told_length()
-        self._current = Progress(self._next_epoch, self._loaded)
+        self._current = Progress(self._next_epoch, self._loaded, self._era)
         if self._loaded is not None and self._next_epoch >= self._loaded["epoch"]:
             self._loaded = None
         self._next_epoch += 1
@@ -168,8 +169,8 @@ class Loader:
         length = self._native.size(self._next_epoch, None)
         if self._told_length not in (None, length):
             raise ArgumentError(
-                f"len(loader) was {self._told_length}, but with max_tokens epoch {self._next_epoch} "
-                f"has {length} batches. In Lightning, set reload_dataloaders_every_n_epochs=1, and "
+                f"len(loader) was {self._told_length}, but with max_tokens this epoch has "
+                f"{length} batches. In Lightning, set reload_dataloaders_every_n_epochs=1, and "
                 "call loader.set_epoch(self.current_epoch) in train_dataloader. Elsewhere, call "
                 "loader.set_epoch in place of loader.sampler.set_epoch"
             )
@@ -178,7 +179,7 @@ class Loader:
         return Loop(self, None)
 
     def __len__(self) -> int:
-        """The batches in a whole epoch: with `max_tokens`, in the one that is running or is next."""
+        """The batches in a whole epoch: with `max_tokens`, in the running one or the next."""
         current = self._current
         epoch = self._next_epoch
         if (
@@ -196,6 +197,7 @@ class Loader:
         """Chooses the next loop's epoch. A state that was loaded still holds."""
         self._native.start(epoch, None)
         self._next_epoch, self._current = epoch, None
+        self._era += 1
         self._must_have_told_length = False
 
     def state_dict(self) -> dict[str, Any]:
@@ -210,6 +212,7 @@ class Loader:
         epoch = position.get("epoch", 0)
         self._native.start(epoch, position)
         self._next_epoch, self._loaded, self._current = epoch, position, None
+        self._era += 1
 
     def epoch(self, epoch: int, position: Position | None = None) -> Epoch:
         """The batches of an epoch that `position` does not cover."""

@@ -67,6 +67,13 @@ def as_tensor(value: Any) -> torch.Tensor | None:
     if isinstance(value, torch.Tensor):
         return value.as_subclass(torch.Tensor)
     array = np.asarray(value)
+    # NumPy rounds large whole numbers to floats where they stand beside others.
+    if array.dtype == float and not hasattr(value, "dtype") and (abs(array) >= 2**53).any():
+        exact = np.asarray(value, dtype=object)
+        if all(isinstance(each, int | np.integer) and each >= 0 for each in exact.flat):
+            array = exact.astype(np.uint64)
+        elif any(isinstance(each, int) and float(each) != each for each in exact.flat):
+            return None
     if array.dtype.kind not in "biufc":
         return None
     if not array.dtype.isnative or min(array.strides, default=0) < 0:

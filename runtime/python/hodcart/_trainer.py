@@ -41,7 +41,7 @@ def model_inputs(batch: Batch, model: Any, drops_unused: bool) -> dict[str, Any]
             ~allowed, torch.finfo(dtype).min
         )
     elif lengths is not None and "attention_mask" in taken and "attention_mask" not in inputs:
-        places = torch.arange(inputs.get(main, inputs.get(ours)).shape[-1])
+        places = torch.arange(batch[ours].shape[-1])
         inputs["attention_mask"] = (places < lengths[:, None]).long()
     return {
         name: value
@@ -51,7 +51,7 @@ def model_inputs(batch: Batch, model: Any, drops_unused: bool) -> dict[str, Any]
 
 
 class Stream:
-    """The loader's epochs, one after another. Trainer counts its own steps, and takes what it needs."""
+    """The loader's epochs, one after another. Trainer counts its own steps."""
 
     def __init__(self, loader: Loader, collate: Callable[[Batch], dict[str, Any]]) -> None:
         self.loader = loader
@@ -95,7 +95,8 @@ def position_keeper() -> Any:
                 stream.loader.load_state_dict(self.position)
             else:
                 raise ArgumentError(
-                    "this checkpoint has no position of hodcart's; to begin its epoch again, set ignore_data_skip=True"
+                    "this checkpoint has no position of hodcart's; to begin its epoch "
+                    "again, set ignore_data_skip=True"
                 )
 
         def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:

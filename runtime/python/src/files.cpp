@@ -34,19 +34,21 @@ Options interruptible(Options options) {
   return options;
 }
 
-/// Without the GIL, nothing else keeps two threads apart.
+/// Without the GIL, nothing else keeps two threads apart. A signal's handler may save a checkpoint
+/// inside a call that is waiting for the last one.
 struct SharedCheckpoints {
   SharedCheckpoints(const std::filesystem::path& folder, const CheckpointOptions& options)
       : checkpoints(folder, options) {}
 
-  std::mutex mutex;
+  std::recursive_timed_mutex mutex;
   Checkpoints checkpoints;
 };
 
 void use_alone(const Owner<SharedCheckpoints>& self, c10::function_ref<void(Checkpoints&)> use) {
   const std::shared_ptr<SharedCheckpoints> run = self.get();
   run_here([&] {
-    const std::lock_guard lock(run->mutex);
+    while (!run->mutex.try_lock_for(detail::WaitsEndWhen::interval)) detail::WaitsEndWhen::check();
+    const std::lock_guard lock(run->mutex, std::adopt_lock);
     use(run->checkpoints);
   });
 }

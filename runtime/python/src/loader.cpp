@@ -161,7 +161,7 @@ auto about_epoch(const Owner<Loader>& self, std::int64_t epoch, py::handle posit
 }
 
 void define_loops(py::module_& module) {
-  py::class_<Owner<Loop>>(module, "_Loop")
+  py::class_<Owner<Loop>>(module, "_Loop", py::dynamic_attr())
       .def("next",
            [](const Owner<Loop>& self) {
              std::shared_ptr<Loop> loop = self.get();
@@ -210,7 +210,7 @@ void define_loader(py::module_& module) {
 
   py::class_<NativeTransform>(module, "BatchTransform",
                               "A transform of the library's own, which needs no GIL.")
-      .def("__call__", [](const NativeTransform& self, const py::dict& batch, Random& random) {
+      .def("__call__", [](const NativeTransform& self, const py::object& batch, Random& random) {
         auto tensors = value_in(batch).as<Dict>();
         run_here([&] { self.change(tensors, random); });
         batch.attr("update")(python_value(tensors));

@@ -14,7 +14,7 @@ void translate(std::exception_ptr exception) {
     throw;
   } catch (...) {
     if (is_left_behind()) return PyErr_SetNone(PyExc_SystemExit);  // It ends a thread quietly.
-    const py::object raised = python_exception(exception);
+    const py::object raised = from_package("_errors", "fit_to_raise")(python_exception(exception));
     PyErr_SetObject(py::type::handle_of(raised).ptr(), raised.ptr());
   }
 }

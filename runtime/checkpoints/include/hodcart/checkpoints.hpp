@@ -30,7 +30,7 @@ class Checkpoints {
   explicit Checkpoints(const std::filesystem::path& folder, const CheckpointOptions& options = {});
   Checkpoints(Checkpoints&&) noexcept;
   Checkpoints& operator=(Checkpoints&&) noexcept;
-  /// Waits for the last save, and prints its error if nobody has heard it.
+  /// Waits for the last save, and logs its error if no call has thrown that.
   ~Checkpoints();
 
   /// The newest step that every rank finished in one attempt, if there is one.

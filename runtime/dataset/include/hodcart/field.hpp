@@ -12,11 +12,12 @@ namespace hodcart {
 /// Whether a field has the same size in every example.
 enum class Extent {
   fixed,
-  /// Its sizes of -1 vary or, if it has none, the first does, up to that maximum. A batch is padded
-  /// to its largest row, and has the first of those sizes as its lengths.
+  /// A batch is one tensor, in which each example is padded to the largest. A dimension of -1
+  /// varies. If there is none, the first dimension varies, up to its size. A batch's lengths are
+  /// those of the first dimension that varies.
   padded,
-  /// The first size varies, up to that maximum unless it is -1, and so may any other that is -1. A
-  /// batch has all rows in one buffer, with their offsets.
+  /// A batch has its examples end to end in one buffer, with their offsets. The first dimension
+  /// varies, up to its size unless that is -1. Any other dimension of -1 varies too.
   ragged,
 };
 

@@ -26,7 +26,7 @@ struct PackOptions {
   std::int64_t padding = 0;
   /// The documents' field of whole numbers that holds the tokens.
   std::string tokens = "tokens";
-  /// A field that holds, at each token's own place, the token or -100. The targets come from it. By
+  /// A field that holds, for each token, that token or -100. The targets come from it. By
   /// default it is the documents' padded field "labels" or, if they have none, the tokens.
   std::string labels{};
   /// More fields with an element for each token. By default, all the padded ones.

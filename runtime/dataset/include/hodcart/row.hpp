@@ -39,8 +39,8 @@ inline constexpr at::ScalarType dtype_of = c10::CppTypeToScalarType<std::remove_
 
 }  // namespace detail
 
-/// One example's place in a batch. It and its spans are valid during `Dataset::fill` only. A field
-/// is named by its place in `Dataset::fields` or, more slowly, by its name; a wrong one throws
+/// One example's part of a batch. It and its spans are valid during `Dataset::fill` only. A field
+/// is named by its index in `Dataset::fields` or, more slowly, by its name; a wrong one throws
 /// Error.
 class Row {
  public:
@@ -153,7 +153,7 @@ class Row {
   Random random_{detail::StreamKey()};
 };
 
-/// Several examples' places in a batch whose fields are all fixed, for `Dataset::fill_rows`.
+/// Several examples' parts of a batch whose fields are all fixed, for `Dataset::fill_rows`.
 class Rows {
  public:
   [[nodiscard]] std::size_t size() const { return indices_.size(); }

@@ -15,7 +15,7 @@ class Batch {
  public:
   explicit Batch(std::shared_ptr<const detail::BatchData> data) : data_(std::move(data)) {}
 
-  /// A fixed or padded field, by name or by its place in `Dataset::fields`.
+  /// A fixed or padded field, by name or by its index in `Dataset::fields`.
   [[nodiscard]] at::Tensor operator[](std::string_view field) const;
   [[nodiscard]] at::Tensor operator[](std::size_t field) const;
   /// A padded field's lengths: int64, and always on the CPU.
@@ -40,7 +40,7 @@ class Batch {
   [[nodiscard]] std::int64_t size() const;
   /// The dataset's index for each row.
   [[nodiscard]] std::vector<std::int64_t> indices() const;
-  /// The place just after this batch, for `Loader::epoch`.
+  /// The position just after this batch, for `Loader::epoch`.
   [[nodiscard]] Dict position() const;
 
  private:

@@ -81,7 +81,7 @@ struct LoaderOptions {
   /// Changes, adds or removes a batch's tensors, on a worker, before any copy to a device. A ragged
   /// field is a List, and a padded one's lengths are under "NAME.lengths".
   std::function<void(Dict& tensors, Random& random)> transform{};
-  /// For `streamed` and the sources of a mix: the blocks that all ranks together read at once. By
+  /// For `streamed` and the sources of a mix: how many blocks all ranks together interleave. By
   /// default, as many as fit in 512 MiB, and data that fits is shuffled whole.
   std::optional<std::int64_t> lanes{};
 

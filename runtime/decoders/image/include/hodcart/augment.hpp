@@ -1,6 +1,6 @@
 #pragma once
 
-// Random changes to pictures and to batches of them. torchvision's `transforms.v2` defines each.
+// Random changes to images and to batches of them. torchvision's `transforms.v2` defines each.
 // The functions throw Error for a bad argument.
 
 #include <array>
@@ -61,7 +61,7 @@ struct JitterOptions {
 [[nodiscard]] Augment random_grayscale(double probability = 0.1);
 
 struct BlurOptions {
-  /// Odd, and less than twice the picture's sides.
+  /// Odd, and less than twice the image's sides.
   int kernel_size = 23;
   std::array<double, 2> sigma{0.1, 2};
 };
@@ -115,7 +115,7 @@ struct MixupOptions {
   std::string image = "image";
   std::string label = "label";
 };
-/// For `LoaderOptions::transform`: mixes each picture, in place, with the one before it, by MixUp
+/// For `LoaderOptions::transform`: mixes each image, in place, with the one before it, by MixUp
 /// or CutMix. The labels become float32 [batch, classes], which `cross_entropy` takes.
 [[nodiscard]] std::function<void(Dict&, Random&)> mixup_cutmix(const MixupOptions& options);
 

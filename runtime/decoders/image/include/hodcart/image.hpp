@@ -1,6 +1,6 @@
 #pragma once
 
-// One picture, and its mask and boxes, from a file's bytes to a row.
+// One image, and its mask and boxes, from a file's bytes to a row.
 
 #include <hodcart/augment.hpp>
 #include <hodcart/row.hpp>
@@ -8,12 +8,12 @@
 namespace hodcart {
 
 enum class Crop {
-  none,            ///< The whole picture, stretched to the size.
+  none,            ///< The whole image, stretched to the size.
   center,          ///< For evaluation: torchvision's Resize and then CenterCrop.
   random_resized,  ///< torchvision's RandomResizedCrop.
   random,          ///< Its RandomResize, by `short_side`, and then RandomCrop, padded where needed.
-  letterbox,       ///< The whole picture in its own proportions, centred between padding.
-  own_size,        ///< The picture as it is, or by `short_side`. The field is ragged.
+  letterbox,       ///< The whole image in its own proportions, centred between padding.
+  own_size,        ///< The image as it is, or by `short_side`. The field is ragged.
 };
 
 /// One number, or `{height, width}`.
@@ -46,9 +46,9 @@ struct ImageOptions {
   bool exif_orientation = true;
   /// Decodes a large JPEG at a half, a quarter or an eighth of its size: faster and less exact.
   bool scaled_decode = false;
-  /// A picture with more is refused from its header.
+  /// An image with more is refused from its header.
   std::int64_t max_pixels = 180'000'000;
-  /// A dataset keeps decoded pictures, at 3 bytes a pixel, until they fill this.
+  /// A dataset keeps decoded images, at 3 bytes a pixel, until they fill this.
   std::int64_t cache_bytes = 0;
 
   /// 3 for RGB, or 1 for grey, which takes the first `mean` and `std`.
@@ -63,7 +63,7 @@ struct ImageOptions {
   /// R, G and B, from 0 to 255, for padding and for what a warp uncovers; and a mask's id there.
   std::array<int, 3> fill{0, 0, 0};
   std::int64_t mask_fill = 255;
-  /// Whether masks and boxes were drawn on the upright picture, and not on the one that is stored.
+  /// Whether masks and boxes were drawn on the upright image, and not on the one that is stored.
   bool upright_targets = false;
   /// These follow the crop and the flips, in order, and come before normalising.
   std::vector<Augment> augment{};
@@ -73,7 +73,7 @@ namespace detail {
 struct Moves;
 }
 
-/// Everything that moved one picture's pixels: orientation, crop, scale, padding, flips and warps.
+/// Everything that moved one image's pixels: orientation, crop, scale, padding, flips and warps.
 class Geometry {
  public:
   /// \private
@@ -81,13 +81,13 @@ class Geometry {
 
   /// Of the result.
   [[nodiscard]] ImageSize size() const;
-  /// Where boxes of the picture now are: [n, 4] as x1, y1, x2, y2, in float32 unless they were in
-  /// float64. They are clipped, so one that has left the picture has no area.
+  /// Where boxes of the image now are: [n, 4] as x1, y1, x2, y2, in float32 unless they were in
+  /// float64. They are clipped, so one that has left the image has no area.
   [[nodiscard]] at::Tensor boxes(const at::Tensor& boxes) const;
-  /// Where points of the picture now are: float32 [n, 2] as x, y. They are not clipped. A pixel's
+  /// Where points of the image now are: float32 [n, 2] as x, y. They are not clipped. A pixel's
   /// centre is at its index and a half.
   [[nodiscard]] at::Tensor points(const at::Tensor& points) const;
-  /// Whether the result is a mirror image of the picture, so that left and right have swapped.
+  /// Whether the result is a mirror image of the image, so that left and right have swapped.
   [[nodiscard]] bool flipped() const;
 
   /// \private
@@ -103,13 +103,13 @@ class Geometry {
 
 /// For a dataset's `fill`: decodes a file's bytes, then crops, resizes, flips, augments and
 /// normalises into a field that `image_field` made with the same options. Throws Error for a bad
-/// picture, and for `cache_bytes`, since only a dataset has a cache.
+/// image, and for `cache_bytes`, since only a dataset has a cache.
 void decode_image(std::string_view bytes, const ImageOptions& options, Row& row,
                   std::size_t field = 0);
-/// The same, for a picture that has a mask or boxes.
+/// The same, for an image that has a mask or boxes.
 Geometry decode_with_geometry(std::string_view bytes, const ImageOptions& options, Row& row,
                               std::size_t field = 0);
-/// Moves a grey or palette PNG, TIFF, GIF or BMP as its picture moved, into a field of whole
+/// Moves a grey or palette PNG, TIFF, GIF or BMP as its image moved, into a field of whole
 /// numbers of [height, width]. Ids are kept exactly. Throws Error for a bad mask, or one of another
 /// size.
 void decode_mask(std::string_view bytes, const Geometry& geometry, Row& row, std::size_t field = 1);

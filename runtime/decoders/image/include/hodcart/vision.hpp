@@ -1,6 +1,6 @@
 #pragma once
 
-// Datasets of pictures. Each has the cache of `ImageOptions`, and names the file in its errors.
+// Datasets of images. Each has the cache of `ImageOptions`, and names the file in its errors.
 
 #include <filesystem>
 #include <hodcart/image.hpp>
@@ -13,12 +13,12 @@ namespace detail {
 class PictureSource;
 }  // namespace detail
 
-/// Pictures with the fields "image" and "label". Any thread may call any method.
+/// Images with the fields "image" and "label". Any thread may call any method.
 class ImageDataset : public Dataset {
  public:
   [[nodiscard]] std::int64_t size() const override;
   [[nodiscard]] std::vector<Field> fields() const override;
-  /// Throws Error, naming the file, for a picture that cannot be read.
+  /// Throws Error, naming the file, for an image that cannot be read.
   void fill(Row& row) const override;
   /// True unless a class derives from the library's own, or `augment` has a step of yours.
   [[nodiscard]] bool is_constant() const override;
@@ -31,7 +31,7 @@ class ImageDataset : public Dataset {
   [[nodiscard]] std::string name_of(std::int64_t index) const override;
   [[nodiscard]] std::shared_ptr<const Blocks> blocks() const override;
 
-  /// Both throw Error for an index out of range. A picture in a shard is "shard.tar/member".
+  /// Both throw Error for an index out of range. An image in a shard is "shard.tar/member".
   [[nodiscard]] std::filesystem::path path(std::int64_t index) const;
   [[nodiscard]] std::int64_t label(std::int64_t index) const;
   /// A label is an index into these. There are none where the labels came as numbers.
@@ -54,7 +54,7 @@ class ImageDataset : public Dataset {
 struct ImageFolderOptions {
   /// The classes, in the order of their labels. One may lack its folder. By default, the folders.
   std::vector<std::string> classes{};
-  /// The only ones that count, such as ".jpg". By default every picture does, whatever its name.
+  /// The only ones that count, such as ".jpg". By default every image does, whatever its name.
   std::vector<std::string> extensions{};
 };
 
@@ -67,7 +67,7 @@ class ImageFolder : public ImageDataset {
 };
 
 struct ImageShardOptions {
-  /// The member that is the picture, such as "left.png". By default the one that fits best.
+  /// The member that is the image, such as "left.png". By default the one that fits best.
   std::string picture{};
   /// The member that is the label, such as "coarse.cls"; "json:KEY" for a key of the example's
   /// JSON; or "" for none. By default "cls", "cls2", or a key such as "label".
@@ -77,7 +77,7 @@ struct ImageShardOptions {
   TarShardOptions shards{};
 };
 
-/// The pictures of `tar_shards`: "x.jpg" is one, and "x.cls" holds its label. Shards without labels
+/// The images of `tar_shards`: "x.jpg" is one, and "x.cls" holds its label. Shards without labels
 /// give -1.
 class ImageShards : public ImageDataset {
  public:
@@ -102,7 +102,7 @@ enum class BoxFormat {
   xywh,  ///< The upper left corner and the size, as COCO has them.
 };
 
-/// The fields that move with a picture. Each keeps its name. Numbers are in pixels, and may also
+/// The fields that move with an image. Each keeps its name. Numbers are in pixels, and may also
 /// come from a key of a field of JSON: "json:boxes" gives a field "boxes".
 struct ImageTargets {
   /// A file's bytes, or ids of [height, width]. It becomes int64.
@@ -119,7 +119,7 @@ struct ImageTargets {
   bool has_visibility = false;
   /// For each point of an object, which one it is in a mirror. Flips need it, even if it is empty.
   std::optional<std::vector<int>> mirrored_points{};
-  /// More pictures of the same size, such as a stereo pair's other half. They get the same crop,
+  /// More images of the same size, such as a stereo pair's other half. They get the same crop,
   /// flips and steps.
   std::vector<std::string> partners{};
 };
@@ -169,12 +169,12 @@ class CocoBoxes : public Dataset {
 struct CocoOptions {
   /// The categories' names, in the order of their labels. One that the file lacks has the id -1.
   std::vector<std::string> classes{};
-  /// Whether the boxes are fractions of their picture's width and height. By default they are
+  /// Whether the boxes are fractions of their image's width and height. By default they are
   /// pixels, and a file in which most look like fractions is an error.
   std::optional<bool> fractions{};
 };
 
-/// From COCO's JSON, in the order of the pictures' ids. Throws Error for a bad file.
+/// From COCO's JSON, in the order of the images' ids. Throws Error for a bad file.
 [[nodiscard]] std::shared_ptr<CocoBoxes> coco_boxes(const std::filesystem::path& pictures,
                                                     const std::filesystem::path& annotations,
                                                     const ImageOptions& options = {},
