@@ -14,6 +14,17 @@ function(hodcart_import_pyarrow)
     set_target_properties(${package}::${name}_shared PROPERTIES
       IMPORTED_LOCATION ${${package}} INTERFACE_INCLUDE_DIRECTORIES ${folder}/include)
   endforeach()
+  # pyarrow's libparquet exports its own releases of simdjson and OpenSSL, which would take the place
+  # of those that we and libcurl were built for. The first in the link wins. Parquet itself needs them
+  # only for encryption and GeoArrow, which hodcart does not use.
+  find_library(HODCART_CRYPTO_LIBRARY libcrypto.so.3)
+  set(first $<TARGET_FILE:simdjson::simdjson>)
+  if(HODCART_CRYPTO_LIBRARY)
+    string(APPEND first ,${HODCART_CRYPTO_LIBRARY})
+  endif()
+  target_link_options(Parquet::parquet_shared INTERFACE "-Wl,--push-state,--no-as-needed,${first},--pop-state")
+  cmake_path(GET Parquet FILENAME name)
+  set(hodcart_pyarrow_parquet ${name} PARENT_SCOPE)
   set(hodcart_table_libraries_FOUND TRUE PARENT_SCOPE)
 endfunction()
 

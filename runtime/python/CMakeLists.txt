@@ -33,7 +33,8 @@ set_property(TARGET hodcart_python PROPERTY INSTALL_RPATH "$ORIGIN/../torch/lib"
 file(STRINGS ${hodcart_torch_root}/include/torch/headeronly/version.h release REGEX "define TORCH_VERSION_M")
 string(REGEX MATCHALL "[0-9]+" release "${release}")
 list(JOIN release . release)
-file(CONFIGURE OUTPUT ${package}/_built.py CONTENT "TORCH = \"${release}\"\nVERSION = \"${PROJECT_VERSION}\"\n")
+file(CONFIGURE OUTPUT ${package}/_built.py CONTENT
+  "PARQUET = \"${hodcart_pyarrow_parquet}\"\nTORCH = \"${release}\"\nVERSION = \"${PROJECT_VERSION}\"\n")
 file(GLOB modules CONFIGURE_DEPENDS hodcart/*.py hodcart/*.pyi hodcart/py.typed)
 foreach(module IN LISTS modules)
   cmake_path(GET module FILENAME name)

@@ -26,8 +26,8 @@ with tempfile.TemporaryDirectory() as folder, chdir(folder):
         )
     Path("example.py").write_text(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1])
     hodcart = runpy.run_path("example.py")["hodcart"]
-    Path("a.csv").write_text("x\n1\n")
-    assert hodcart.table_files("a.csv")[0]["x"] == torch.tensor(1)
+    Path("a.jsonl").write_text('{"x": 1}\n')
+    assert hodcart.table_files("a.jsonl")[0]["x"] == torch.tensor(1)
     assert hodcart.Tokenizer and hodcart.decoded_audio
 
 if "--bundled" in sys.argv:

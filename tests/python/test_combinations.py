@@ -122,7 +122,8 @@ def documents_in(batch):
         for segment, members in itertools.groupby(zip(*row, strict=True), lambda member: member[0]):
             _, tokens, positions, targets = zip(*members, strict=True)
             if segment > 0:
-                assert positions == tuple(range(len(tokens))) and targets == (*tokens[1:], -100)
+                assert positions == tuple(range(len(tokens))) and targets[:-1] == tokens[1:]
+                assert targets[-1] == -100 or len(tokens) == len(row[0])  # It may be truncated.
                 documents.append(tokens)
     return documents
 
@@ -177,8 +178,10 @@ def test_a_random_pipeline_gives_what_its_model_has(tmp_path, seed):
         ) == collections.Counter(expected)
         return
 
-    # A mix of one source gives each example once in each pass, and a mix of two what an unbroken run does.
+    # A mix of one source gives each example once in each pass. One of two is as an unbroken run.
     options["order"] = "shuffled"
+    if "max_tokens" in options and not dataset.has_lengths():
+        dataset = hodcart.cached(dataset)
     twice = hodcart.mix([(dataset, 1)], size=2 * len(dataset))
     assert broken_epoch(draw, twice, read, 1, **options) == collections.Counter(2 * expected)
     blend = hodcart.mix([(dataset, 3), (hodcart.subset(dataset, [0]), 1)], size=100)

@@ -177,7 +177,7 @@ def test_beside_another_torch_the_import_says_how_to_rebuild(tmp_path):
         Path(hodcart.__file__).parent, tmp_path / "hodcart", ignore=shutil.ignore_patterns("*.so")
     )
     assert "does not load" in run_script(tmp_path, "", status=1).stderr
-    (copy / "_built.py").write_text('TORCH, VERSION = "2.1", "0"')
+    (copy / "_built.py").write_text('PARQUET, TORCH, VERSION = "", "2.1", "0"')
     message = run_script(tmp_path, "", status=1).stderr.splitlines()[-1]
     assert (
         message.startswith("ImportError: hodcart was built for torch 2.1,")

@@ -1,2 +1,3 @@
+PARQUET: str
 TORCH: str
 VERSION: str

@@ -1,12 +1,14 @@
 """Loads the extension, which fits only the release of PyTorch that it was built for."""
 
+import ctypes
 import importlib
+import importlib.util
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ._built import TORCH
+from ._built import PARQUET, TORCH
 from ._built import VERSION as VERSION
 
 REBUILD = (
@@ -19,9 +21,19 @@ if torch.__version__.split(".")[:2] != TORCH.split("."):
     raise ImportError(
         f"hodcart was built for torch {TORCH}, but this is torch {torch.__version__}. {REBUILD}"
     )
+
+
+def _load_pyarrows_parquet() -> None:
+    """Loaded through the extension, it would call our simdjson and OpenSSL, also for pyarrow."""
+    pyarrow = importlib.util.find_spec("pyarrow") if PARQUET else None
+    if pyarrow and pyarrow.origin and (path := Path(pyarrow.origin).parent / PARQUET).exists():
+        ctypes.CDLL(path)
+
+
 try:
+    _load_pyarrows_parquet()
     importlib.import_module("._core", __package__)
-except ImportError as error:
+except (ImportError, OSError) as error:
     raise ImportError(f"hodcart's extension does not load: {error}. {REBUILD}") from error
 
 
