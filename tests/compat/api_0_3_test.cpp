@@ -93,7 +93,7 @@ TEST_CASE("0.3's maps, passes and tables") {
       },
       {.version = "1"});
   const auto kept = cached(select_fields(sized, {"size", "file"}), folder / "cache");
-  CHECK(testing::elements(column(kept, "size")) == std::vector<std::int64_t>{66, 66});
+  CHECK(column(kept, "size").equal(at::full({2}, 65, at::kLong)));
 
   const Loader loader(zip({kept, rename_fields(select_fields(priced, {"id"}), {{"id", "bucket"}})}),
                       {.batch_size = 2});

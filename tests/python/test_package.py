@@ -213,7 +213,7 @@ def test_the_stubs_have_the_extensions_names_and_options():
             with pytest.raises(TypeError) as raised:
                 value(misspelt=1)
             assert str(raised.value).split("It takes: ")[1] == (", ".join(names) or "none")
-    assert "length" in inspect.signature(hodcart.packed).parameters
+    assert inspect.signature(hodcart.packed).parameters["packing"].default == "chop"
 
 
 def test_samplers_progress_and_the_log(capsys):

@@ -3,6 +3,7 @@
 import collections
 import importlib
 import pickle
+import random
 import sys
 import time
 import traceback
@@ -254,6 +255,32 @@ Named = collections.namedtuple("Named", "picture name")
 def test_a_map_style_dataset_loads_as_it_is(make, expected):
     batch = next(iter(hodcart.Loader([make(0), make(1)], batch_size=2)))
     assert {k: v.tolist() if torch.is_tensor(v) else v for k, v in batch.items()} == expected
+
+
+def test_a_datasets_global_draws_follow_the_loaders_seed_and_disturb_nobody():
+    class Augmenting:
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, index):
+            return torch.tensor([random.random(), np.random.rand(), torch.rand(())])
+
+    def next_draws(between):
+        for seed in [random.seed, np.random.seed, torch.manual_seed]:
+            seed(0)
+        between()
+        return Augmenting()[0].tolist()
+
+    assert next_draws(lambda: everything(Augmenting(), "data")) == next_draws(lambda: None)
+    joined = hodcart.concat([Augmenting()] * 2)
+    values = everything(joined, "data")
+    assert values == everything(joined, "data") != everything(joined, "data", seed=1)
+    assert len({value for row in values for value in row}) == 48
+
+
+def test_tensors_of_other_sizes_are_never_skipped():
+    with pytest.raises(hodcart.ExampleError, match=r'\[-1, 4\], "padded"'):
+        everything([torch.ones(n, 4) for n in [5, 13]], "data", on_error="skip")
 
 
 def test_a_dataset_that_was_written_for_processes_is_safe_on_threads():

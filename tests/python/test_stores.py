@@ -20,6 +20,7 @@ import safetensors.torch
 import torch
 from local_store import KEYS, environment_for, local_store
 from PIL import Image
+from programs import run_script
 from servers import Answer, Hub, Server, forwarded, part_of
 
 ODD = "a b+c=é%41"
@@ -560,3 +561,21 @@ def test_the_hub_is_pinned_to_a_commit(client, serve, data, local):
     [denied] = client(requests[0], HF_ENDPOINT=hub.front.url)
     assert "(401 GatedRepo)" in denied["error"]
     assert "HF_TOKEN is not set" in denied["error"]
+
+
+def test_mended_keys_and_a_manifests_relative_paths(build, client, store, tmp_path):
+    if not (build / "bin/hodcart").exists():
+        pytest.skip("a sanitizer's build has no package that plain Python can load")
+    store.put("bucket/clips/a.bin", b"sound")
+    code = """
+        right, os.environ["AWS_SECRET_ACCESS_KEY"] = os.environ["AWS_SECRET_ACCESS_KEY"], "mistyped"
+        manifest = [{"path": path} for path in ["a.bin", "./a.bin", "../clips/a.bin"]]
+        try:
+            sys.exit(str(hodcart.file_dataset("s3://bucket/clips")))
+        except hodcart.Error as error:
+            assert "denied" in str(error)
+        os.environ["AWS_SECRET_ACCESS_KEY"] = right
+        clips = hodcart.with_files(manifest, "path", "bytes", "s3://bucket/clips")
+        assert [clip["bytes"] for clip in clips] == [b"sound"] * 3
+    """
+    run_script(tmp_path, code, variables=client.variables)

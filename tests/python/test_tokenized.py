@@ -10,6 +10,8 @@ import torch
 from transformers import PreTrainedTokenizerFast
 from vocabularies import PUBLISHED, corpus, folder_of, reference_in
 
+import hodcart
+
 # Each writes what the model's published template does, and marks what the assistant says.
 TEMPLATES = {
     "chatml": "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' }}"
@@ -176,3 +178,22 @@ def test_chats_that_are_too_long_for_a_row(ask, tmp_path):
     assert pieces(2) == sorted(starts[:2] + starts[3:])
     refused = ask(folder, rows, length=length, too_long=2, chop=True, **request)
     assert "is for Packing::whole" in refused["error"]
+
+
+def test_a_member_that_few_messages_have_costs_no_chat(ask, tmp_path):
+    plain = [{"role": "User", "content": "a"}, {"role": "assistant", "content": "b"}]
+    calls = [{"id": "1", "function": {"name": "f"}}]
+    others = [[plain[0] | {"name": "Ann"}, plain[1]], [plain[0], plain[1] | {"tool_calls": calls}]]
+    rows = [{"messages": messages} for messages in [plain, *others, plain]]
+    reply = ask(folder_of("qwen", tmp_path), rows, column="messages", format="chatml")
+    assert (
+        reply["skipped"] == []
+        and [list(each) for each in reply["examples"]] == [["tokens", "labels"]] * 4
+    )
+    assert len({tuple(each["tokens"].tolist()) for each in reply["examples"]}) == 1
+
+
+def test_packing_says_what_it_leaves_out(capfd):
+    documents = hodcart.from_torch([{"tokens": [1] * length} for length in [2, 9, 9]])
+    hodcart.packed(documents, length=4, packing="whole", too_long="drop")
+    assert "dropped 2 of 3 documents" in capfd.readouterr().err

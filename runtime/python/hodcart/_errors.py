@@ -134,7 +134,6 @@ def example_error(
 OTHER_NAMES = {
     "shuffle": "order",
     "num_workers": "workers",
-    "collate_fn": "transform",
     "batch_sampler": "sampler",
     "prefetch_factor": "prefetch",
     "generator": "seed",
@@ -142,6 +141,8 @@ OTHER_NAMES = {
 
 
 def _advice(given: object, names: list[str]) -> str:
+    if given == "collate_fn" and "transform" in names:
+        return " A padded Field pads, and 'transform' changes a whole batch."
     other = OTHER_NAMES.get(str(given))
     likely = [other] if other in names else difflib.get_close_matches(str(given), names, n=1)
     return f" Did you mean {likely[0]!r}?" if likely else ""

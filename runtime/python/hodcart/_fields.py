@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ._errors import ArgumentError
+from ._errors import ArgumentError, ChangedError
 from ._objects import as_tensor
 from ._records import Field, bytes_field, text_field, text_list_field
 
@@ -117,6 +117,18 @@ def flattened(example: Any) -> dict[str, Any]:
         else:
             flat[name] = value
     return flat
+
+
+def check_shapes(members: Mapping[str, Any], guessed: Mapping[str, Sequence[int]]) -> None:
+    """Another shape than example 0's is no fault of an example, so none is skipped for it."""
+    for name, shape in guessed.items():
+        own = getattr(members.get(name), "shape", shape)
+        if own != shape:
+            varying = [a if a == b else -1 for a, b in zip(own, shape, strict=False)]
+            raise ChangedError(
+                f'"{name}" has the shape {list(own)}, but {list(shape)} in example 0. To pad it, '
+                f'give from_torch [hodcart.Field("{name}", dtype, {varying}, "padded")]'
+            )
 
 
 def inferred(name: str, value: Any) -> Field:

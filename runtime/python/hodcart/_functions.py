@@ -1,6 +1,5 @@
 """Datasets that call Python. Their functions hold the GIL, so only one runs at a time."""
 
-import contextlib
 import functools
 import inspect
 import os
@@ -11,12 +10,12 @@ from typing import Any, Unpack
 import numpy as np
 import torch
 
-from . import _core
+from . import _core, _generators
 from ._batch import Batch, text_kinds
 from ._core import Dataset, Random
 from ._digest import digest
 from ._errors import ArgumentError, ChangedError
-from ._fields import columns_for, first_of_batch, flattened, inferred
+from ._fields import check_shapes, columns_for, first_of_batch, flattened, inferred
 from ._options import FieldLike, MapOptions, MapStyle, PassOptions
 from ._records import Field
 
@@ -103,40 +102,59 @@ def from_torch(
     on. Example 0 shows the types of all but `fields`. Unless the dataset is `thread_safe`, one call
     runs at a time, and a loader has no workers by default.
     """
-    size = len(dataset)
+    size, own_thread = len(dataset), threading.get_ident()
     locks: dict[int, threading.RLock] = {}  # By process, since a fork may copy one that is held.
-
-    def read(index: int, random: Random) -> dict[str, Any]:
-        with (
-            contextlib.nullcontext()
-            if thread_safe
-            else locks.setdefault(os.getpid(), threading.RLock())
-        ):
-            if len(dataset) != size:
-                raise ChangedError(f"the dataset had {size} examples, but now has {len(dataset)}")
-            members = flattened(dataset[index])
-            # The next call may write to the same buffer, once this thread lets go of the GIL.
-            return (
-                members
-                if thread_safe
-                else {name: _copied(value) for name, value in members.items()}
-            )
-
-    @functools.cache
-    def sample() -> dict[str, Any]:
-        with torch.random.fork_rng(devices=[]):
-            return read(0, Random(0))
-
-    given = {field.name: field for field in _resolved(fields, sample)}
-    first = sample() if size > 0 else given
-    if unknown := [name for name in given if name not in first]:
+    with _generators.watched() as drawn_from:
+        first = flattened(dataset[0]) if size > 0 else {}
+    given = {field.name: field for field in _resolved(fields, lambda: first)}
+    if size > 0 and (unknown := [name for name in given if name not in first]):
         raise ArgumentError(
             f"from_torch was given the fields {unknown}, but an example has {list(first)}"
         )
-    resolved = [given.get(name) or inferred(name, value) for name, value in first.items()]
+    resolved = [
+        given.get(name) or inferred(name, value) for name, value in (first or given).items()
+    ]
+    guessed = {
+        field.name: field.shape
+        for field in resolved
+        if field.name not in given and field.shape and field.extent == "fixed"
+    }
+
+    def members_of(index: int, random: Random) -> dict[str, Any]:
+        if len(dataset) != size:
+            raise ChangedError(f"the dataset had {size} examples, but now has {len(dataset)}")
+        # On any other thread, seeding would disturb what the training loop draws meanwhile.
+        if drawn_from and threading.get_ident() == own_thread:
+            with _generators.seeded(drawn_from, random):
+                members = flattened(dataset[index])
+        else:
+            members = flattened(dataset[index])
+        check_shapes(members, guessed)
+        return members
+
+    def read(index: int, random: Random) -> dict[str, Any]:
+        if thread_safe:
+            return members_of(index, random)
+        with locks.setdefault(os.getpid(), threading.RLock()):
+            # The next call may write to the same buffer, once this thread lets go of the GIL.
+            return {name: _copied(value) for name, value in members_of(index, random).items()}
+
     made = _known_by(_core._make_dataset(size, resolved, read), dataset)
-    vars(made)["_wants_no_workers"] = not thread_safe
+    vars(made).update(
+        _wants_no_workers=not thread_safe, _draws=bool(drawn_from) and not thread_safe
+    )
     return made
+
+
+def wants_no_workers(dataset: Dataset) -> bool:
+    """Whether it is a map-style dataset, or is made from one whose draws need the loop's thread."""
+    if vars(dataset).get("_wants_no_workers"):
+        return True
+    reached = [dataset]
+    for each in reached:
+        sources = vars(each).get("_made_from", [])
+        reached += [s for s in sources if isinstance(s, Dataset) and s not in reached]
+    return any(vars(each).get("_draws") for each in reached)
 
 
 def as_dataset(given: Any) -> Dataset | None:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from . import _core
 from ._batch import Batch, native_transform, text_kinds
 from ._errors import ArgumentError, ExampleError
-from ._functions import checked_dataset, takes_random
+from ._functions import checked_dataset, takes_random, wants_no_workers
 from ._options import LoaderOptions, MapStyle
 from ._records import LoaderStats, process_group
 
@@ -113,7 +113,8 @@ class Loader:
     """Turns a dataset into prefetched batches, which depend only on the seed and the epoch.
 
     Each `for batch in loader` takes the next epoch or, after `load_state_dict`, the rest of one.
-    `epoch` and `batch` leave that state alone. The manual's page on the loader has the options.
+    `epoch` and `batch` leave that state alone. The main options are `batch_size`, `order`, `seed`,
+    `workers`, `drop_last`, `shard`, `max_tokens`, `transform`, `device` and `on_error`.
     """
 
     batch_sampler = None  # Lightning looks for it wherever it finds `sampler`.
@@ -124,7 +125,7 @@ class Loader:
         self.sampler = EpochSetter(self)
         self._options = options
         self._kinds = text_kinds(self.dataset.fields())
-        if options.get("workers") is None and vars(self.dataset).get("_wants_no_workers"):
+        if options.get("workers") is None and wants_no_workers(self.dataset):
             options["workers"] = 0
         chosen: dict[str, Any] = dict(options)
         transform = options.get("transform")

@@ -121,6 +121,11 @@ class TrainerMixin:
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        given = inspect.signature(super().__init__).bind(*args, **kwargs).arguments
+        if given.get("data_collator") and isinstance(self.train_dataset, Loader | _core.Dataset):
+            raise ArgumentError(
+                "hodcart's batches need no data_collator; to change them, give a Loader a transform"
+            )
         self.add_callback(position_keeper()())  # type: ignore[attr-defined]
 
     def _collate(self, batch: Batch) -> dict[str, Any]:

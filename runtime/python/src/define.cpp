@@ -53,7 +53,7 @@ std::string Signature::docstring(std::string_view summary) const {
   std::vector<std::string> shown = parameters;
   for (std::size_t i = required; i < shown.size(); ++i) shown[i] += "=None";
   if (!options.empty()) shown.emplace_back("*");
-  for (const std::string& option : options) shown.push_back(option + "=None");
+  for (std::size_t i = 0; i < options.size(); ++i) shown.push_back(options[i] + '=' + defaults[i]);
   // Python's `inspect` reads a signature that is followed by this mark.
   return fmt::format("{}({})\n--\n\n{}", name, fmt::join(shown, ", "), summary);
 }

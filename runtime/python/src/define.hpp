@@ -20,6 +20,7 @@ struct Signature {
   std::vector<std::string> parameters;
   std::size_t required = 0;
   std::vector<std::string> options{};
+  std::vector<std::string> defaults{};  // Of the options, as Python spells them.
 };
 
 /// `declaration` is as "split(dataset, fractions, seed?)". What has a question mark may be left
@@ -69,7 +70,14 @@ class Binding {
   void add_options(std::size_t number) {
     if constexpr (Described<T>) {
       if (number < signature_.parameters.size()) return;
-      std::ranges::copy(names_of<T>(), std::back_inserter(signature_.options));
+      T all{};
+      for_each_member(all, [&]<class Member>(const char* name, const Member& member) {
+        signature_.options.emplace_back(name);
+        signature_.defaults.emplace_back("None");
+        if constexpr (std::is_arithmetic_v<Member> || std::same_as<Member, std::string> ||
+                      boost::describe::has_describe_enumerators<Member>::value)
+          signature_.defaults.back() = py::repr(to_python(member));
+      });
     }
   }
 

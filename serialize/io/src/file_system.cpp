@@ -23,7 +23,16 @@ const FileSystem& file_system_of(const std::string& path) {
 
 std::filesystem::path path_below(const std::filesystem::path& folder,
                                  const std::filesystem::path& path) {
-  return public_path(is_address(path.native()) ? path : folder / path);
+  const std::string whole = public_path(is_address(path.native()) ? path : folder / path);
+  const auto is_dots = [](const std::filesystem::path& part) {
+    return part == "." || part == "..";
+  };
+  if (!is_address(whole) || is_address(path.native()) || std::ranges::none_of(path, is_dots))
+    return whole;
+  // A store would take the dots for a part of the key.
+  const std::size_t key = whole.find('/', whole.find("://") + 3);
+  return whole.substr(0, key) +
+         std::filesystem::path(whole.substr(key)).lexically_normal().native();
 }
 
 std::unique_ptr<const OpenFile> open_file(const std::string& path) {

@@ -59,14 +59,20 @@ class WholeLayout final : public RowLayout {
         16384;  // Fewer leave more padding, and more are slower to sort.
     const std::int64_t size = documents.size();
     std::vector<Tail> tails;
+    std::int64_t shortened = 0;
     for (std::int64_t i = 0, tokens = 0; i < size; ++i) {
-      const std::int64_t length = kept_of(length_of(documents, i, tokens));
+      const std::int64_t whole = length_of(documents, i, tokens);
+      const std::int64_t length = kept_of(whole);
+      if (length < whole) ++shortened;
       tokens += length;
       if (length >= row_length)
         long_documents_.push_back({i, std::exchange(full_rows_, full_rows_ + length / row_length)});
       if (length % row_length != 0) tails.push_back({i, length % row_length});
       if (std::ssize(tails) == window || i + 1 == size) share_rows(std::exchange(tails, {}));
     }
+    if (shortened == 0) return;
+    log_line("packed has ", too_long == TooLong::drop ? "dropped " : "truncated ", shortened,
+             " of ", size, " documents, which are longer than ", row_length, " tokens");
   }
 
   [[nodiscard]] std::int64_t rows() const override {

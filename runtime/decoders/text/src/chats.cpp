@@ -113,13 +113,16 @@ void ChatEncoder::check_marks(std::string_view text) const {
   }
 }
 
-const ChatFormat::Role& ChatEncoder::role_named(std::string_view name) const {
-  auto role = format_.roles.find(std::string(name));
+const ChatFormat::Role& ChatEncoder::role_named(std::string_view spelt) const {
+  auto role = format_.roles.find(std::string(spelt));
+  if (role != format_.roles.end()) return role->second;
+  const std::string name = lowered(spelt);
+  role = format_.roles.find(name);
   if (role == format_.roles.end() && name == "human") role = format_.roles.find("user");
   if (role == format_.roles.end() && (name == "gpt" || name == "model"))
     role = format_.roles.find("assistant");
   if (role == format_.roles.end())
-    fail_damaged("the chat has the role ", quote(name), ", which its format's `roles` lack");
+    fail_damaged("the chat has the role ", quote(spelt), ", which its format's `roles` lack");
   return role->second;
 }
 

@@ -26,7 +26,7 @@ class ChatEncoder {
  private:
   void check_marks(std::string_view text) const;
   [[nodiscard]] bool has_added_token(std::string_view text, bool is_whole) const;
-  [[nodiscard]] const ChatFormat::Role& role_named(std::string_view name) const;
+  [[nodiscard]] const ChatFormat::Role& role_named(std::string_view spelt) const;
 
   Tokenizer tokenizer_;
   ChatFormat format_;

@@ -178,8 +178,12 @@ std::shared_ptr<Dataset> tokenized_chats(const std::shared_ptr<const Dataset>& d
   const std::string contents =
       text::text_field_among(*dataset, {field + ".content", field + ".value"}, /*is_list=*/true);
   const std::uint64_t file = tokenizer.pipeline().digest();
+  std::vector<std::string> members;
+  for (const Field& member : dataset->fields()) {
+    if (member.name.starts_with(field + '.')) members.push_back(member.name);
+  }
   const auto narrow = text::with_fields_in_place_of(
-      {roles, contents}, dataset,
+      members, dataset,
       {text::narrow_tokens(tokenizer, Extent::padded), {"labels", at::kByte, {-1}, Extent::padded}},
       [encoder, roles, contents](const Example& in, Row& out) {
         text::write_chat(encoder, in.texts(roles), in.texts(contents), out);

@@ -31,7 +31,8 @@ class ElementReader {
   /// The bytes of the number that stands for a null, if there is one.
   [[nodiscard]] std::optional<std::string> null_number();
 
-  static constexpr std::string_view null_fault = " is null; the option `nulls` gives it a value";
+  static constexpr std::string_view null_fault =
+      " is null; give it a value in `nulls`, or leave it out of `columns`";
 
  private:
   void make_numbers();

@@ -110,10 +110,21 @@ class Planner {
     return {.column = place, .name = column.name, .labeller = labeller_for(column, field)};
   }
 
+  /// Most messages lack such members as "name" and "tool_call_id".
+  [[nodiscard]] bool is_extra_of_chat(const Column& column) const {
+    if (column.path.size() < 2 || column.type.shape.empty()) return false;
+    constexpr std::array needed{"role", "from", "content", "value"};
+    if (std::ranges::count(needed, column.path[1]) > 0) return false;
+    return std::ranges::any_of(columns_, [&](const Column& other) {
+      return other.name == column.path[0] + ".role" || other.name == column.path[0] + ".from";
+    });
+  }
+
   [[nodiscard]] bool holds_text(const Column& column) {
     if (column.type.kind != ColumnKind::nulls) return column.type.kind == ColumnKind::text;
     const Value* null = entry(options_.nulls, column.name);
-    return column.may_be_null || (null != nullptr && null->kind() == Value::Kind::string);
+    return column.may_be_null || is_extra_of_chat(column) ||
+           (null != nullptr && null->kind() == Value::Kind::string);
   }
 
   void add_column(std::size_t place) {
@@ -146,7 +157,7 @@ class Planner {
       fail("the column ", quote(name), " holds text, so a null in it cannot be ", describe(*null));
     }
     if (null != nullptr) source.null = null->as<std::string>();
-    if (null == nullptr && column.may_be_null) source.null = "";
+    if (null == nullptr && (column.may_be_null || is_extra_of_chat(column))) source.null = "";
     const std::size_t depth = column.type.shape.size();
     if (depth > 2) {
       fail_unsupported("the column ", quote(name), " holds ", describe(column.type),

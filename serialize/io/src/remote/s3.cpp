@@ -71,9 +71,11 @@ class Bucket final : public Store {
       fail_system("its bucket is in the region ", region, ", so set AWS_REGION to that", said);
     if (answer.status == 404) fail_not_found("there is no such bucket", said);
     if (answer.status != 401 && answer.status != 403) fail_system("its server refuses", said);
+    const bool has_keys = keys().has_value();
+    was_refused_ = true;
     fail("access is denied", said,
-         settings_.keys() ? "; check the keys, and that they may read and list the bucket"
-                          : "; no keys were found, so set AWS_PROFILE or AWS_ACCESS_KEY_ID");
+         has_keys ? "; check the keys, and that they may read and list the bucket"
+                  : "; no keys were found, so set AWS_PROFILE or AWS_ACCESS_KEY_ID");
   }
 
   [[nodiscard]] std::string identity() const override { return settings_.endpoint + '/' + name_; }
@@ -133,10 +135,20 @@ class Bucket final : public Store {
                                                 : concat("https://", host, '/', name_, '/');
   }
 
+  // After a refusal the user may have mended the keys, as in a notebook.
+  [[nodiscard]] std::optional<AwsKeys> keys() {
+    auto renewed = was_refused_.exchange(false) ? std::make_shared<const AwsSettings>() : nullptr;
+    std::unique_lock lock(mutex_);
+    if (renewed) for_keys_ = std::move(renewed);
+    const std::shared_ptr<const AwsSettings> current = for_keys_;
+    lock.unlock();
+    return current->keys();
+  }
+
   [[nodiscard]] HttpCall call_for(const std::string& key, const std::string& query) {
     const auto make_request = [this, rest = percent_encoded(key, "/") + query] {
       const std::string own = region();
-      return HttpRequest{.url = url_in(own) + rest, .keys = settings_.keys(), .region = own};
+      return HttpRequest{.url = url_in(own) + rest, .keys = keys(), .region = own};
     };
     const auto find_region = [this](const HttpAnswer& answer) {
       const std::string named = other_region_in(answer);
@@ -153,7 +165,9 @@ class Bucket final : public Store {
   const std::string name_;
   const AwsSettings settings_;
   mutable ForkSafeMutex mutex_;
-  std::string region_ = "us-east-1";  // Guarded by mutex_.
+  std::string region_ = "us-east-1";  // Guarded by mutex_, as is the next.
+  std::shared_ptr<const AwsSettings> for_keys_ = std::make_shared<const AwsSettings>(settings_);
+  std::atomic<bool> was_refused_ = false;
 };
 
 }  // namespace
