@@ -17,15 +17,29 @@ Epoch = Callable[[], Iterable[Any]]
 Maker = Callable[[Request], Epoch]
 
 
-def mib_in_use(process: int) -> float:
-    """Of a process and those below it. A page that several share counts once."""
+def mib_under(name: str, path: Path) -> float:
+    return (
+        next(
+            int(line.split()[1]) for line in path.read_text().splitlines() if line.startswith(name)
+        )
+        / 1024
+    )
+
+
+def private_mib(process: int) -> float:
+    """Of a process and those below it. A page that several have inherited counts once."""
     folder = Path(f"/proc/{process}")
-    lines = (folder / "smaps_rollup").read_text().splitlines()
-    own = sum(int(line.split()[1]) for line in lines if line.startswith(("Pss_Anon", "Pss_Shmem")))
     children = (
         child for path in folder.glob("task/*/children") for child in path.read_text().split()
     )
-    return own / 1024 + sum(mib_in_use(int(child)) for child in children)
+    return mib_under("Pss_Anon:", folder / "smaps_rollup") + sum(
+        private_mib(int(child)) for child in children
+    )
+
+
+def shared_mib() -> float:
+    """Of the machine, since no process has a batch mapped while it waits in a queue."""
+    return mib_under("Shmem:", Path("/proc/meminfo"))
 
 
 @contextmanager
@@ -50,9 +64,13 @@ def serve_loaders(photos: Maker, tokens: Maker) -> None:
             return first_and_second(lambda: ((x.numpy(), y.numpy().argmax(1)) for x, y in epoch()))
 
     def memory(request: Request) -> Measurements:
-        before = mib_in_use(os.getpid())
+        before, shared_before = private_mib(os.getpid()), shared_mib()
         epoch = photos(request)
-        peak = max(mib_in_use(os.getpid()) for _ in range(2) for _batch in epoch())
+        peak = max(
+            private_mib(os.getpid()) + shared_mib() - shared_before
+            for _ in range(2)
+            for _batch in epoch()
+        )
         return {"whole": peak, "added": peak - before}
 
     def packed_rows(request: Request) -> Measurements:

@@ -121,6 +121,22 @@ void filter_across(const PairedFilter& filter, const float* in, Normalizer norma
   });
 }
 
+// Calls `write(x)` for each x below `size`, and for some twice. The last run overlaps the one
+// before, since a scalar remainder would be most of the time of a narrow image.
+template <class Write>
+[[gnu::always_inline]] inline void in_whole_vectors(int size, Write write) {
+  constexpr int run = 16;
+  if (size < run) {
+    for (int x = 0; x < size; ++x) write(x);
+    return;
+  }
+  for (int next = 0; next < size; next += run) {
+    const int first = std::min(next, size - run);
+#pragma GCC unroll 1
+    for (int x = 0; x < run; ++x) write(first + x);
+  }
+}
+
 // A row of each of a surface's channels, from rows that lie `plane_step` apart.
 template <class T, class In, class Convert>
 [[gnu::always_inline]] inline void store_as(const In* __restrict planes, std::size_t plane_step,
@@ -130,8 +146,9 @@ template <class T, class In, class Convert>
   const auto one_by_one = [&](std::size_t x_step) __attribute__((always_inline)) {
     for (int c = 0, channels = surface.channels; c < channels; ++c) {
       T* __restrict row = out + c * surface.channel_step;
-      for (int x = 0; x < size; ++x)
+      in_whole_vectors(size, [&](int x) __attribute__((always_inline)) {
         row[x * x_step] = static_cast<T>(convert(planes[c * plane_step + x], c));
+      });
     }
   };
   if (surface.x_step == 1) return one_by_one(1);
@@ -167,9 +184,9 @@ HODCART_FOR_EACH_CPU
 void separate_channels(const std::uint8_t* __restrict pixels, int count, bool is_reversed,
                        std::uint8_t* __restrict planes, std::size_t plane_step) {
   const auto separate = [&](auto place) __attribute__((always_inline)) {
-    for (int x = 0; x < count; ++x) {
+    in_whole_vectors(count, [&](int x) __attribute__((always_inline)) {
       for (int c = 0; c < 3; ++c) planes[c * plane_step + place(x)] = pixels[3 * x + c];
-    }
+    });
   };
   is_reversed ? separate([&](int x) { return count - 1 - x; }) : separate([](int x) { return x; });
 }
