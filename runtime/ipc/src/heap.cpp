@@ -150,7 +150,7 @@ void Segment::disown() noexcept {
 }
 
 void Segment::remove() noexcept {
-  // Its file may have other segments, or a mapping in a process that is slow to hear of this.
+  // Its file may have other segments, or a mapping in a process that is slow to learn of this.
   if (!has_lost_blocks_) memory_.discard();
   const std::uint64_t id = id_;
   heap().segments.erase(id);

@@ -17,7 +17,8 @@
 namespace hodcart::detail::ipc {
 namespace {
 
-/// The thread that hears of connections, descriptors and deaths while the program does other work.
+/// The thread that watches for connections, descriptors and deaths while the program does other
+/// work.
 struct Watcher {
   Watcher();
   void run();

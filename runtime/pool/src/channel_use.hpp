@@ -1,6 +1,6 @@
 #pragma once
 
-// Which channels a job or thread has used, and how they hear that a job has failed.
+// Which channels a job or thread has used, and how they are told that a job has failed.
 
 #include <hodcart/detail/channel_core.hpp>
 #include <unordered_map>
@@ -33,7 +33,7 @@ class ChannelUses {
 };
 
 /// While it lives, this thread releases the captures of a job that threw or was dropped. The
-/// channels among them hear of that, and so do those that the job has used.
+/// channels among them are told of that, and so are those that the job has used.
 class FailingJob {
  public:
   /// The job is null if it never started.

@@ -222,7 +222,7 @@ void Scheduler::run_claimed(const RunningJob& running, PromiseBase& job) noexcep
   traced(running.worker, job.origin, [&] { job.run(running); });
 }
 
-// The waiter's own end is still to come, so nobody needs to hear of this one.
+// The waiter's own end is still to come, so nobody needs to be told of this one.
 void Scheduler::run_awaited(const RunningJob& waiter, const SharedPromise& job) {
   with_enough_stack([&] {
     if (!job->claim()) return;

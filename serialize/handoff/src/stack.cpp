@@ -9,7 +9,7 @@
 #include <memory>
 #include <utility>
 
-// They are null unless AddressSanitizer is linked, which must hear of each change of stack.
+// They are null unless AddressSanitizer is linked, which must be told of each change of stack.
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 [[gnu::weak]] void __sanitizer_start_switch_fiber(void** saved, const void* low, std::size_t size);

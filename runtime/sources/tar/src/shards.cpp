@@ -49,6 +49,14 @@ std::string digest_of_members(const File& file, const ShardIndex& index) {
     return content_digest(file, first.offset, first.size) +
            content_digest(file, second.offset, second.size);
   };
+  // In a store, each sample would otherwise wait for the one before.
+  const auto ask_for_pair = [&](std::int64_t member) {
+    constexpr std::int64_t most_bytes = 128 << 10;
+    for (const ShardIndex::Entry* entry : {with_bytes[member], with_bytes[(member + 1) % count]})
+      prefetch(file, entry->offset, std::min(entry->size, most_bytes));
+    return std::string();
+  };
+  digest_of_samples(count, ask_for_pair);
   return digest_of(sizes) + digest_of_samples(count, digest_of_pair);
 }
 

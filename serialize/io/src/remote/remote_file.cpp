@@ -32,7 +32,7 @@ class RemoteFile final : public OpenFile {
     while (!into.empty()) {
       const std::int64_t part = std::min(std::ssize(into), part_bytes - offset % part_bytes);
       read_part(offset, into.first(part), [&] {
-        // The rest of a long read comes side by side.
+        // The rest of a long read is fetched in parallel.
         const std::int64_t start = std::max(wanted_until, offset + part);
         wanted_until = offset + std::min(std::ssize(into), most_read_ahead());
         want_pages_soon(object_, object_->pages_for(start, wanted_until - start));

@@ -9,7 +9,7 @@ namespace hodcart::detail {
 /// A picture as bytes, between its crop and its normalising.
 class Canvas {
  public:
-  /// `warps` hears of each.
+  /// Each is also added to `warps`.
   Canvas(int height, int width, const ImageOptions& options, std::vector<Affine>& warps);
 
   [[nodiscard]] int height() const { return planes_.height; }

@@ -38,7 +38,7 @@ class ChannelHandle : public ChannelHook {
   friend class ChannelCore;
 
   std::shared_ptr<ChannelCore> core_;
-  std::uint32_t failures_before_ = 0;  // They were heard before this copy was made.
+  std::uint32_t failures_before_ = 0;  // They were received before this copy was made.
   mutable std::atomic<bool> has_received_ = false;
 };
 
@@ -107,7 +107,7 @@ class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
 
   [[nodiscard]] bool has_failed() const { return has_failed_.load(); }
   [[nodiscard]] bool has_unheard_failure() const;
-  /// Throws the error of a job whose values have all been received, if nobody has heard it.
+  /// Throws the error of a job whose values have all been received, if no receiver has had it.
   void throw_failure_in_turn(ChannelUser& receiver);
   /// For a receiver that has found no value.
   void throw_failure_instead_of_waiting(ChannelUser& receiver, bool waits_for_ever);
@@ -142,7 +142,7 @@ class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
   std::list<Failure> unheard_ HODCART_GUARDED_BY(mutex_);
   std::exception_ptr last_failure_ HODCART_GUARDED_BY(mutex_);
   std::uint32_t failures_ HODCART_GUARDED_BY(mutex_) = 0;
-  Position sent_at_last_news_ HODCART_GUARDED_BY(mutex_) = 0;  // When one was last noted or heard.
+  Position sent_at_last_news_ HODCART_GUARDED_BY(mutex_) = 0;  // When one was last noted or thrown.
 };
 
 }  // namespace hodcart::detail

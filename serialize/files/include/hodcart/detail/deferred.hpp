@@ -23,7 +23,7 @@ at::Tensor with_storage(const at::Tensor& deferred, c10::Storage filled);
 
 /// A tensor that is not deferred comes back as it is.
 at::Tensor with_data(const at::Tensor& tensor);
-/// Replaces each tensor in that way, in parallel. The calling thread hears of the bytes read so
+/// Replaces each tensor in that way, in parallel. The calling thread is told of the bytes read so
 /// far.
 void give_data(std::span<at::Tensor> tensors, const std::function<void(std::uint64_t)>& hear = {});
 
