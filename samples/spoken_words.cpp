@@ -44,7 +44,7 @@ int train(const std::filesystem::path& manifest, int epochs) {
   hodcart::AudioOptions options{.mel = hodcart::whisper_mel(bands)};
   const hodcart::Loader held_out(hodcart::decoded_audio(parts[1], "bytes", options),
                                  {.batch_size = 64});
-  options.masks = {.frequency_masks = 1, .most_bands = 6, .time_masks = 1, .most_share = 0.1};
+  options.masks = {.frequency_masks = 1, .max_bands = 6, .time_masks = 1, .max_share = 0.1};
   const hodcart::Loader loader(
       hodcart::decoded_audio(parts[0], "bytes", options),
       {.batch_size = 32, .order = hodcart::Order::shuffled, .max_tokens = 1200});

@@ -78,7 +78,7 @@ def test_masks_cover_whole_bands_and_times_of_the_clip_alone(hear):
     request = {"mel": {"whisper": 80}, "seconds": 2, "pad": True, "epochs": 60}
     clips = [written(sound(1))]
     [plain] = hear(clips, **request)["batches"][0]
-    masks = {"frequency_masks": 1, "time_masks": 1, "most_share": 0.2}
+    masks = {"frequency_masks": 1, "time_masks": 1, "max_share": 0.2}
     widths = []
     for [masked] in hear(clips, **request, **masks)["batches"]:
         assert torch.equal(masked[:, 100:], plain[:, 100:])
@@ -87,6 +87,6 @@ def test_masks_cover_whole_bands_and_times_of_the_clip_alone(hear):
         assert torch.equal(changed, bands[:, None] | times)
         assert ((masked[:, :100][changed] - plain[:, :100].mean()).abs() < 1e-5).all()
         widths.append((int(bands.sum()), int(times.sum())))
-    most_bands, most_times = np.max(widths, 0)
-    assert 23 < most_bands <= 27
+    max_bands, most_times = np.max(widths, 0)
+    assert 23 < max_bands <= 27
     assert 16 < most_times <= 20

@@ -182,15 +182,60 @@ def test_chats_that_are_too_long_for_a_row(ask, tmp_path):
 
 def test_a_member_that_few_messages_have_costs_no_chat(ask, tmp_path):
     plain = [{"role": "User", "content": "a"}, {"role": "assistant", "content": "b"}]
-    calls = [{"id": "1", "function": {"name": "f"}}]
-    others = [[plain[0] | {"name": "Ann"}, plain[1]], [plain[0], plain[1] | {"tool_calls": calls}]]
+    others = [[plain[0] | {"name": "Ann"}, plain[1]], [plain[0], plain[1] | {"weight": 1}]]
     rows = [{"messages": messages} for messages in [plain, *others, plain]]
     reply = ask(folder_of("qwen", tmp_path), rows, column="messages", format="chatml")
-    assert (
-        reply["skipped"] == []
-        and [list(each) for each in reply["examples"]] == [["tokens", "labels"]] * 4
-    )
-    assert len({tuple(each["tokens"].tolist()) for each in reply["examples"]}) == 1
+    assert reply["skipped"] == []
+    assert [list(each) for each in reply["examples"]] == [["tokens", "labels"]] * 4
+    assert len({tuple(each["labels"].tolist()) for each in reply["examples"]}) == 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"tool_calls": [{"id": "1", "function": {"name": "f"}}]},
+        {"tool_calls": '[{"name": "f"}]'},
+        {"function_call": {"name": "f"}},
+    ],
+)
+def test_a_call_of_a_tool_is_never_learned_as_silence(ask, tmp_path, call):
+    question, silence = chat("Weather?", "")
+    rows = [{"messages": chat("Hi", "Hello")}, {"messages": [question, silence | call]}]
+    reply = ask(folder_of("qwen", tmp_path), rows, column="messages", format="chatml")
+    assert len(reply["examples"]) == 1
+    assert "calls a tool" in reply["skipped"][0]
+
+
+@pytest.mark.parametrize("mark", [{"weight": 0}, {"train": False}, {"training": False}])
+def test_an_answer_without_weight_is_not_learned(ask, tmp_path, mark):
+    folder = folder_of("qwen", tmp_path)
+    plain = chat("Sum?", "Five", "No.", "Four")
+    rows = [{"messages": each} for each in [plain, [plain[0], plain[1] | mark, *plain[2:]]]]
+    reply = ask(folder, rows, column="messages", format="chatml")
+    assert lists(reply, "tokens")[0] == lists(reply, "tokens")[1]
+    reference = reference_in(folder)
+    last = [*reference.encode("Four").ids, reference.token_to_id("<|im_end|>")]
+    assert [label for label in lists(reply, "labels")[1] if label >= 0] == last
+
+
+def test_a_content_in_parts_is_their_text(ask, tmp_path):
+    folder = folder_of("qwen", tmp_path)
+    whole = ask(folder, [{"messages": chat("One two", "Three")}], column="messages", format="chatml")
+    one, two, three = ({"type": "text", "text": text} for text in ["One", " two", "Three"])
+    chats = [chat([one, two], [three]), chat([{"type": "image", "text": ""}, one], [three])]
+    reply = ask(folder, [{"messages": each} for each in chats], column="messages", format="chatml")
+    assert lists(reply, "labels") == lists(whole, "labels")
+    assert lists(reply, "tokens") == lists(whole, "tokens")
+    assert 'type "image"' in reply["skipped"][0]
+
+
+@pytest.mark.parametrize("name", ["chatml", "gemma"])
+def test_the_system_is_known_with_capitals_too(ask, tmp_path, name):
+    plain = chat("Hi", "Hello", system="Be kind.")
+    rows = [{"messages": each} for each in [plain, [plain[0] | {"role": "System"}, *plain[1:]]]]
+    folder = folder_of(FAMILY_OF[name], tmp_path)
+    reply = ask(folder, rows, column="messages", format=name, default_system="Be brief.")
+    assert lists(reply, "tokens")[0] == lists(reply, "tokens")[1]
 
 
 def test_packing_says_what_it_leaves_out(capfd):

@@ -41,7 +41,7 @@ if(TARGET hodcart_python AND TARGET hodcart::tables)
   endif()
   if(TARGET hodcart::vision)
     hodcart_python_test(images hodcart_python FILES image_formats)
-    hodcart_python_test(image_sets hodcart_python FILES image_shards picture_tasks)
+    hodcart_python_test(image_sets hodcart_python FILES image_shards image_tasks)
     if(HODCART_SANITIZE)  # The others count thousands of random draws.
       hodcart_python_test(targets hodcart_python)
     else()

@@ -38,7 +38,7 @@ DataKind kind_by_name(const std::filesystem::path& path) {
   return has_ending(name, {".idx", ".bin", ".npy"}) ? DataKind::tokens : DataKind::files;
 }
 
-// Shards and tokens often have tables of statistics beside them, and pictures a table of labels.
+// Shards and tokens often have tables of statistics beside them, and images a table of labels.
 DataKind kind_of_files(const std::vector<std::filesystem::path>& files) {
   std::map<DataKind, std::size_t> counts;
   for (const std::filesystem::path& file : files) ++counts[kind_by_name(file)];

@@ -1,18 +1,18 @@
 set(kernels src/kernels/levels.cpp src/kernels/neighbours.cpp src/kernels/resize.cpp)
-set(pictures
+set(images
   src/crop.cpp src/options.cpp src/pipeline.cpp src/targets.cpp
   src/augment/canvas.cpp src/augment/mixup.cpp src/augment/policies.cpp src/augment/steps.cpp
-  src/datasets/annotations.cpp src/datasets/source_picture.cpp src/datasets/views.cpp
+  src/datasets/annotations.cpp src/datasets/stored_image.cpp src/datasets/views.cpp
   src/datasets/coco.cpp src/datasets/decoded.cpp src/datasets/folder.cpp src/datasets/image_dataset.cpp
-  src/datasets/image_files.cpp src/datasets/pairs.cpp src/datasets/picture_tree.cpp
+  src/datasets/image_files.cpp src/datasets/pairs.cpp src/datasets/image_tree.cpp
   src/datasets/reader.cpp src/datasets/shards.cpp
   src/decode/bmp.cpp src/decode/gif.cpp src/decode/jpeg.cpp src/decode/jpeg_decoder.cpp
   src/decode/jpeg_ending.cpp src/decode/netpbm.cpp src/decode/open.cpp src/decode/orientation.cpp
-  src/decode/picture.cpp src/decode/png.cpp src/decode/png_metadata.cpp src/decode/tiff.cpp
+  src/decode/opened_image.cpp src/decode/png.cpp src/decode/png_metadata.cpp src/decode/tiff.cpp
   src/decode/png_rows.cpp src/decode/webp.cpp)
 
 hodcart_library(vision
-  SOURCES ${pictures} ${kernels} src/datasets/coco_json.cpp
+  SOURCES ${images} ${kernels} src/datasets/coco_json.cpp
   USES hodcart::sources
   PRIVATE
     hodcart::image_libraries hodcart::libdeflate ZLIB::ZLIB

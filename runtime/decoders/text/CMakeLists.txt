@@ -2,7 +2,7 @@ set(encoding
   src/added_tokens.cpp src/bpe.cpp src/decoders.cpp src/end_token.cpp src/matchers.cpp
   src/merges.cpp src/normalizers.cpp src/pipeline.cpp src/scanners.cpp src/setting.cpp
   src/splitters.cpp src/unicode.cpp src/vocabulary.cpp src/wordpiece.cpp)
-set(datasets src/chats.cpp src/tokenized.cpp src/tokenizer.cpp)
+set(datasets src/chat_fields.cpp src/chats.cpp src/tokenized.cpp src/tokenizer.cpp)
 
 hodcart_library(text
   SOURCES ${encoding} ${datasets}

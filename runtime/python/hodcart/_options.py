@@ -262,10 +262,10 @@ class MelOptions(TypedDict, total=False):
 
 class SpecAugment(TypedDict, total=False):
     frequency_masks: int
-    most_bands: int
+    max_bands: int
     time_masks: int
-    most_frames: int
-    most_share: float
+    max_frames: int
+    max_share: float
 
 
 class AudioOptions(TypedDict, total=False):

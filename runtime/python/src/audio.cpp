@@ -9,7 +9,7 @@ BOOST_DESCRIBE_ENUM(MelLog, none, natural, decibels, whisper)
 BOOST_DESCRIBE_ENUM(AudioWindow, first, random)
 HODCART_MEMBERS(MelOptions, n_mels, n_fft, win_length, hop_length, f_min, f_max, power, center,
                 slaney_norm, mel_scale, log, floor, top_db, drop_last_frame)
-HODCART_MEMBERS(SpecAugment, frequency_masks, most_bands, time_masks, most_frames, most_share)
+HODCART_MEMBERS(SpecAugment, frequency_masks, max_bands, time_masks, max_frames, max_share)
 HODCART_MEMBERS(AudioOptions, rate, mel, seconds, window, pad, masks, max_seconds, name)
 
 void python::define_audio(py::module_& module) {

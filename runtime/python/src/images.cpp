@@ -164,7 +164,7 @@ void define_images(py::module_& module) {
   define(module, "image_views(dataset, field, views)",
          "A field for each view, from one decode. `views` maps names to image options.",
          &image_views);
-  define(module, "images_with_masks(pictures, masks)",
+  define(module, "images_with_masks(images, masks)",
          R"("image" and "mask", from files of the same name in two folders.)", &images_with_masks);
   DatasetClass<CocoBoxes, Dataset>(module, "CocoBoxes", "What `coco_boxes` gives.")
       .def(
@@ -173,7 +173,7 @@ void define_images(py::module_& module) {
       .def(
           "category_ids", [](const CocoBoxes& self) { return to_python(self.category_ids()); },
           "The file's id for each label.");
-  define(module, "coco_boxes(pictures, annotations)",
+  define(module, "coco_boxes(images, annotations)",
          R"("image", "image_id", "boxes" and "labels", from COCO's JSON.)", &coco_boxes);
 }
 

@@ -94,7 +94,7 @@ bool is_description(std::string_view name) {
   const std::string lower = lowered(name);
   const std::string_view stem = std::string_view(lower).substr(0, lower.find('.'));
   const std::string_view extension = std::string_view(lower).substr(stem.size());
-  // A table of licences, or a picture of a notice, is data.
+  // A table of licences, or an image of a notice, is data.
   const bool is_prose = is_among(extension, {"", ".md", ".txt", ".rst", ".html", ".pdf"});
   // `map` and `filter` of Hugging Face's datasets leave their results beside the data.
   const bool is_result = name.starts_with("cache-") && name.ends_with(".arrow");

@@ -28,10 +28,10 @@ class AudioReader {
       fail("pad and a random window need `seconds`");
     }
     const SpecAugment& masks = options.masks;
-    if (std::min({masks.frequency_masks, masks.most_bands, masks.time_masks, masks.most_frames}) <
+    if (std::min({masks.frequency_masks, masks.max_bands, masks.time_masks, masks.max_frames}) <
             0 ||
-        !(masks.most_share >= 0 && masks.most_share <= 1)) {
-      fail("the numbers in `masks` are not negative, and most_share is at most 1");
+        !(masks.max_share >= 0 && masks.max_share <= 1)) {
+      fail("the numbers in `masks` are not negative, and max_share is at most 1");
     }
     if (options.mel) {
       mel_.emplace(*options.mel, options.rate);

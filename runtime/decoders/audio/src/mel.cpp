@@ -144,9 +144,9 @@ void mask_spectrogram(const SpecAugment& masks, std::int64_t frames, Random& ran
           .fill_(sum / static_cast<double>(own.numel()));
     }
   };
-  mask(0, masks.frequency_masks, masks.most_bands);
-  const auto share = static_cast<std::int64_t>(masks.most_share * static_cast<double>(own.size(1)));
-  mask(1, masks.time_masks, std::min<std::int64_t>(masks.most_frames, share));
+  mask(0, masks.frequency_masks, masks.max_bands);
+  const auto share = static_cast<std::int64_t>(masks.max_share * static_cast<double>(own.size(1)));
+  mask(1, masks.time_masks, std::min<std::int64_t>(masks.max_frames, share));
 }
 
 }  // namespace detail::audio

@@ -2,25 +2,25 @@
 
 #include <hodcart/image.hpp>
 
-#include "decode/picture.hpp"
+#include "decode/opened_image.hpp"
 #include "kernels/neighbours.hpp"
 #include "kernels/resize.hpp"
 
 namespace hodcart::detail {
 
-/// How the axes of a picture become those of the result.
+/// How the axes of an image become those of the result.
 struct CropPlan {
   AxisPlan x;
   AxisPlan y;
-  bool is_transposed = false;  // The picture's rows become the result's columns.
+  bool is_transposed = false;  // The image's rows become the result's columns.
 };
 
 /// What a Geometry knows.
 struct Moves {
-  /// The plan for a picture that is stored with that orientation.
+  /// The plan for an image that is stored with that orientation.
   [[nodiscard]] CropPlan stored_as(int orientation) const;
 
-  int width = 0;  // Of the upright picture, as is the plan.
+  int width = 0;  // Of the upright image, as is the plan.
   int height = 0;
   CropPlan upright;
   int target_orientation = 1;  // In which masks and boxes are stored.

@@ -97,12 +97,12 @@ Geometry decode_with_geometry(std::string_view bytes, const ImageOptions& option
   static_cast<void>(image_field(options));
   if (options.cache_bytes > 0) {
     detail::fail(
-        "cache_bytes needs a dataset to keep the pictures: use hodcart::decoded_images, or leave "
+        "cache_bytes needs a dataset to keep the images: use hodcart::decoded_images, or leave "
         "it at 0");
   }
-  const auto picture = detail::open_picture(bytes, options.max_pixels);
-  return detail::fill_image(picture->header,
-                            std::bind_front(&detail::Picture::decode, picture.get()), options, row,
+  const auto image = detail::open_image(bytes, options.max_pixels);
+  return detail::fill_image(image->header,
+                            std::bind_front(&detail::OpenedImage::decode, image.get()), options, row,
                             field);
 }
 

@@ -1,4 +1,4 @@
-// How masks, boxes and points follow a picture.
+// How masks, boxes and points follow an image.
 
 #include "targets.hpp"
 
@@ -126,10 +126,10 @@ void check_target_size(std::int64_t width, std::int64_t height, int orientation,
   const int wanted_height = orientation >= 5 ? moves.width : moves.height;
   if (width == wanted_width && height == wanted_height) return;
   const bool is_upright = orientation >= 5 && width == moves.width && height == moves.height;
-  fail_damaged(what, " is ", width, " by ", height, ", but its picture is ", wanted_width, " by ",
+  fail_damaged(what, " is ", width, " by ", height, ", but its image is ", wanted_width, " by ",
                wanted_height,
                is_upright
-                   ? " as it is stored; if it was drawn on the upright picture, set upright_targets"
+                   ? " as it is stored; if it was drawn on the upright image, set upright_targets"
                    : "");
 }
 

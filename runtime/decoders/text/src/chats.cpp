@@ -126,24 +126,28 @@ const ChatFormat::Role& ChatEncoder::role_named(std::string_view spelt) const {
   return role->second;
 }
 
-EncodedChat ChatEncoder::encode(Messages messages, bool is_prompt) const {
-  if (!format_.default_system.empty() && (messages.empty() || messages[0].first != "system"))
-    messages.emplace(messages.begin(), "system", format_.default_system);
+EncodedChat ChatEncoder::encode(std::vector<Message> messages, bool is_prompt) const {
+  const auto is_system = [](const Message& message) { return lowered(message.role) == "system"; };
+  if (!format_.default_system.empty() && (messages.empty() || !is_system(messages[0])))
+    messages.insert(messages.begin(), {"system", format_.default_system});
   const ChatFormat::Role& assistant = role_named("assistant");
   WrittenChat chat{format_.start, {}};
   for (std::size_t i = 0; i < messages.size(); ++i) {
-    const ChatFormat::Role* role = &role_named(messages[i].first);
-    if (format_.system_joins_user && messages[i].first == "system") {
+    const ChatFormat::Role* role = &role_named(messages[i].role);
+    if (format_.system_joins_user && is_system(messages[i])) {
       const ChatFormat::Role& user = role_named("user");
-      if (i + 1 == messages.size() || &role_named(messages[i + 1].first) != &user)
+      if (i + 1 == messages.size() || &role_named(messages[i + 1].role) != &user)
         fail_damaged("in this format a message of the user's must follow the system's");
       chat.text.append(user.before).append(role->before);
-      chat.add_content(messages[i++].second, /*trims=*/false, /*is_answer=*/false);
-      chat.text += std::exchange(role, &user)->after;
+      chat.add_content(messages[i].content, /*trims=*/false, /*is_answer=*/false);
+      chat.text += role->after;
+      role = &user;
+      ++i;
     } else {
       chat.text += role->before;
     }
-    chat.add_content(messages[i].second, format_.trims, role == &assistant);
+    const bool is_answer = role == &assistant && messages[i].is_learned;
+    chat.add_content(messages[i].content, format_.trims, is_answer);
     chat.text += role->after;
   }
   if (is_prompt) chat.text += assistant.before;
@@ -192,8 +196,9 @@ ChatFormat ChatFormat::gemma() {
 
 std::vector<std::int32_t> chat_prompt(const std::vector<ChatMessage>& messages,
                                       const Tokenizer& tokenizer, const ChatFormat& format) {
-  detail::text::ChatEncoder::Messages views;
-  for (const auto& [role, content] : messages) views.emplace_back(role, content);
+  std::vector<detail::text::Message> views;
+  views.reserve(messages.size());
+  for (const auto& [role, content] : messages) views.push_back({role, content});
   return detail::text::ChatEncoder(tokenizer, format).encode(views, /*is_prompt=*/true).ids;
 }
 

@@ -4,22 +4,27 @@
 
 namespace hodcart::detail::text {
 
+struct Message {
+  std::string_view role;
+  std::string_view content;
+  /// Whether its tokens are labels, if it is the assistant's.
+  bool is_learned = true;
+};
+
 struct EncodedChat {
   std::vector<std::int32_t> ids;
-  /// The places of the ids that the assistant says, each from one to before another.
+  /// The ranges of `ids` that the model is to learn.
   std::vector<std::pair<std::size_t, std::size_t>> answers;
 };
 
 /// Writes chats out in a format, and encodes them. Any thread may use it.
 class ChatEncoder {
  public:
-  using Messages = std::vector<std::pair<std::string_view, std::string_view>>;
-
   /// Throws Error if the tokenizer lacks a mark of the format's.
   ChatEncoder(Tokenizer tokenizer, ChatFormat format);
 
-  /// For pairs of a role and a content. Throws Error for an unknown role.
-  [[nodiscard]] EncodedChat encode(Messages messages, bool is_prompt) const;
+  /// Throws Error for an unknown role.
+  [[nodiscard]] EncodedChat encode(std::vector<Message> messages, bool is_prompt) const;
   /// Of the format. Stored positions have it, so it can never change.
   [[nodiscard]] std::string digest() const;
 

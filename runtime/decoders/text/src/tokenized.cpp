@@ -4,7 +4,7 @@
 #include <hodcart/detail/token_view.hpp>
 #include <hodcart/maps.hpp>
 
-#include "chats.hpp"
+#include "chat_fields.hpp"
 #include "pipeline.hpp"
 
 namespace hodcart {
@@ -12,7 +12,7 @@ namespace detail::text {
 namespace {
 
 /// Stored tokens are computed again when this changes, as it must with unicode_table.inc.
-constexpr std::string_view encoding_version = "tokens 1";
+constexpr std::string_view encoding_version = "tokens 2";
 constexpr std::int64_t no_label = -100;
 
 Field narrow_tokens(const Tokenizer& tokenizer, Extent extent) {
@@ -26,23 +26,6 @@ void write_tokens(const std::vector<std::int32_t>& ids, Row& out) {
   } else {
     std::ranges::copy(ids, out.uninitialized_span<std::uint16_t>(0).data());
   }
-}
-
-/// The first of these fields that the dataset has. Throws Error unless it is of that kind.
-std::string text_field_among(const Dataset& dataset, const std::vector<std::string>& names,
-                             bool is_list) {
-  const std::vector<Field> fields = dataset.fields();
-  for (const std::string& name : names) {
-    const auto found = std::ranges::find(fields, name, &Field::name);
-    if (found == fields.end()) continue;
-    const bool is_bytes = found->dtype == at::kByte && found->extent != Extent::fixed;
-    if (!is_bytes || found->is_text_list != is_list)
-      fail("field ", quote(name), " is not ", is_list ? "a list of text" : "one text");
-    return name;
-  }
-  std::string known;
-  for (const Field& field : fields) known += (known.empty() ? "" : ", ") + quote(field.name);
-  fail_not_found("there is no field ", quote(names[0]), ", but only ", known);
 }
 
 /// `with_fields`, with the new fields first, and without those that they are made from.
@@ -117,13 +100,10 @@ class WideTokens final : public BuiltIn<DatasetWrapper> {
   std::string vocabulary_;
 };
 
-void write_chat(const ChatEncoder& encoder, const Texts& roles, const Texts& contents, Row& out) {
-  if (roles.size() != contents.size())
-    fail_damaged("the chat has ", roles.size(), " roles for ", contents.size(), " messages");
-  ChatEncoder::Messages messages;
-  for (std::size_t i = 0; i < roles.size(); ++i) messages.emplace_back(roles[i], contents[i]);
-  const EncodedChat chat = encoder.encode(std::move(messages), /*is_prompt=*/false);
-  if (chat.answers.empty()) fail_damaged("the chat has no message of the assistant's");
+void write_chat(const ChatEncoder& encoder, const ChatFields& fields, const Example& in, Row& out) {
+  std::vector<std::string> joined;
+  const EncodedChat chat = encoder.encode(fields.read(in, joined), /*is_prompt=*/false);
+  if (chat.answers.empty()) fail_damaged("the chat has no message of the assistant's to learn");
   write_tokens(chat.ids, out);
   out.resize(1, {std::ssize(chat.ids)});
   const std::span<std::uint8_t> mask = out.span<std::uint8_t>(1);
@@ -173,22 +153,12 @@ std::shared_ptr<Dataset> tokenized_chats(const std::shared_ptr<const Dataset>& d
                                          const ChatFormat& format, const PassOptions& options) {
   namespace text = detail::text;
   const text::ChatEncoder encoder(tokenizer, format);
-  const std::string roles = text::text_field_among(
-      detail::present(dataset), {field + ".role", field + ".from"}, /*is_list=*/true);
-  const std::string contents =
-      text::text_field_among(*dataset, {field + ".content", field + ".value"}, /*is_list=*/true);
-  const std::uint64_t file = tokenizer.pipeline().digest();
-  std::vector<std::string> members;
-  for (const Field& member : dataset->fields()) {
-    if (member.name.starts_with(field + '.')) members.push_back(member.name);
-  }
+  const text::ChatFields fields(detail::present(dataset), field);
   const auto narrow = text::with_fields_in_place_of(
-      members, dataset,
+      fields.names(), dataset,
       {text::narrow_tokens(tokenizer, Extent::padded), {"labels", at::kByte, {-1}, Extent::padded}},
-      [encoder, roles, contents](const Example& in, Row& out) {
-        text::write_chat(encoder, in.texts(roles), in.texts(contents), out);
-      },
-      detail::Hasher().add(file, roles, contents, encoder.digest()).text());
+      [encoder, fields](const Example& in, Row& out) { text::write_chat(encoder, fields, in, out); },
+      detail::Hasher().add(tokenizer.pipeline().digest(), field, encoder.digest()).text());
   return std::make_shared<text::WideTokens>(
       cached(narrow, options), /*has_labels=*/true,
       tokenizer.pipeline().vocabulary_digest() + " in the format " + encoder.digest());

@@ -120,6 +120,12 @@ class Planner {
     });
   }
 
+  /// Only the messages that are not to be learned need one.
+  [[nodiscard]] bool is_weight_of_message(const Column& column) const {
+    constexpr std::array names{"weight", "train", "training"};
+    return is_extra_of_chat(column) && std::ranges::count(names, column.path[1]) > 0;
+  }
+
   [[nodiscard]] bool holds_text(const Column& column) {
     if (column.type.kind != ColumnKind::nulls) return column.type.kind == ColumnKind::text;
     const Value* null = entry(options_.nulls, column.name);
@@ -206,6 +212,8 @@ class Planner {
     for (FieldPlan::Source& source : plan.sources) {
       if (const Value* null = entry(options_.nulls, source.name, field.name)) {
         source.null = null_for(source, field.dtype, *null);
+      } else if (!source.labeller && is_weight_of_message(columns_[source.column])) {
+        source.null = null_for(source, field.dtype, field.dtype == at::kBool ? Value(true) : 1);
       }
     }
     plans_.push_back(std::move(plan));

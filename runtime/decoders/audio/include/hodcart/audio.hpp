@@ -52,11 +52,11 @@ enum class AudioWindow {
 /// Each mask has a random width, from 0 up to its limit, and takes the spectrogram's mean.
 struct SpecAugment {
   int frequency_masks = 0;
-  int most_bands = 27;
+  int max_bands = 27;
   int time_masks = 0;
-  int most_frames = 100;
+  int max_frames = 100;
   /// A mask of times also covers at most this share of the clip.
-  double most_share = 1;
+  double max_share = 1;
 };
 
 struct AudioOptions {

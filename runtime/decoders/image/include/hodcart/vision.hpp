@@ -10,7 +10,7 @@
 namespace hodcart {
 
 namespace detail {
-class PictureSource;
+class ImageSource;
 }  // namespace detail
 
 /// Images with the fields "image" and "label". Any thread may call any method.
@@ -42,12 +42,12 @@ class ImageDataset : public Dataset {
   [[nodiscard]] std::shared_ptr<const Dataset> encoded() const;
 
   /// \private
-  ImageDataset(const ImageOptions& options, std::shared_ptr<const detail::PictureSource> source);
+  ImageDataset(const ImageOptions& options, std::shared_ptr<const detail::ImageSource> source);
 
  private:
   [[nodiscard]] bool is_plain() const;
 
-  std::shared_ptr<const detail::PictureSource> source_;
+  std::shared_ptr<const detail::ImageSource> source_;
   std::shared_ptr<const Dataset> decoded_;
 };
 
@@ -152,7 +152,7 @@ struct MaskPairOptions {
 
 /// "image" and "mask", from the files that have the same name in two folders, in the names' order.
 /// One without its partner is a bad example.
-[[nodiscard]] std::shared_ptr<Dataset> images_with_masks(const std::filesystem::path& pictures,
+[[nodiscard]] std::shared_ptr<Dataset> images_with_masks(const std::filesystem::path& images,
                                                          const std::filesystem::path& masks,
                                                          const ImageOptions& options = {},
                                                          const MaskPairOptions& pairs = {});
@@ -175,7 +175,7 @@ struct CocoOptions {
 };
 
 /// From COCO's JSON, in the order of the images' ids. Throws Error for a bad file.
-[[nodiscard]] std::shared_ptr<CocoBoxes> coco_boxes(const std::filesystem::path& pictures,
+[[nodiscard]] std::shared_ptr<CocoBoxes> coco_boxes(const std::filesystem::path& images,
                                                     const std::filesystem::path& annotations,
                                                     const ImageOptions& options = {},
                                                     const CocoOptions& coco = {});

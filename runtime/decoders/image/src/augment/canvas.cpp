@@ -42,7 +42,7 @@ void Canvas::warp(const Affine& move, Interpolation interpolation) {
   for (const auto& corner :
        {back(0, 0), back(width(), 0), back(0, height()), back(width(), height())}) {
     if (!(std::abs(corner[0]) < 0x1p30 && std::abs(corner[1]) < 0x1p30))
-      fail("a warp shrinks the picture to nothing");
+      fail("a warp shrinks the image to nothing");
   }
   redraw([&](const Planes& in, const Planes& out) {
     detail::warp(in, out, move, interpolation == Interpolation::bilinear, options_.fill);

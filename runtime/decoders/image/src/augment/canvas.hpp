@@ -6,7 +6,7 @@
 
 namespace hodcart::detail {
 
-/// A picture as bytes, between its crop and its normalising.
+/// An image as bytes, between its crop and its normalising.
 class Canvas {
  public:
   /// Each is also added to `warps`.

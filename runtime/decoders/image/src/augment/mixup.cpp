@@ -32,8 +32,8 @@ void mix_bytes(std::uint8_t* __restrict own, std::uint8_t* __restrict before, st
   }
 }
 
-/// Takes one stretch through all pictures, so that each element is read and written once. `step`
-/// gets a picture's, and a copy of what the one before it had, which it replaces with its own.
+/// Takes one stretch through all images, so that each element is read and written once. `step`
+/// gets an image's, and a copy of what the one before it had, which it replaces with its own.
 template <class T, class Step>
 void pass_along(const at::Tensor& images, std::int64_t begin, std::int64_t end,
                 std::vector<T>& carried, Step step) {
@@ -57,7 +57,7 @@ void mix_up(const at::Tensor& images, double share, void (*mix)(T*, T*, std::int
              });
 }
 
-/// Gives the share that each picture keeps.
+/// Gives the share that each image keeps.
 double cut_mix(const at::Tensor& images, double share, Random& random) {
   const auto around_a_point = [&](std::int64_t length) {
     const std::int64_t middle = random.integer(0, length);
@@ -107,13 +107,13 @@ void mix_batch(Dict& tensors, Random& random, const MixupOptions& options) {
   if (images.dim() != 4 || !images.is_cpu() ||
       (images.scalar_type() != at::kFloat && images.scalar_type() != at::kByte)) {
     fail(
-        "mixup_cutmix needs float32 or uint8 pictures of [batch, channels, height, width] on the "
+        "mixup_cutmix needs float32 or uint8 images of [batch, channels, height, width] on the "
         "CPU, not ",
         dtype_name(images.scalar_type()), ' ', images.sizes());
   }
   if (labels.dim() != 1 || labels.size(0) != images.size(0) ||
       !at::isIntegralType(labels.scalar_type(), false)) {
-    fail("mixup_cutmix needs a whole number as each picture's label, not ",
+    fail("mixup_cutmix needs a whole number as each image's label, not ",
          dtype_name(labels.scalar_type()), ' ', labels.sizes());
   }
   if (!images.is_contiguous(images.suggest_memory_format()))

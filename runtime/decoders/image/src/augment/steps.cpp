@@ -89,7 +89,7 @@ Augment gaussian_blur(const BlurOptions& options, double probability) {
       [size, sigma = checked(options.sigma, {1e-6, 1e6}, "sigma")](Canvas& canvas, Random& random) {
         if (size / 2 >= std::min(canvas.height(), canvas.width())) {
           fail("a blur's kernel_size, ", size,
-               ", must be less than twice the sides of the picture, ", canvas.height(), " by ",
+               ", must be less than twice the sides of the image, ", canvas.height(), " by ",
                canvas.width());
         }
         canvas.redraw([&](const auto& in, const auto& out) {

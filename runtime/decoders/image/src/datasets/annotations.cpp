@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "../targets.hpp"
-#include "source_picture.hpp"
+#include "stored_image.hpp"
 
 namespace hodcart::detail {
 namespace {

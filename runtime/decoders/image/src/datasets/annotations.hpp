@@ -4,7 +4,7 @@
 
 namespace hodcart::detail {
 
-/// The masks, boxes and points in other fields of a picture's example. Any thread may use it.
+/// The masks, boxes and points in other fields of an image's example. Any thread may use it.
 class Annotations {
  public:
   /// Throws Error for a field that the dataset lacks, or that cannot hold its kind.

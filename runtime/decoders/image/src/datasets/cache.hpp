@@ -4,15 +4,15 @@
 #include <hodcart/detail/fork_safe_mutex.hpp>
 #include <optional>
 
-#include "../decode/picture.hpp"
+#include "../decode/opened_image.hpp"
 
 namespace hodcart::detail {
 
-/// Whole decoded pictures and masks. It never evicts: when every example is as likely as any other,
+/// Whole decoded images and masks. It never evicts: when every example is as likely as any other,
 /// no policy hits more often. Any thread may use it.
-class PictureCache {
+class ImageCache {
  public:
-  explicit PictureCache(std::int64_t budget) : is_on_(budget > 0), left_(budget) {}
+  explicit ImageCache(std::int64_t budget) : is_on_(budget > 0), left_(budget) {}
 
   [[nodiscard]] std::optional<Header> header(std::uint64_t key) const {
     return find(headers_, key);

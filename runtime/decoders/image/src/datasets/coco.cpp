@@ -16,12 +16,12 @@ namespace {
 
 class CocoFile final : public BuiltIn<CocoBoxes> {
  public:
-  CocoFile(const std::filesystem::path& pictures, const std::filesystem::path& annotations,
+  CocoFile(const std::filesystem::path& images, const std::filesystem::path& annotations,
            const ImageOptions& options, const CocoOptions& coco)
-      : root_(path_below(std::filesystem::current_path(), given_path(pictures))),
+      : root_(path_below(std::filesystem::current_path(), given_path(images))),
         file_(annotations) {
     if (!is_web_address(root_.native()) && !is_folder(root_))
-      fail_not_found(printable(pictures.native()), ": there is no such folder");
+      fail_not_found(printable(images.native()), ": there is no such folder");
     CocoContents contents = read_coco_json(file_);
     number_categories(contents.categories, coco.classes);
     images_ = std::move(contents.images);
@@ -29,7 +29,7 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
     std::string names;
     for (const CocoImage& image : images_)
       names = digest_of(names.append(std::to_string(image.id)).append("/").append(image.file));
-    fingerprint_ = fingerprint_of_pictures(concat(size(), " pictures with boxes ", names), size(),
+    fingerprint_ = fingerprint_of_images(concat(size(), " pictures with boxes ", names), size(),
                                            [this](std::int64_t index) -> std::string {
                                              return path_below(root_, images_[index].file);
                                            });
@@ -83,7 +83,7 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
            [&] {
              std::string bytes;
              const Geometry geometry =
-                 reader_->fill([&] { return read_picture_file(path, bytes); }, row, 0);
+                 reader_->fill([&] { return read_image_file(path, bytes); }, row, 0);
              if (image.width != 0 || image.height != 0) {
                check_target_size(image.width, image.height, geometry.moves().target_orientation,
                                  geometry.moves(),
@@ -143,7 +143,7 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
     }
     if (2 * like_fractions <= boxes) return;
     refuse_file(file_, ErrorKind::argument, like_fractions, " of its ", boxes,
-                " boxes seem to be in fractions of their picture, but COCO's are in pixels; set "
+                " boxes seem to be in fractions of their image, but COCO's are in pixels; set "
                 "`fractions` to say which they are");
   }
 
@@ -186,16 +186,16 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
   std::vector<std::int64_t> category_ids_;
   bool are_fractions_ = false;
   FileFingerprint fingerprint_;
-  std::optional<PictureReader> reader_;
+  std::optional<ImageReader> reader_;
 };
 
 }  // namespace
 }  // namespace detail
 
-std::shared_ptr<CocoBoxes> coco_boxes(const std::filesystem::path& pictures,
+std::shared_ptr<CocoBoxes> coco_boxes(const std::filesystem::path& images,
                                       const std::filesystem::path& annotations,
                                       const ImageOptions& options, const CocoOptions& coco) {
-  return std::make_shared<detail::CocoFile>(pictures, annotations, options, coco);
+  return std::make_shared<detail::CocoFile>(images, annotations, options, coco);
 }
 
 }  // namespace hodcart

@@ -1,21 +1,21 @@
 #include <hodcart/detail/provenance.hpp>
 
-#include "picture_source.hpp"
+#include "image_source.hpp"
 
 namespace hodcart {
 namespace {
 
-std::int64_t in_range(const Dataset& pictures, std::int64_t index) {
-  if (index < 0 || index >= pictures.size())
-    detail::fail("there is no picture ", index, ": the dataset has ", pictures.size());
+std::int64_t in_range(const Dataset& images, std::int64_t index) {
+  if (index < 0 || index >= images.size())
+    detail::fail("there is no image ", index, ": the dataset has ", images.size());
   return index;
 }
 
 }  // namespace
 
 ImageDataset::ImageDataset(const ImageOptions& options,
-                           std::shared_ptr<const detail::PictureSource> source)
-    : source_(std::move(source)), decoded_(detail::decode_pictures(source_, options)) {}
+                           std::shared_ptr<const detail::ImageSource> source)
+    : source_(std::move(source)), decoded_(detail::decoded_source(source_, options)) {}
 
 bool ImageDataset::is_plain() const {
   return typeid(*this) == typeid(ImageFolder) || typeid(*this) == typeid(ImageShards) ||

@@ -1,6 +1,6 @@
 #include <hodcart/detail/provenance.hpp>
 
-#include "picture_source.hpp"
+#include "image_source.hpp"
 #include "reader.hpp"
 
 namespace hodcart {
@@ -22,7 +22,7 @@ void ImageFiles::finish(const std::filesystem::path& root) {
     listing.append(std::to_string(labels_[i])).append(1, '\0');
     if (listing.size() > 4096) listing = digest_of(listing);
   }
-  fingerprint_ = fingerprint_of_pictures(concat(size(), " pictures ", digest_of(listing)), size(),
+  fingerprint_ = fingerprint_of_images(concat(size(), " pictures ", digest_of(listing)), size(),
                                          [this](std::int64_t index) { return files_.path(index); });
 }
 
@@ -34,7 +34,7 @@ void ImageFiles::add_provenance(Provenance& provenance) const {
 void ImageFiles::write(Row& row) const {
   row.uninitialized_span<std::int64_t>(1)[0] = labels_[row.index()];
   if (!row.wants(0)) return;
-  read_picture_file(files_.path(row.index()),
+  read_image_file(files_.path(row.index()),
                     [&](std::int64_t size) { return row.uninitialized_text(0, size); });
 }
 

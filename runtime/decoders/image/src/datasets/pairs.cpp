@@ -2,7 +2,7 @@
 #include <hodcart/detail/remote.hpp>
 #include <hodcart/vision.hpp>
 
-#include "picture_tree.hpp"
+#include "image_tree.hpp"
 #include "reader.hpp"
 
 namespace hodcart {
@@ -15,7 +15,7 @@ class NamedFiles {
   NamedFiles(const std::filesystem::path& root, const std::string& suffix,
              std::string_view other_suffix, std::string_view kind)
       : kind_(kind) {
-    PictureTree tree(root, concat("the ", kind, 's'));
+    ImageTree tree(root, concat("the ", kind, 's'));
     root_ = tree.root().native() + '/';
     for (const auto& [folder, names] : tree.below(tree.root())) {
       for (const std::string& name : names) {
@@ -53,13 +53,13 @@ class NamedFiles {
   std::map<std::string, std::string> paths_;  // By name.
 };
 
-std::vector<std::string> example_names(const NamedFiles& pictures, const NamedFiles& masks,
+std::vector<std::string> example_names(const NamedFiles& images, const NamedFiles& masks,
                                        std::vector<std::string> names) {
   if (names.empty())
-    std::ranges::set_union(pictures.names(), masks.names(), std::back_inserter(names));
+    std::ranges::set_union(images.names(), masks.names(), std::back_inserter(names));
   if (std::ranges::none_of(
-          names, [&](const std::string& name) { return pictures.has(name) && masks.has(name); })) {
-    fail("no picture has a mask of the same name: one is ", quote(*pictures.names().begin()),
+          names, [&](const std::string& name) { return images.has(name) && masks.has(name); })) {
+    fail("no image has a mask of the same name: one is ", quote(*images.names().begin()),
          ", and a mask is ", quote(*masks.names().begin()),
          "; picture_suffix and mask_suffix take off what differs");
   }
@@ -68,17 +68,17 @@ std::vector<std::string> example_names(const NamedFiles& pictures, const NamedFi
 
 class ImagesWithMasks final : public BuiltIn<> {
  public:
-  ImagesWithMasks(const std::filesystem::path& pictures, const std::filesystem::path& masks,
+  ImagesWithMasks(const std::filesystem::path& images, const std::filesystem::path& masks,
                   const ImageOptions& options, const MaskPairOptions& pairs)
-      : pictures_(pictures, pairs.picture_suffix, pairs.mask_suffix, "picture"),
+      : images_(images, pairs.picture_suffix, pairs.mask_suffix, "image"),
         masks_(masks, pairs.mask_suffix, pairs.picture_suffix, "mask"),
-        names_(example_names(pictures_, masks_, pairs.names)),
+        names_(example_names(images_, masks_, pairs.names)),
         reader_(options, size()) {
     std::string names;
     for (const std::string& name : names_) names = digest_of(names.append(name));
-    fingerprint_ = fingerprint_of_pictures(
+    fingerprint_ = fingerprint_of_images(
         concat(size(), " pictures with masks ", names), size(),
-        [this](std::int64_t index) { return pictures_.path(names_[index], masks_); });
+        [this](std::int64_t index) { return images_.path(names_[index], masks_); });
   }
 
   [[nodiscard]] std::int64_t size() const override { return std::ssize(names_); }
@@ -88,14 +88,14 @@ class ImagesWithMasks final : public BuiltIn<> {
   [[nodiscard]] bool is_constant() const override { return reader_.is_constant(); }
   [[nodiscard]] std::string fingerprint() const override { return fingerprint_.text(); }
   void fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const override {
-    for (const NamedFiles* files : {&pictures_, &masks_}) {
+    for (const NamedFiles* files : {&images_, &masks_}) {
       if (files->has(names_[index])) fetching.want_file(files->path(names_[index], *files));
     }
   }
   void add_provenance(Provenance& provenance) const override {
     reader_.add_provenance(provenance);
     provenance.recipe.add(fingerprint_.by_name);
-    for (const NamedFiles* files : {&pictures_, &masks_}) {
+    for (const NamedFiles* files : {&images_, &masks_}) {
       provenance.add_files(size(), [&](std::int64_t index) {
         return files->has(names_[index]) ? files->path(names_[index], *files) : "";
       });
@@ -104,33 +104,33 @@ class ImagesWithMasks final : public BuiltIn<> {
 
  private:
   void write(Row& row) const override {
-    const std::string picture = pictures_.path(names_[row.index()], masks_);
-    const std::string mask = masks_.path(names_[row.index()], pictures_);
+    const std::string image = images_.path(names_[row.index()], masks_);
+    const std::string mask = masks_.path(names_[row.index()], images_);
     std::string bytes;
     const Geometry geometry = naming(
-        [&] { return std::string_view(picture); },
-        [&] { return reader_.fill([&] { return read_picture_file(picture, bytes); }, row, 0); });
+        [&] { return std::string_view(image); },
+        [&] { return reader_.fill([&] { return read_image_file(image, bytes); }, row, 0); });
     naming([&] { return std::string_view(mask); },
            [&] {
-             reader_.fill_mask([&] { return read_picture_file(mask, bytes); }, geometry, row, 1);
+             reader_.fill_mask([&] { return read_image_file(mask, bytes); }, geometry, row, 1);
            });
   }
 
-  NamedFiles pictures_;
+  NamedFiles images_;
   NamedFiles masks_;
   std::vector<std::string> names_;
-  PictureReader reader_;
+  ImageReader reader_;
   FileFingerprint fingerprint_;
 };
 
 }  // namespace
 }  // namespace detail
 
-std::shared_ptr<Dataset> images_with_masks(const std::filesystem::path& pictures,
+std::shared_ptr<Dataset> images_with_masks(const std::filesystem::path& images,
                                            const std::filesystem::path& masks,
                                            const ImageOptions& options,
                                            const MaskPairOptions& pairs) {
-  return std::make_shared<detail::ImagesWithMasks>(pictures, masks, options, pairs);
+  return std::make_shared<detail::ImagesWithMasks>(images, masks, options, pairs);
 }
 
 }  // namespace hodcart

@@ -13,14 +13,14 @@
 namespace hodcart::detail {
 
 /// One dataset's way from files' bytes to rows, with its cache. Any thread may use it.
-class PictureReader {
+class ImageReader {
  public:
   using Fetch = c10::function_ref<std::string_view()>;
 
   /// Throws Error for a bad option.
-  PictureReader(ImageOptions chosen, std::int64_t examples);
+  ImageReader(ImageOptions chosen, std::int64_t examples);
 
-  /// The picture of `row.index()`, whose file must not change. It is fetched only if it is needed.
+  /// The image of `row.index()`, whose file must not change. It is fetched only if it is needed.
   Geometry fill(Fetch fetch, Row& row, std::size_t field) const;
   /// The same for bytes that an index may not always have.
   Geometry fill_any(std::string_view bytes, Row& row, std::size_t field) const;
@@ -46,17 +46,17 @@ class PictureReader {
 
   /// Of each example's file when it last decoded without damage, or 0.
   mutable std::vector<std::atomic<std::uint64_t>> digests_;
-  mutable PictureCache cache_;
+  mutable ImageCache cache_;
 };
 
-inline constexpr std::int64_t largest_picture_file = std::int64_t{2} << 30;
+inline constexpr std::int64_t largest_image_file = std::int64_t{2} << 30;
 /// Both throw Error with the path. The second returns a view of `bytes`.
-void read_picture_file(const std::string& path,
+void read_image_file(const std::string& path,
                        c10::function_ref<std::span<char>(std::int64_t size)> allocate);
-std::string_view read_picture_file(const std::string& path, std::string& bytes);
+std::string_view read_image_file(const std::string& path, std::string& bytes);
 
-/// Numbered pictures have the same `names` in any order, so a few of the files count too.
-FileFingerprint fingerprint_of_pictures(const std::string& names, std::int64_t count,
+/// Numbered images have the same `names` in any order, so a few of the files count too.
+FileFingerprint fingerprint_of_images(const std::string& names, std::int64_t count,
                                         c10::function_ref<std::string(std::int64_t)> path_at);
 
 }  // namespace hodcart::detail

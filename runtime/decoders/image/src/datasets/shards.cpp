@@ -1,4 +1,4 @@
-// Which members of a shard are the picture and its label.
+// Which members of a shard are the image and its label.
 
 #include <boost/algorithm/string/case_conv.hpp>
 #include <hodcart/detail/provenance.hpp>
@@ -6,14 +6,14 @@
 #include <nlohmann/json.hpp>
 
 #include "../decode/open.hpp"
-#include "picture_source.hpp"
+#include "image_source.hpp"
 #include "reader.hpp"
 
 namespace hodcart {
 namespace detail {
 namespace {
 
-enum ShardRule : std::size_t { picture_rule, label_rule };
+enum ShardRule : std::size_t { image_rule, label_rule };
 constexpr std::string_view json_prefix = "json:";
 
 std::string_view last_extension(std::string_view field) {
@@ -25,12 +25,12 @@ bool is_json_name(std::string_view name) {
   return extension == "json" || extension == "jsn";
 }
 
-std::optional<int> picture_rank(std::string_view field, const ShardMember& member) {
+std::optional<int> image_rank(std::string_view field, const ShardMember& member) {
   const std::string_view extension = last_extension(field);
   const int farther = extension == field ? 0 : 2;
   if (is_torchvision_extension(extension)) return farther;
-  if (is_picture_extension(extension)) return farther + 1;
-  if (member.note.starts_with('\0') && begins_like_picture(member.note.substr(1))) return 4;
+  if (is_image_extension(extension)) return farther + 1;
+  if (member.note.starts_with('\0') && begins_like_image(member.note.substr(1))) return 4;
   return std::nullopt;
 }
 
@@ -50,7 +50,7 @@ std::vector<std::pair<std::string, nlohmann::json>> json_labels(std::string_view
   return found;
 }
 
-ExampleRules picture_rules(const ImageShardOptions& options) {
+ExampleRules image_rules(const ImageShardOptions& options) {
   const auto exactly = [](const std::string& name) {
     std::string wanted =
         boost::to_lower_copy(name.substr(name.starts_with('.') ? 1 : 0), std::locale::classic());
@@ -59,11 +59,11 @@ ExampleRules picture_rules(const ImageShardOptions& options) {
     };
   };
   ExampleRules rules{
-      .members = {{"picture", picture_rank,
+      .members = {{"image", image_rank,
                    "; name its member in `picture`, or set dots_in_keys if they are two examples"}},
       .needs_a_member = true};
-  rules.members[picture_rule].most_bytes = largest_picture_file;
-  if (!options.picture.empty()) rules.members[picture_rule].rank = exactly(options.picture);
+  rules.members[image_rule].most_bytes = largest_image_file;
+  if (!options.picture.empty()) rules.members[image_rule].rank = exactly(options.picture);
   if (options.label == "") return rules;
   const bool is_json = options.label && options.label->starts_with(json_prefix);
   if (is_json) rules.json_key = options.label->substr(json_prefix.size());
@@ -82,14 +82,14 @@ ExampleRules picture_rules(const ImageShardOptions& options) {
   return rules;
 }
 
-class ShardedImages final : public PictureSource {
+class ShardedImages final : public ImageSource {
  public:
   ShardedImages(const std::vector<std::filesystem::path>& paths, const ImageShardOptions& options)
-      : shards_(paths, picture_rules(options), options.shards, "ImageShards") {
+      : shards_(paths, image_rules(options), options.shards, "ImageShards") {
     std::int64_t first = 0;
-    while (first < size() && !shards_.find(first, picture_rule)) ++first;
+    while (first < size() && !shards_.find(first, image_rule)) ++first;
     if (first == size()) {
-      fail(printable(paths.front().native()), ": the shards have no pictures",
+      fail(printable(paths.front().native()), ": the shards have no images",
            options.picture.empty() ? "" : " named " + quote(options.picture),
            "; they should hold pairs such as 0001.jpg and 0001.cls");
     }
@@ -108,7 +108,7 @@ class ShardedImages final : public PictureSource {
     shards_.fetch_ahead(index, fetching);
   }
   [[nodiscard]] std::string name_of(std::int64_t index) const override {
-    return shards_.path_of(index, picture_rule);
+    return shards_.path_of(index, image_rule);
   }
 
   [[nodiscard]] std::int64_t label(std::int64_t index) const override {

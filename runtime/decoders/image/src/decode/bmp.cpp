@@ -15,7 +15,7 @@ class BmpReader {
  public:
   explicit BmpReader(std::string_view bytes) : bytes_(bytes) {}
 
-  std::unique_ptr<Picture> read_picture(std::int64_t max_pixels, bool is_mask) {
+  std::unique_ptr<OpenedImage> read_image(std::int64_t max_pixels, bool is_mask) {
     constexpr std::size_t info = 14;
     const std::size_t info_size = number(info, 4);
     const bool is_oldest = info_size == 12;
@@ -56,7 +56,7 @@ class BmpReader {
           number(start + (std::abs(height) - 1) * stride + (width * bits_ - 1) / 8, 1));
     pixels_ = Pixels({0, static_cast<int>(width)}, {0, static_cast<int>(std::abs(height))});
     has_runs ? read_runs(start) : read_rows(start, stride);
-    return decoded_picture(pixels_, 1);
+    return decoded_image(pixels_, 1);
   }
 
  private:
@@ -89,7 +89,7 @@ class BmpReader {
     }
   }
 
-  // A pair is a count and what to repeat. With no count it ends the row (0) or the picture (1),
+  // A pair is a count and what to repeat. With no count it ends the row (0) or the image (1),
   // moves (2), or counts the samples that follow as they are. What is passed over has the first
   // colour.
   void read_runs(std::size_t at) const {
@@ -129,12 +129,12 @@ class BmpReader {
 
 }  // namespace
 
-std::unique_ptr<Picture> open_bmp(std::string_view bytes, std::int64_t max_pixels) {
-  return BmpReader(bytes).read_picture(max_pixels, /*is_mask=*/false);
+std::unique_ptr<OpenedImage> open_bmp(std::string_view bytes, std::int64_t max_pixels) {
+  return BmpReader(bytes).read_image(max_pixels, /*is_mask=*/false);
 }
 
 Mask read_bmp_mask(std::string_view bytes, std::int64_t max_pixels) {
-  return mask_of_levels(*BmpReader(bytes).read_picture(max_pixels, /*is_mask=*/true));
+  return mask_of_levels(*BmpReader(bytes).read_image(max_pixels, /*is_mask=*/true));
 }
 
 }  // namespace hodcart::detail

@@ -17,7 +17,7 @@ class GifReader {
   }
 
   // Around the frame lies its transparent colour or else its first, as in Pillow.
-  std::unique_ptr<Picture> read_picture(std::int64_t max_pixels, bool is_mask) {
+  std::unique_ptr<OpenedImage> read_image(std::int64_t max_pixels, bool is_mask) {
     const int around = skip_to_frame();
     const GifImageDesc& frame = gif_->Image;
     const int width = std::max(gif_->SWidth, frame.Left + frame.Width);
@@ -52,7 +52,7 @@ class GifReader {
                                                                 : GifColorType{};
       out = std::ranges::copy(std::array{colour.Red, colour.Green, colour.Blue}, out).out;
     }
-    return decoded_picture(pixels, 1);
+    return decoded_image(pixels, 1);
   }
 
  private:
@@ -66,7 +66,7 @@ class GifReader {
         .DisposalMode = 0, .UserInputFlag = false, .DelayTime = 0, .TransparentColor = 0};
     for (GifRecordType type{};
          expect(DGifGetRecordType(gif_.get(), &type)), type != IMAGE_DESC_RECORD_TYPE;) {
-      if (type != EXTENSION_RECORD_TYPE) fail_damaged("it is a GIF without a picture");
+      if (type != EXTENSION_RECORD_TYPE) fail_damaged("it is a GIF without an image");
       int code = 0;
       GifByteType* block = nullptr;
       expect(DGifGetExtension(gif_.get(), &code, &block));
@@ -100,12 +100,12 @@ class GifReader {
 
 }  // namespace
 
-std::unique_ptr<Picture> open_gif(std::string_view bytes, std::int64_t max_pixels) {
-  return GifReader(bytes).read_picture(max_pixels, /*is_mask=*/false);
+std::unique_ptr<OpenedImage> open_gif(std::string_view bytes, std::int64_t max_pixels) {
+  return GifReader(bytes).read_image(max_pixels, /*is_mask=*/false);
 }
 
 Mask read_gif_mask(std::string_view bytes, std::int64_t max_pixels) {
-  return mask_of_levels(*GifReader(bytes).read_picture(max_pixels, /*is_mask=*/true));
+  return mask_of_levels(*GifReader(bytes).read_image(max_pixels, /*is_mask=*/true));
 }
 
 }  // namespace hodcart::detail

@@ -41,7 +41,7 @@ void expect_every_scan(const jpeg_decompress_struct& jpeg) {
   }
 }
 
-class Jpeg final : public Picture {
+class Jpeg final : public OpenedImage {
  public:
   explicit Jpeg(std::string_view bytes) : bytes_(bytes), decoder_(bytes) {
     if (!decoder_.read_header()) decoder_.refuse();
@@ -87,7 +87,7 @@ class Jpeg final : public Picture {
     JDIMENSION width = std::min<JDIMENSION>(columns.end + margin, jpeg.output_width) - first;
     if (!decoder_.attempt([&] { jpeg_crop_scanline(&jpeg, &first, &width); })) return std::nullopt;
     const Range decoded{static_cast<int>(first), static_cast<int>(first + width)};
-    // The extra row takes the picture's last, below.
+    // The extra row takes the image's last, below.
     Pixels pixels(decoded, {rows.first, rows.end + 1}, jpeg.output_components);
     --pixels.rows.end;
 
@@ -158,7 +158,7 @@ class Jpeg final : public Picture {
 
 }  // namespace
 
-std::unique_ptr<Picture> open_jpeg(std::string_view bytes, std::int64_t max_pixels) {
+std::unique_ptr<OpenedImage> open_jpeg(std::string_view bytes, std::int64_t max_pixels) {
   auto jpeg = std::make_unique<Jpeg>(bytes);
   check_pixel_count(jpeg->header.width, jpeg->header.height, max_pixels);
   return jpeg;

@@ -5,7 +5,7 @@
 namespace hodcart::detail {
 namespace {
 
-// Each scan of a progressive file costs a pass over the picture. Real files have about ten.
+// Each scan of a progressive file costs a pass over the image. Real files have about ten.
 constexpr int most_scans = 500;
 
 JpegDecoder& owner(j_common_ptr jpeg) { return *static_cast<JpegDecoder*>(jpeg->client_data); }
@@ -57,7 +57,7 @@ void JpegDecoder::give_up(j_common_ptr jpeg) {
   std::longjmp(owner(jpeg).landing_, 1);
 }
 
-// These few warnings leave the picture whole.
+// These few warnings leave the image whole.
 void JpegDecoder::consider_warning(j_common_ptr jpeg, int level) {
   const int code = jpeg->err->msg_code;
   const bool is_harmless = level >= 0 || code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||

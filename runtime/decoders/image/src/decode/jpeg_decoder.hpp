@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "picture.hpp"
+#include "opened_image.hpp"
 
 // These need <cstdio>, and each other, in this order.
 // clang-format off

@@ -10,7 +10,7 @@ class NetpbmReader {
  public:
   explicit NetpbmReader(std::string_view bytes) : kind_(bytes[1] - '0'), rest_(bytes.substr(2)) {}
 
-  std::unique_ptr<Picture> read_picture(std::int64_t max_pixels) {
+  std::unique_ptr<OpenedImage> read_image(std::int64_t max_pixels) {
     const bool has_bits = kind_ % 3 == 1;
     const int samples = kind_ % 3 == 0 ? 3 : 1;
     const int width = number();
@@ -40,7 +40,7 @@ class NetpbmReader {
         out = std::fill_n(out, 3 / samples, (level * 255 + highest / 2) / highest);
       }
     }
-    return decoded_picture(pixels, 1);
+    return decoded_image(pixels, 1);
   }
 
  private:
@@ -75,8 +75,8 @@ class NetpbmReader {
 
 }  // namespace
 
-std::unique_ptr<Picture> open_netpbm(std::string_view bytes, std::int64_t max_pixels) {
-  return NetpbmReader(bytes).read_picture(max_pixels);
+std::unique_ptr<OpenedImage> open_netpbm(std::string_view bytes, std::int64_t max_pixels) {
+  return NetpbmReader(bytes).read_image(max_pixels);
 }
 
 }  // namespace hodcart::detail

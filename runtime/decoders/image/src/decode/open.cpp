@@ -7,13 +7,13 @@ namespace {
 
 using namespace std::string_view_literals;
 
-struct PictureFormat {
+struct ImageFormat {
   std::string_view name;
-  std::unique_ptr<Picture> (*open)(std::string_view, std::int64_t) = nullptr;
+  std::unique_ptr<OpenedImage> (*open)(std::string_view, std::int64_t) = nullptr;
   Mask (*read_mask)(std::string_view, std::int64_t) = nullptr;
 };
 
-std::optional<PictureFormat> format_of(std::string_view bytes) {
+std::optional<ImageFormat> format_of(std::string_view bytes) {
   const auto has = [&](std::size_t offset, std::string_view magic) {
     return bytes.size() >= offset && bytes.substr(offset).starts_with(magic);
   };
@@ -39,17 +39,17 @@ std::optional<PictureFormat> format_of(std::string_view bytes) {
 
 }  // namespace
 
-std::unique_ptr<Picture> open_picture(std::string_view bytes, std::int64_t max_pixels) {
+std::unique_ptr<OpenedImage> open_image(std::string_view bytes, std::int64_t max_pixels) {
   if (bytes.empty()) fail_damaged("it is an empty file");
-  const std::optional<PictureFormat> format = format_of(bytes);
+  const std::optional<ImageFormat> format = format_of(bytes);
   if (format && format->open != nullptr) return format->open(bytes, max_pixels);
-  fail_unsupported("it is not a JPEG, PNG, WebP, TIFF, GIF, BMP or PPM picture, but ",
+  fail_unsupported("it is not a JPEG, PNG, WebP, TIFF, GIF, BMP or PPM image, but ",
                    format ? std::string(format->name) : "begins with " + quote(bytes.substr(0, 12)),
                    "; convert it or remove it");
 }
 
 Mask read_mask(std::string_view bytes, std::int64_t max_pixels) {
-  const std::optional<PictureFormat> format = format_of(bytes);
+  const std::optional<ImageFormat> format = format_of(bytes);
   if (format && format->read_mask != nullptr) return format->read_mask(bytes, max_pixels);
   fail_unsupported(
       "a mask must be a PNG, TIFF, GIF or BMP, which keep its ids exactly, but it ",
@@ -62,7 +62,7 @@ bool is_torchvision_extension(std::string_view extension) {
   return std::ranges::count(known, extension) > 0;
 }
 
-bool is_picture_extension(std::string_view extension) {
+bool is_image_extension(std::string_view extension) {
   constexpr std::array others{"jfif"sv, "jpe"sv,  "jif"sv,  "jfi"sv, "pjpeg"sv, "pjp"sv,
                               "mpo"sv,  "apng"sv, "gif"sv,  "dib"sv, "pbm"sv,   "pnm"sv,
                               "avif"sv, "heic"sv, "heif"sv, "jxl"sv, "jp2"sv,   "j2k"sv,
@@ -70,6 +70,6 @@ bool is_picture_extension(std::string_view extension) {
   return is_torchvision_extension(extension) || std::ranges::count(others, extension) > 0;
 }
 
-bool begins_like_picture(std::string_view start) { return format_of(start).has_value(); }
+bool begins_like_image(std::string_view start) { return format_of(start).has_value(); }
 
 }  // namespace hodcart::detail

@@ -22,7 +22,7 @@ class PngReader {
   ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   // As Pillow's convert("RGB"): alpha is dropped, not blended, and gamma is ignored.
-  std::unique_ptr<Picture> read_picture(std::int64_t max_pixels) {
+  std::unique_ptr<OpenedImage> read_image(std::int64_t max_pixels) {
     const Header header = read_header(max_pixels);
     if (auto plain = open_plain_png(bytes_, header)) return plain;
     const Pixels pixels({0, header.width}, {0, header.height});
@@ -33,7 +33,7 @@ class PngReader {
       png_set_gray_to_rgb(png_);
       read_rows(pixels.bytes.get(), pixels.stride, header.height);
     });
-    return decoded_picture(pixels, header.orientation);
+    return decoded_image(pixels, header.orientation);
   }
 
   Mask read_mask(std::int64_t max_pixels) {
@@ -115,8 +115,8 @@ class PngReader {
 
 }  // namespace
 
-std::unique_ptr<Picture> open_png(std::string_view bytes, std::int64_t max_pixels) {
-  return PngReader(bytes).read_picture(max_pixels);
+std::unique_ptr<OpenedImage> open_png(std::string_view bytes, std::int64_t max_pixels) {
+  return PngReader(bytes).read_image(max_pixels);
 }
 
 Mask read_png_mask(std::string_view bytes, std::int64_t max_pixels) {

@@ -1,4 +1,4 @@
-// libpng inflates row by row with zlib, and undoes the filters of all of a picture. Here libdeflate
+// libpng inflates row by row with zlib, and undoes the filters of all of an image. Here libdeflate
 // inflates it at once, and only what a crop depends on is unfiltered: what lies above and left.
 
 #include "png_rows.hpp"
@@ -64,7 +64,7 @@ void unfilter(int filter, const std::uint8_t* __restrict in, const std::uint8_t*
   }
 }
 
-class PlainPng final : public Picture {
+class PlainPng final : public OpenedImage {
  public:
   PlainPng(const Header& own, int step)
       : step_(step), stride_(std::size_t{1} * own.width * step + 1) {
@@ -139,15 +139,15 @@ std::string joined_data(std::string_view png) {
 
 }  // namespace
 
-std::unique_ptr<Picture> open_plain_png(std::string_view bytes, const Header& header) {
+std::unique_ptr<OpenedImage> open_plain_png(std::string_view bytes, const Header& header) {
   constexpr std::size_t depth_at = 24;
   constexpr std::array<int, 7> steps{1, 0, 3, 0, 2, 0, 4};  // By the type of colour.
   const auto type = static_cast<std::uint8_t>(bytes[depth_at + 1]);
   const bool is_plain = bytes.substr(12, 4) == "IHDR" && bytes[depth_at] == 8 &&
                         bytes[depth_at + 4] == 0 && type < steps.size() && steps[type] > 0;
   if (!is_plain) return nullptr;
-  auto picture = std::make_unique<PlainPng>(header, steps[type]);
-  return picture->inflate(joined_data(bytes)) ? std::move(picture) : nullptr;
+  auto image = std::make_unique<PlainPng>(header, steps[type]);
+  return image->inflate(joined_data(bytes)) ? std::move(image) : nullptr;
 }
 
 }  // namespace hodcart::detail

@@ -9,7 +9,7 @@
 namespace hodcart::detail {
 namespace {
 
-/// A TIFF's first picture.
+/// A TIFF's first image.
 class TiffReader {
  public:
   TiffReader(std::string_view bytes, std::int64_t max_pixels) : bytes_(bytes) {
@@ -28,7 +28,7 @@ class TiffReader {
     if (!tiff_) refuse();
   }
 
-  std::unique_ptr<Picture> read_picture(std::int64_t max_pixels) {
+  std::unique_ptr<OpenedImage> read_image(std::int64_t max_pixels) {
     std::uint32_t width = 0;
     std::uint32_t height = 0;
     TIFFGetField(tiff_.get(), TIFFTAG_IMAGEWIDTH, &width);
@@ -40,7 +40,7 @@ class TiffReader {
     TIFFRGBAImage image{};
     if (TIFFRGBAImageOK(tiff_.get(), why.data()) == 0 ||
         TIFFRGBAImageBegin(&image, tiff_.get(), 1, why.data()) == 0) {
-      fail_unsupported("it is a kind of TIFF that cannot be read as a picture: ",
+      fail_unsupported("it is a kind of TIFF that cannot be read as an image: ",
                        printable(why.data()));
     }
     const std::unique_ptr<TIFFRGBAImage, decltype(&TIFFRGBAImageEnd)> ending(&image,
@@ -58,7 +58,7 @@ class TiffReader {
       for (const std::uint32_t level : {TIFFGetR(pixel), TIFFGetG(pixel), TIFFGetB(pixel)})
         *out++ = std::min(level * 255 / alpha, 255U);
     }
-    return decoded_picture(pixels, orientation());
+    return decoded_image(pixels, orientation());
   }
 
   Mask read_mask(std::int64_t max_pixels) {
@@ -69,7 +69,7 @@ class TiffReader {
     }
     const int bits = tag<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
     const bool has_one_sample = tag<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) == 1;
-    if (!has_one_sample && bits == 8) return mask_of_levels(*read_picture(max_pixels));
+    if (!has_one_sample && bits == 8) return mask_of_levels(*read_image(max_pixels));
     const auto format = tag<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
     if (!has_one_sample || bits > 32 || !std::has_single_bit<unsigned>(bits) ||
         format == SAMPLEFORMAT_IEEEFP) {
@@ -202,8 +202,8 @@ class TiffReader {
 
 }  // namespace
 
-std::unique_ptr<Picture> open_tiff(std::string_view bytes, std::int64_t max_pixels) {
-  return TiffReader(bytes, max_pixels).read_picture(max_pixels);
+std::unique_ptr<OpenedImage> open_tiff(std::string_view bytes, std::int64_t max_pixels) {
+  return TiffReader(bytes, max_pixels).read_image(max_pixels);
 }
 
 Mask read_tiff_mask(std::string_view bytes, std::int64_t max_pixels) {

@@ -18,8 +18,8 @@ std::string_view webp_chunk(const WebPDemuxer* chunks, const char* name) {
 
 }  // namespace
 
-// The animation decoder also reads still pictures, and gives an animation's first frame.
-std::unique_ptr<Picture> open_webp(std::string_view bytes, std::int64_t max_pixels) {
+// The animation decoder also reads still images, and gives an animation's first frame.
+std::unique_ptr<OpenedImage> open_webp(std::string_view bytes, std::int64_t max_pixels) {
   const WebPData data{reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()};
   int width = 0;
   int height = 0;
@@ -43,7 +43,7 @@ std::unique_ptr<Picture> open_webp(std::string_view bytes, std::int64_t max_pixe
     std::memcpy(pixels.bytes.get() + 3 * i, rgba + 4 * i, 3);
   }
   const WebPDemuxer* chunks = WebPAnimDecoderGetDemuxer(decoder.get());
-  return decoded_picture(pixels,
+  return decoded_image(pixels,
                          orientation_in(webp_chunk(chunks, "EXIF"), webp_chunk(chunks, "XMP ")));
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Changes of a picture's levels, in place, with the rounding of torchvision's for uint8.
+// Changes of an image's levels, in place, with the rounding of torchvision's for uint8.
 
 #include "pixels.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Changes in which a pixel depends on others. Each writes a second picture of the same size.
+// Changes in which a pixel depends on others. Each writes a second image of the same size.
 
 #include <span>
 
@@ -21,7 +21,7 @@ struct Affine {
 
 /// A factor of 1 changes nothing.
 void sharpen(const Planes& in, const Planes& out, float factor);
-/// The picture is mirrored at its edges, so the kernel is less than twice as long as its sides.
+/// The image is mirrored at its edges, so the kernel is less than twice as long as its sides.
 void blur(const Planes& in, const Planes& out, int kernel_size, double sigma);
 /// `move` takes a point of `in` to its place in `out`.
 void warp(const Planes& in, const Planes& out, const Affine& move, bool is_bilinear,

@@ -16,7 +16,7 @@ struct Range {
   int end = 0;
 };
 
-/// A rectangle of a picture, as RGB bytes.
+/// A rectangle of an image, as RGB bytes.
 struct Pixels {
   /// After the last pixel, so that a whole vector can be read there.
   static constexpr int spare_bytes = 16;
@@ -39,10 +39,10 @@ struct Pixels {
   std::shared_ptr<std::uint8_t[]> bytes;
 };
 
-/// A side's length when a picture is decoded at 1 / `shrink` of its size.
+/// A side's length when an image is decoded at 1 / `shrink` of its size.
 inline int shrunk(int length, int shrink) { return (length + shrink - 1) / shrink; }
 
-/// A picture as a plane of bytes for each channel, one after another.
+/// An image as a plane of bytes for each channel, one after another.
 struct Planes {
   [[nodiscard]] std::size_t area() const { return std::size_t{1} * height * width; }
   [[nodiscard]] std::size_t size() const { return area() * channels; }

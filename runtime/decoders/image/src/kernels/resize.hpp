@@ -6,7 +6,7 @@
 
 namespace hodcart::detail {
 
-/// How one axis of a picture becomes one of the result.
+/// How one axis of an image becomes one of the result.
 struct AxisPlan {
   Range source;                 // The filter sees nothing outside it.
   std::int64_t resized = 0;     // The source is resized to this length,

@@ -39,7 +39,7 @@ class Tokenizer {
   /// The same for a tensor of whole numbers with one dimension.
   [[nodiscard]] std::string decode(const at::Tensor& ids, const DecodeOptions& options = {}) const;
 
-  /// The largest id and one.
+  /// One more than the largest id.
   [[nodiscard]] std::int64_t size() const;
   /// The id of a token as tokenizer.json spells it.
   [[nodiscard]] std::optional<std::int32_t> id_of(std::string_view token) const;
@@ -110,8 +110,8 @@ struct ChatMessage {
 
 /// The same examples with "tokens" and "labels" in place of a list of messages, whose members are
 /// "role" and "content", or "from" and "value". A label is -100, but for the assistant's messages
-/// and the tokens that end them. A chat with an unknown role, or with no message of the
-/// assistant's, is a bad example.
+/// and the tokens that end them, unless their "weight" is 0. A chat with an unknown role, a call of
+/// a tool, or no message to learn is a bad example.
 [[nodiscard]] std::shared_ptr<Dataset> tokenized_chats(
     const std::shared_ptr<const Dataset>& dataset, const std::string& field,
     const Tokenizer& tokenizer, const ChatFormat& format, const PassOptions& options = {});

@@ -1,6 +1,6 @@
 #pragma once
 
-// Indexed tar shards, for `tar_shards` and for the pictures in them.
+// Indexed tar shards, for `tar_shards` and for the images in them.
 
 #include <hodcart/detail/block_store.hpp>
 #include <hodcart/detail/file_system.hpp>

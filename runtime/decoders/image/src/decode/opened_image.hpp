@@ -15,10 +15,10 @@ struct Header {
 };
 
 /// An opened image file. Its bytes must outlive it.
-class Picture {
+class OpenedImage {
  public:
-  virtual ~Picture() = default;
-  /// At least that rectangle of the shrunk picture. Call it once. It throws Error for damage
+  virtual ~OpenedImage() = default;
+  /// At least that rectangle of the shrunk image. Call it once. It throws Error for damage
   /// anywhere in the file, not only in the rectangle.
   virtual Pixels decode(Range columns, Range rows, int shrink) = 0;
 
@@ -38,9 +38,9 @@ struct Mask {
 };
 
 /// For formats whose checksums and orientation are known only once all is decoded.
-std::unique_ptr<Picture> decoded_picture(Pixels pixels, int orientation);
+std::unique_ptr<OpenedImage> decoded_image(Pixels pixels, int orientation);
 /// From pixels whose three channels each hold the id. Throws Error for colours.
-Mask mask_of_levels(Picture& picture);
+Mask mask_of_levels(OpenedImage& image);
 [[noreturn]] void refuse_coloured_mask();
 /// Writes `count` RGB pixels from samples that lie those steps apart.
 void copy_as_rgb(const std::uint8_t* samples, std::size_t pixel_step, std::size_t channel_step,

@@ -1,4 +1,4 @@
-#include "picture_tree.hpp"
+#include "image_tree.hpp"
 
 #include <hodcart/detail/file_system.hpp>
 #include <hodcart/detail/remote.hpp>
@@ -25,7 +25,7 @@ fs::path real_path(const fs::path& path) {
 
 }  // namespace
 
-PictureTree::PictureTree(const fs::path& root, std::string_view expected,
+ImageTree::ImageTree(const fs::path& root, std::string_view expected,
                          const std::vector<std::string>& extensions) {
   const std::string path = given_path(root);
   const std::string shown = printable(path);
@@ -37,24 +37,24 @@ PictureTree::PictureTree(const fs::path& root, std::string_view expected,
   for (const std::string& name : list(root_).folders) tops_.insert(real_path(root_ / name));
 }
 
-bool PictureTree::is_picture(const fs::path& folder, const std::string& name) const {
+bool ImageTree::is_image(const fs::path& folder, const std::string& name) const {
   const std::string extension = name.find('.') == std::string::npos ? "" : lower_extension(name);
   if (!extensions_.empty()) return extensions_.contains(extension);
-  if (is_picture_extension(extension)) return true;
-  // Notes beside pictures, and copies that programs leave behind.
+  if (is_image_extension(extension)) return true;
+  // Notes beside images, and copies that programs leave behind.
   static const std::set<std::string> never{"txt", "json", "xml",  "csv", "npy",  "pt",
                                            "xmp", "bak",  "orig", "tmp", "part", "crdownload"};
   if (never.contains(extension) || extension.ends_with('~')) return false;
   try {
-    return begins_like_picture(File(folder / name).read(0, picture_signature_bytes));
+    return begins_like_image(File(folder / name).read(0, image_signature_bytes));
   } catch (const Error& error) {
-    // A picture that was left out in silence would move every later example.
+    // An image that was left out in silence would move every later example.
     if (error.kind() == ErrorKind::system) throw;
     return false;
   }
 }
 
-const PictureTree::Listing& PictureTree::list(const fs::path& folder) {
+const ImageTree::Listing& ImageTree::list(const fs::path& folder) {
   const auto [known, is_new] = listings_.try_emplace(real_path(folder));
   Listing& listing = known->second;
   if (!is_new) return listing;
@@ -64,8 +64,8 @@ const PictureTree::Listing& PictureTree::list(const fs::path& folder) {
       continue;
     if (is_folder) {
       listing.folders.push_back(std::move(name));
-    } else if (is_picture(folder, name)) {
-      listing.pictures.push_back(std::move(name));
+    } else if (is_image(folder, name)) {
+      listing.images.push_back(std::move(name));
     } else {
       listing.has_other_files = true;
     }
@@ -73,7 +73,7 @@ const PictureTree::Listing& PictureTree::list(const fs::path& folder) {
   return listing;
 }
 
-bool PictureTree::leads_to(const fs::path& from, const fs::path& goal,
+bool ImageTree::leads_to(const fs::path& from, const fs::path& goal,
                            std::set<std::string>& seen) {
   if (lies_in(from, goal)) return true;
   if (!seen.insert(from).second) return false;
@@ -83,7 +83,7 @@ bool PictureTree::leads_to(const fs::path& from, const fs::path& goal,
   });
 }
 
-bool PictureTree::is_in_other_class(const fs::path& real, const fs::path& top) {
+bool ImageTree::is_in_other_class(const fs::path& real, const fs::path& top) {
   if (lies_in(real, top)) return false;
   for (fs::path above = real; above.has_relative_path(); above = above.parent_path()) {
     if (tops_.contains(above)) return true;
@@ -92,22 +92,22 @@ bool PictureTree::is_in_other_class(const fs::path& real, const fs::path& top) {
 }
 
 // A link back up has nothing new. Nor is one followed into a class that links back to this one,
-// since its pictures would then have both labels.
-void PictureTree::walk(const fs::path& folder, const fs::path& top, std::set<std::string>& seen,
-                       PicturesByFolder& found) {
+// since its images would then have both labels.
+void ImageTree::walk(const fs::path& folder, const fs::path& top, std::set<std::string>& seen,
+                       ImagesByFolder& found) {
   const fs::path real = real_path(folder);
   if (!seen.insert(real).second) return;
   if (std::set<std::string> passed; is_in_other_class(real, top) && leads_to(real, top, passed))
     return;
   const Listing& listing = list(folder);
-  if (!listing.pictures.empty()) found[folder] = listing.pictures;
+  if (!listing.images.empty()) found[folder] = listing.images;
   for (const std::string& name : listing.folders) walk(folder / name, top, seen, found);
 }
 
-PictureTree::PicturesByFolder PictureTree::below(const fs::path& folder) {
+ImageTree::ImagesByFolder ImageTree::below(const fs::path& folder) {
   std::set<std::string> seen;
   if (folder != root_) seen.insert(real_path(root_));
-  PicturesByFolder found;
+  ImagesByFolder found;
   walk(folder, real_path(folder), seen, found);
   return found;
 }

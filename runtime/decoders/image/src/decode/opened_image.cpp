@@ -1,11 +1,11 @@
-#include "picture.hpp"
+#include "opened_image.hpp"
 
 namespace hodcart::detail {
 namespace {
 
-class DecodedPicture final : public Picture {
+class DecodedImage final : public OpenedImage {
  public:
-  DecodedPicture(Pixels pixels, int orientation) : pixels_(std::move(pixels)) {
+  DecodedImage(Pixels pixels, int orientation) : pixels_(std::move(pixels)) {
     header = {pixels_.columns.size(), pixels_.rows.size(), orientation};
   }
   Pixels decode(Range /*columns*/, Range /*rows*/, int /*shrink*/) override { return pixels_; }
@@ -16,8 +16,8 @@ class DecodedPicture final : public Picture {
 
 }  // namespace
 
-std::unique_ptr<Picture> decoded_picture(Pixels pixels, int orientation) {
-  return std::make_unique<DecodedPicture>(std::move(pixels), orientation);
+std::unique_ptr<OpenedImage> decoded_image(Pixels pixels, int orientation) {
+  return std::make_unique<DecodedImage>(std::move(pixels), orientation);
 }
 
 void Mask::add(std::int64_t id) {
@@ -31,9 +31,9 @@ void refuse_coloured_mask() {
   fail_unsupported("the mask has colours, which are no ids; save it as a grey or palette PNG");
 }
 
-Mask mask_of_levels(Picture& picture) {
-  Mask mask{picture.header, {}};
-  const Pixels pixels = picture.decode({0, mask.header.width}, {0, mask.header.height}, 1);
+Mask mask_of_levels(OpenedImage& image) {
+  Mask mask{image.header, {}};
+  const Pixels pixels = image.decode({0, mask.header.width}, {0, mask.header.height}, 1);
   mask.ids.reserve(std::size_t{1} * mask.header.width * mask.header.height);
   for (int y = 0; y < mask.header.height; ++y) {
     for (int x = 0; x < mask.header.width; ++x) {
@@ -56,7 +56,7 @@ void copy_as_rgb(const std::uint8_t* samples, std::size_t pixel_step, std::size_
 
 void check_pixel_count(std::int64_t width, std::int64_t height, std::int64_t max_pixels) {
   if (width < 1 || height < 1)
-    fail_damaged("it has ", width, " by ", height, " pixels, which is no picture");
+    fail_damaged("it has ", width, " by ", height, " pixels, which is no image");
   constexpr std::int64_t longest_side = 1 << 28;
   if (width > max_pixels / height) {
     fail_unsupported("it has ", width, " by ", height, " pixels, which is more than max_pixels, ",

@@ -9,7 +9,7 @@
 namespace hodcart::detail {
 
 /// The source under an ImageDataset: a file's bytes as "image", and a "label". It decodes nothing.
-class PictureSource : public BuiltIn<> {
+class ImageSource : public BuiltIn<> {
  public:
   [[nodiscard]] std::vector<Field> fields() const final {
     return {bytes_field("image"), {.name = "label", .dtype = at::kLong, .classes = classes}};
@@ -22,8 +22,8 @@ class PictureSource : public BuiltIn<> {
   Classes classes;
 };
 
-/// Pictures that are files.
-class ImageFiles final : public PictureSource {
+/// Images that are files.
+class ImageFiles final : public ImageSource {
  public:
   /// `folder` is absolute, so that a chdir does no harm.
   void add(const std::string& folder, std::string_view name, std::int64_t label);
@@ -50,7 +50,7 @@ class ImageFiles final : public PictureSource {
 };
 
 /// `decoded_images` of the field "image".
-std::shared_ptr<Dataset> decode_pictures(std::shared_ptr<const PictureSource> source,
+std::shared_ptr<Dataset> decoded_source(std::shared_ptr<const ImageSource> source,
                                          const ImageOptions& options);
 
 }  // namespace hodcart::detail

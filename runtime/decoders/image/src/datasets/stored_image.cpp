@@ -1,4 +1,4 @@
-#include "source_picture.hpp"
+#include "stored_image.hpp"
 
 #include <hodcart/detail/decoders.hpp>
 #include <hodcart/detail/schema.hpp>
@@ -11,7 +11,7 @@ namespace {
 bool counts_channels(std::int64_t size) { return size == 1 || size == 3 || size == 4; }
 
 /// Pixels that lie in an example's memory.
-class StoredPixels final : public Picture {
+class StoredPixels final : public OpenedImage {
  public:
   StoredPixels(const Example& example, const Field& field, std::int64_t max_pixels)
       : first_(example.span<std::uint8_t>(field.name).data()) {
@@ -51,20 +51,20 @@ class StoredPixels final : public Picture {
 
 }  // namespace
 
-Field picture_field(const Dataset& dataset, const std::string& name) {
+Field stored_image_field(const Dataset& dataset, const std::string& name) {
   Field field = field_to_decode(dataset, name);
   const bool has_pixels =
       field.dtype == at::kByte && (field.shape.size() == 2 || field.shape.size() == 3);
   if (!holds_bytes(field) && !has_pixels) {
-    fail("a picture is a file's bytes, or uint8 pixels of [height, width, channels], but not ",
+    fail("an image is a file's bytes, or uint8 pixels of [height, width, channels], but not ",
          describe(field));
   }
   return field;
 }
 
-std::unique_ptr<Picture> open_picture_in(const Example& example, const Field& field,
+std::unique_ptr<OpenedImage> open_image_in(const Example& example, const Field& field,
                                          std::int64_t max_pixels) {
-  if (holds_bytes(field)) return open_picture(example.text(field.name), max_pixels);
+  if (holds_bytes(field)) return open_image(example.text(field.name), max_pixels);
   return std::make_unique<StoredPixels>(example, field, max_pixels);
 }
 

@@ -7,19 +7,19 @@
 
 namespace hodcart::detail {
 
-/// Lists the pictures below some folders, through symbolic links. Throws Error.
-class PictureTree {
+/// Lists the images below some folders, through symbolic links. Throws Error.
+class ImageTree {
  public:
   struct Listing {
     std::vector<std::string> folders;
-    std::vector<std::string> pictures;
+    std::vector<std::string> images;
     bool has_other_files = false;
   };
   /// Keyed by the path as text, because that is how torchvision orders the folders of a class.
-  using PicturesByFolder = std::map<std::string, std::vector<std::string>>;
+  using ImagesByFolder = std::map<std::string, std::vector<std::string>>;
 
-  /// `expected` says what the root should hold. Without `extensions`, every picture counts.
-  PictureTree(const std::filesystem::path& root, std::string_view expected,
+  /// `expected` says what the root should hold. Without `extensions`, every image counts.
+  ImageTree(const std::filesystem::path& root, std::string_view expected,
               const std::vector<std::string>& extensions = {});
 
   /// Absolute, so that a chdir does no harm.
@@ -27,16 +27,16 @@ class PictureTree {
   /// Sorted, and without what is hidden.
   const Listing& list(const std::filesystem::path& folder);
   /// Each folder counts once. `folder` is the root or lies in it.
-  PicturesByFolder below(const std::filesystem::path& folder);
+  ImagesByFolder below(const std::filesystem::path& folder);
 
  private:
-  [[nodiscard]] bool is_picture(const std::filesystem::path& folder, const std::string& name) const;
+  [[nodiscard]] bool is_image(const std::filesystem::path& folder, const std::string& name) const;
   [[nodiscard]] bool leads_to(const std::filesystem::path& from, const std::filesystem::path& goal,
                               std::set<std::string>& seen);
   [[nodiscard]] bool is_in_other_class(const std::filesystem::path& real,
                                        const std::filesystem::path& top);
   void walk(const std::filesystem::path& folder, const std::filesystem::path& top,
-            std::set<std::string>& seen, PicturesByFolder& found);
+            std::set<std::string>& seen, ImagesByFolder& found);
 
   std::filesystem::path root_;
   std::set<std::string> extensions_;
