@@ -48,6 +48,20 @@ inline void read_text_table(std::string_view bytes) {
                                  options.at(bytes.size() % options.size())));
 }
 
+/// Parquet and Arrow.
+inline void read_columnar_table(std::string_view bytes) {
+  const hodcart::TableOptions labelled{.nulls = {{"a", ""}}, .classes = {{"a", {}}}};
+  read_some(hodcart::table_files({fuzzed_folder().write("t.parquet", bytes)},
+                                 bytes.size() % 2 == 0 ? labelled : hodcart::TableOptions{}));
+}
+
+/// The input is a sharded checkpoint's metadata, and from the first zip on its only other file.
+inline void read_sharded_checkpoint(std::string_view bytes) {
+  const std::string_view metadata = bytes.substr(0, bytes.find("PK\3\4"));
+  static_cast<void>(fuzzed_folder().write("__0_0.distcp", bytes.substr(metadata.size())));
+  static_cast<void>(hodcart::load(fuzzed_folder().write(".metadata", metadata).parent_path()));
+}
+
 inline void read_audio(std::string_view bytes) {
   hodcart::AudioOptions options{.rate = 8000, .max_seconds = 2};
   if (bytes.size() % 2 == 0) options.mel = hodcart::MelOptions{.n_mels = 4, .n_fft = 64};

@@ -330,6 +330,8 @@ Target named_target(std::string_view name) {
   if (name == "tokenizer") return tokenizer_target();
   if (name == "exif") return exif_target();
   if (name == "table") return data_target(testing::read_text_table);
+  if (name == "columnar") return data_target(testing::read_columnar_table);
+  if (name == "sharded") return data_target(testing::read_sharded_checkpoint);
   if (name == "audio") return data_target(testing::read_audio);
   if (name == "image") return data_target(testing::read_image_as_its_own_mask);
   if (name == "coco") return data_target(testing::read_coco);

@@ -1,13 +1,19 @@
 """seeds.py TARGET FOLDER: writes the first inputs of a target in data_readers.hpp."""
 
 import io
+import itertools
 import json
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import soundfile
+import torch
+import torch.distributed.checkpoint as dcp
 from PIL import Image
 
 
@@ -26,6 +32,43 @@ def table() -> Iterator[bytes]:
     ]
     for text in texts:
         yield from ((text + "\n" * extra).encode() for extra in range(10))
+
+
+def columnar() -> Iterator[bytes]:
+    columns = {
+        "a": ["x", None, "x", "y"],
+        "b": [1.5, 2, 3, 4],
+        "c": [[[1, 2], [3, 4]], [], None, [[5, 6]]],
+        "d": [[{"e": "é"}], [], [{"e": None}], []],
+    }
+    for names in ["a", "ab", "ac", "ad"]:
+        rows = pa.table({name: columns[name] for name in names})
+        for version, has_dictionary in itertools.product(["1.0", "2.0"], [False, True]):
+            saved = io.BytesIO()
+            pq.write_table(
+                rows,
+                saved,
+                compression="none",
+                use_dictionary=has_dictionary,
+                data_page_version=version,
+                write_statistics=False,
+                store_schema=False,
+            )
+            yield saved.getvalue()
+        rows = rows.set_column(0, "a", rows["a"].dictionary_encode())
+        for new_writer in [pa.ipc.new_file, pa.ipc.new_stream]:
+            saved = io.BytesIO()
+            with new_writer(saved, rows.schema) as writer:
+                writer.write_table(rows, max_chunksize=2)
+            yield saved.getvalue()
+
+
+def sharded() -> Iterator[bytes]:
+    for state in [{"a": torch.ones(2, 3)}, {"a": {"b": [torch.ones(1), 2]}, "c": "x"}]:
+        with tempfile.TemporaryDirectory() as folder:
+            dcp.save(state, checkpoint_id=folder, no_dist=True)
+            names = [".metadata", "__0_0.distcp"]
+            yield b"".join(Path(folder, name).read_bytes() for name in names)
 
 
 def audio() -> Iterator[bytes]:
@@ -67,7 +110,7 @@ def coco() -> Iterator[bytes]:
 
 
 if __name__ == "__main__":
-    writers = {writer.__name__: writer for writer in [table, audio, image, coco]}
+    writers = {writer.__name__: writer for writer in [table, columnar, sharded, audio, image, coco]}
     if sys.argv[1] in writers:
         for number, seed in enumerate(writers[sys.argv[1]]()):
             Path(sys.argv[2], f"seed-{number}").write_bytes(seed)

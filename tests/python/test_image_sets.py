@@ -39,7 +39,7 @@ def test_a_bad_folder_or_option_says_what_to_do(ask, folder):
     cases = {
         "no such folder": {"folder": f"{root}/absent"},
         "no classes": {"folder": f"{root}/flat"},
-        'class "a" has no pictures': {"folder": f"{root}/bare"},
+        'class "a" has no images': {"folder": f"{root}/bare"},
         "size is 1 to": good | {"size": 0},
         "std above 0": good | {"std": [1, 0, 1]},
         "cannot be normalised": good | {"bytes": True, "mean": [1, 1, 1]},
@@ -93,7 +93,7 @@ def test_labels_keep_their_numbers(ask, folder):
     assert ask(request)[0]["labels"].tolist() == [0, 2]
     folder({"labels/all.txt": b""})
     assert ask(request | {"classes": ["cat", "dog"]})[0]["labels"].tolist() == [0, 1]
-    cases = [("list the `classes`", []), ('"dog" has pictures', ["cat"]), ("twice", ["cat", "cat"])]
+    cases = [("list the `classes`", []), ('"dog" has images', ["cat"]), ("twice", ["cat", "cat"])]
     check_errors(ask, [(part, request | {"classes": classes}) for part, classes in cases])
 
 

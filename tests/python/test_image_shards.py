@@ -42,7 +42,7 @@ def test_a_bad_shard_says_what_is_wrong(ask, folder):
         ("cut short", tar_of(members)[:2560]),
         ("cut short", tar_of(members)[:2600]),
         ("not a tar", b"<html>" * 200),
-        ("no pictures", tar_of({"a.txt": b""})),
+        ("no images", tar_of({"a.txt": b""})),
         ("whole number", tar_of(members | {"a.cls": b"cat"})),
     ]
     root = folder({f"{i}.tar": data for i, (_, data) in enumerate(cases)})
@@ -103,7 +103,7 @@ def test_an_ambiguous_shard_names_the_member_and_the_option(ask, folder):
     two_keys = b'{"target": 0, "class_id": 3}', b'{"target": 1, "class_id": 3}'
     cases = [
         (
-            '"0.png" may be an example\'s picture; name its member in `picture`',
+            '"0.png" may be an example\'s image; name its member in `picture`',
             pairs(0, 1) | each("png", PNG, PNG),
             {"picture": "jpg"},
         ),
@@ -144,7 +144,7 @@ def test_a_missing_member_is_a_bad_example(ask, folder):
     }
     [reply] = ask(*shard_requests(folder, [members]))
     assert reply["labels"].tolist() == [0, 1]
-    parts = ['"2.jpg" has no label', '"3.cls" has no picture', "but AVIF"]
+    parts = ['"2.jpg" has no label', '"3.cls" has no image', "but AVIF"]
     assert all(part in message for part, message in zip(parts, reply["skipped"], strict=True))
 
 

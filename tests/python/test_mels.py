@@ -1,5 +1,10 @@
 """Log-mels against transformers' extractor for Whisper, and against torchaudio."""
 
+import os
+import pickle
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -41,10 +46,23 @@ RECIPES = [
 ]
 
 
+# torchaudio needs an older PyTorch, so it runs in the environment of the audio benchmark.
+TORCHAUDIOS_PYTHON = Path(__file__).parents[2] / "build/env-audio/bin/python"
+BY_TORCHAUDIO = """
+import pickle, sys, torch, torchaudio.transforms as transforms
+wave, top_db, power, options = pickle.load(sys.stdin.buffer)
+mels = transforms.MelSpectrogram(power=power, **options).double()(torch.tensor(wave).double())
+to_decibels = transforms.AmplitudeToDB("power" if power == 2 else "magnitude", top_db)
+pickle.dump(to_decibels(mels).tolist(), sys.stdout.buffer)
+"""
+
+
 def by_torchaudio(wave, top_db=None, power=2, **options):
-    transforms = pytest.importorskip("torchaudio").transforms
-    to_decibels = transforms.AmplitudeToDB("power" if power == 2 else "magnitude", top_db)
-    return to_decibels(transforms.MelSpectrogram(power=power, **options).double()(wave.double()))
+    if not TORCHAUDIOS_PYTHON.exists() or "HODCART_THOROUGH" not in os.environ:
+        pytest.skip("it needs HODCART_THOROUGH, and a run of ./dev bench audio")
+    request = pickle.dumps((wave.tolist(), top_db, power, options))
+    reply = subprocess.check_output([TORCHAUDIOS_PYTHON, "-c", BY_TORCHAUDIO], input=request)
+    return torch.tensor(pickle.loads(reply))
 
 
 def by_stft(wave, n_mels, n_fft=400, top_db=None, power=2, center=True, **options):
@@ -87,6 +105,6 @@ def test_masks_cover_whole_bands_and_times_of_the_clip_alone(hear):
         assert torch.equal(changed, bands[:, None] | times)
         assert ((masked[:, :100][changed] - plain[:, :100].mean()).abs() < 1e-5).all()
         widths.append((int(bands.sum()), int(times.sum())))
-    max_bands, most_times = np.max(widths, 0)
+    max_bands, max_times = np.max(widths, 0)
     assert 23 < max_bands <= 27
-    assert 16 < most_times <= 20
+    assert 16 < max_times <= 20

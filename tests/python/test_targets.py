@@ -171,8 +171,8 @@ def test_paired_folders(ask, folder):
     every, plain, cached = ask(request, chosen, chosen | {"cache_bytes": 10**6, "vanishes": root})
     assert every["skipped"] == [
         f"{root}/pictures/alone_rgb.jpg: it has no mask in {root}/masks/",
-        f"{root}/masks/orphan_ids.png: it has no picture in {root}/pictures/",
-        f"{root}/masks/small_ids.png: the mask is 4 by 3, but its picture is 40 by 30",
+        f"{root}/masks/orphan_ids.png: it has no image in {root}/pictures/",
+        f"{root}/masks/small_ids.png: the mask is 4 by 3, but its image is 40 by 30",
     ]
     assert len(every["images"]) == 2 and plain["batches"][0]["mask"].shape == (2, 9, 9)
     torch.testing.assert_close(cached["batches"], plain["batches"], rtol=0, atol=0)
@@ -251,7 +251,7 @@ def test_coco_in_fractions_and_with_given_classes(ask, folder):
     }
     root = folder({"a.jpg": PICTURE, "coco.json": json.dumps(coco).encode()})
     request = {"pictures": root, "coco": f"{root}/coco.json", "crop": "own"}
-    check_errors(ask, [("in fractions of their picture", request)])
+    check_errors(ask, [("in fractions of their image", request)])
     [reply] = ask(request | {"fractions": True, "classes": ["ink", "pen"]})
     [batch] = reply["batches"]
     assert (batch["boxes"][0].tolist(), batch["labels"][0].tolist()) == ([[5, 6, 25, 18]], [1])

@@ -220,7 +220,9 @@ def test_an_answer_without_weight_is_not_learned(ask, tmp_path, mark):
 
 def test_a_content_in_parts_is_their_text(ask, tmp_path):
     folder = folder_of("qwen", tmp_path)
-    whole = ask(folder, [{"messages": chat("One two", "Three")}], column="messages", format="chatml")
+    whole = ask(
+        folder, [{"messages": chat("One two", "Three")}], column="messages", format="chatml"
+    )
     one, two, three = ({"type": "text", "text": text} for text in ["One", " two", "Three"])
     chats = [chat([one, two], [three]), chat([{"type": "image", "text": ""}, one], [three])]
     reply = ask(folder, [{"messages": each} for each in chats], column="messages", format="chatml")

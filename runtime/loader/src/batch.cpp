@@ -8,7 +8,7 @@ namespace detail {
 namespace {
 
 const BatchField& ragged_in(const BatchData& batch, std::string_view name) {
-  const std::size_t index = batch.schema->place_of(name);
+  const std::size_t index = batch.schema->index_of(name);
   if (batch.schema->at(index).extent != Extent::ragged) {
     fail("field ", quote(name), " is not ragged: read it with batch[name]");
   }
@@ -31,7 +31,7 @@ std::vector<std::string_view> bytes_in(const BatchData& batch, std::string_view 
   if (values.scalar_type() != at::kByte || values.dim() != 1 || !field.row_sizes.empty()) {
     fail("field ", quote(name), " is not text: read it with batch.values(name)");
   }
-  if (batch.schema->at(batch.schema->place_of(name)).is_text_list != is_list) {
+  if (batch.schema->at(batch.schema->index_of(name)).is_text_list != is_list) {
     fail("field ", quote(name),
          is_list ? " has one text in a row: read it with batch.texts(name)"
                  : " has lists of text: read it with batch.text_lists(name)");
@@ -48,7 +48,7 @@ std::vector<std::string_view> bytes_in(const BatchData& batch, std::string_view 
 }  // namespace detail
 
 at::Tensor Batch::operator[](std::string_view field) const {
-  return (*this)[data_->schema->place_of(field)];
+  return (*this)[data_->schema->index_of(field)];
 }
 
 at::Tensor Batch::operator[](std::size_t field) const {
@@ -61,7 +61,7 @@ at::Tensor Batch::operator[](std::size_t field) const {
 }
 
 at::Tensor Batch::lengths(std::string_view field) const {
-  const std::size_t index = data_->schema->place_of(field);
+  const std::size_t index = data_->schema->index_of(field);
   if (data_->schema->at(index).extent != Extent::padded) {
     detail::fail("field ", detail::quote(field), " is not padded, so it has no lengths");
   }

@@ -143,7 +143,7 @@ std::int64_t BatchWork::fill_each(Helper& helper, RowRun run, Clock::time_point 
         std::rethrow_exception(rows_.refused.at(row));
       }
       dataset.fill(helper.cursor.point_at(row, &dataset, rows_.indices[row], epoch,
-                                          Random(rows_.key.child(rows_.place_of(row)))));
+                                          Random(rows_.key.child(rows_.ordinal_of(row)))));
       helper.cursor.finish(row);
     } catch (...) {
       note_failure(row, std::current_exception(),

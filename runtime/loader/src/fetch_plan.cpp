@@ -29,7 +29,9 @@ void FetchPlan::prepare(const EpochPlan& plan, const Step& step) noexcept try {
 
   // Data that has been local so far is looked at only now and then.
   constexpr std::int64_t steps_between_looks = 256;
-  if (!fetching_.is_remote && steps_++ % steps_between_looks != 0) return;
+  const bool is_due = steps_ % steps_between_looks == 0;
+  ++steps_;
+  if (!fetching_.is_remote && !is_due) return;
 
   const Mixing::Scope mixing(plan.mixing().get());
   for (std::int64_t rows = 0, steps = 0; rows < least_rows || steps < least_steps; ++steps) {

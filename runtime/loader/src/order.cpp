@@ -103,28 +103,28 @@ EpochOrder::EpochOrder(const OrderSpec& spec, std::int64_t epoch, std::int64_t s
   streamed_.emplace(size, std::move(blocks), spec.block_size, lanes, order_key_);
 }
 
-void EpochOrder::resolve(std::span<std::int64_t> places) const {
+void EpochOrder::resolve(std::span<std::int64_t> ordinals) const {
   if (is_shuffled_whole_) {
-    permutation_.apply(places);
+    permutation_.apply(ordinals);
   } else if (spec_.order == Order::with_replacement) {
-    for (std::int64_t& place : places) place = drawn_at(place);
+    for (std::int64_t& ordinal : ordinals) ordinal = drawn_at(ordinal);
   } else if (spec_.order == Order::block_shuffled) {
-    shuffle_blocks(places);
+    shuffle_blocks(ordinals);
   } else if (streamed_) {
-    streamed_->resolve(places);
+    streamed_->resolve(ordinals);
   }
 }
 
-std::int64_t EpochOrder::drawn_at(std::int64_t place) const {
-  Random random(order_key_.child(place));
+std::int64_t EpochOrder::drawn_at(std::int64_t ordinal) const {
+  Random random(order_key_.child(ordinal));
   const std::vector<double>& sums = spec_.cumulative_weights;
   if (sums.empty()) return random.integer(0, size_);
   return std::ranges::upper_bound(sums, random.uniform(0, sums.back())) - sums.begin();
 }
 
 // Each window of the line of runs is shuffled.
-void EpochOrder::shuffle_blocks(std::span<std::int64_t> places) const {
-  for (std::span<std::int64_t> left = places; !left.empty();) {
+void EpochOrder::shuffle_blocks(std::span<std::int64_t> ordinals) const {
+  for (std::span<std::int64_t> left = ordinals; !left.empty();) {
     const std::int64_t start = left.front() - left.front() % spec_.window;
     const std::int64_t width = std::min(spec_.window, size_ - start);
     std::size_t count = 0;
@@ -135,7 +135,7 @@ void EpochOrder::shuffle_blocks(std::span<std::int64_t> places) const {
     for (std::int64_t& spot : left.first(count)) spot += start;
     left = left.subspan(count);
   }
-  for (std::int64_t& spot : places) spot = runs_(spot);
+  for (std::int64_t& spot : ordinals) spot = runs_(spot);
 }
 
 }  // namespace hodcart::detail

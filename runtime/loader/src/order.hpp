@@ -1,7 +1,7 @@
 #pragma once
 
-// Which example stands at each place of an epoch. Stored positions depend on every bit of this, so
-// it can never change; tests/loader/order_test.cpp pins it.
+// Which example has each ordinal: its number in the order of an epoch. Stored positions depend on
+// every bit of this, so it can never change; tests/loader/order_test.cpp pins it.
 
 #include <hodcart/loader_options.hpp>
 
@@ -22,7 +22,7 @@ struct OrderSpec {
   Order order;
   std::uint64_t seed;
   std::int64_t block_size;
-  std::int64_t window;  // The places that `block_shuffled` shuffles together.
+  std::int64_t window;  // The ordinals that `block_shuffled` shuffles together.
   std::optional<std::int64_t> lanes;
   std::vector<double> cumulative_weights;
 };
@@ -33,13 +33,13 @@ class EpochOrder {
   EpochOrder(const OrderSpec& spec, std::int64_t epoch, std::int64_t size,
              std::shared_ptr<const Blocks> blocks = nullptr, std::int64_t lanes = shuffled_whole);
 
-  /// Replaces each place with the index of its example.
-  void resolve(std::span<std::int64_t> places) const;
+  /// Replaces each ordinal with the index of its example.
+  void resolve(std::span<std::int64_t> ordinals) const;
   [[nodiscard]] const std::optional<StreamedOrder>& streamed() const { return streamed_; }
 
  private:
-  [[nodiscard]] std::int64_t drawn_at(std::int64_t place) const;
-  void shuffle_blocks(std::span<std::int64_t> places) const;
+  [[nodiscard]] std::int64_t drawn_at(std::int64_t ordinal) const;
+  void shuffle_blocks(std::span<std::int64_t> ordinals) const;
 
   const OrderSpec& spec_;
   std::int64_t size_;

@@ -18,10 +18,10 @@ struct ParallelBatchLoader::State {
     is_training = to_training;
   }
 
-  void go_to(std::int64_t place) {
-    if (is_training && place < next_place) ++training_epoch;
-    if (place != next_place) pass.reset();
-    next_place = place;
+  void go_to(std::int64_t ordinal) {
+    if (is_training && ordinal < next_ordinal) ++training_epoch;
+    if (ordinal != next_ordinal) pass.reset();
+    next_ordinal = ordinal;
   }
 
   /// Moves the pass to the batch at `next_place`. Returns null if the epoch has none.
@@ -32,14 +32,14 @@ struct ParallelBatchLoader::State {
       pass.reset();  // It has moved on, so a second try would pass over a batch.
       throw;
     }
-    if (!pass) pass.emplace(loader(), plan(), detail::Cursor{next_place});
+    if (!pass) pass.emplace(loader(), plan(), detail::Cursor{next_ordinal});
     if (!pass->is_over()) return &*pass;
     pass.reset();
     return nullptr;
   }
 
   Batch take(detail::Pass& at) {
-    next_place = at.step_end().next;
+    next_ordinal = at.step_end().next;
     return at.current();
   }
 
@@ -48,7 +48,7 @@ struct ParallelBatchLoader::State {
   std::shared_ptr<LoaderState> evaluation;
   bool is_training = false;
   std::int64_t training_epoch = 0;
-  std::int64_t next_place = 0;
+  std::int64_t next_ordinal = 0;
   std::optional<detail::Pass> pass;  // At the batch that ends at next_place.
 };
 

@@ -16,7 +16,7 @@ class PinnedArena {
   PinnedArena() = default;
   explicit PinnedArena(c10::Storage memory) : memory_(std::move(memory)) {}
 
-  /// A contiguous tensor, or an undefined one if there is no room for it.
+  /// A contiguous tensor, or an undefined one if there is no space for it.
   at::Tensor take(at::ScalarType dtype, at::IntArrayRef sizes) {
     constexpr std::size_t alignment = 64;
     const std::size_t width = c10::elementSize(dtype);

@@ -150,12 +150,12 @@ bool EpochPlan::has_same_batches(const EpochPlan& other) const {
 std::string EpochPlan::fingerprint_at(std::int64_t epoch, Cursor cursor) const {
   const Mixing::Scope scope(mixing().get());
   if (sequence_ == nullptr) return dataset_.fingerprint();
-  return sequence_->fingerprint_before(epoch, schedule_->places_read(cursor));
+  return sequence_->fingerprint_before(epoch, schedule_->ordinals_read(cursor));
 }
 
 std::shared_ptr<const PositionHeading> EpochPlan::heading_at(Cursor cursor) const {
   if (sequence_ == nullptr ||
-      !sequence_->changes_before(schedule_->epoch, schedule_->places_read(cursor))) {
+      !sequence_->changes_before(schedule_->epoch, schedule_->ordinals_read(cursor))) {
     return heading_;
   }
   PositionHeading heading = *heading_;

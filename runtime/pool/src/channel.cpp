@@ -79,7 +79,7 @@ void ChannelCore::add(ChannelHandle& handle, const ChannelHandle* source) noexce
     was_copied_ = true;
     // A worker copies a job's captures as it starts it, but they are as old as the job.
     handle.failures_before_ =
-        is_worker_thread ? source->failures_before_ : failures_ - unheard_.size();
+        is_worker_thread ? source->failures_before_ : failures_ - unreceived_.size();
   }
   handles_.push_back(handle);
 }
@@ -183,7 +183,7 @@ bool ChannelCore::await_value(const ChannelUser& receiver, Condition seems_possi
     if (!has_failed()) return false;
     if (!polls && may_be_deserted()) return true;
     const Lock lock(mutex_);
-    return !unheard_.empty() || owes_failure(receiver);
+    return !unreceived_.empty() || owes_failure(receiver);
   };
   sleep_in_wait(not_empty, has_news,
                 {.channel = this, .deadline = polls ? now() + tuning::long_while : deadline},

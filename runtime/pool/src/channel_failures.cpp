@@ -29,7 +29,7 @@ void ChannelCore::note_end_of_job(const std::exception_ptr& error, bool is_failu
       replaced = std::exchange(last_failure_, error);
       ++failures_;
       try {
-        unheard_.push_back({error, sent_at_last_news_});
+        unreceived_.push_back({error, sent_at_last_news_});
       } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the second rule tells it.
       }
     }
@@ -37,24 +37,24 @@ void ChannelCore::note_end_of_job(const std::exception_ptr& error, bool is_failu
   not_empty.notify_all();
 }
 
-bool ChannelCore::has_unheard_failure() const {
+bool ChannelCore::has_unreceived_failure() const {
   const Lock lock(mutex_);
-  return !unheard_.empty();
+  return !unreceived_.empty();
 }
 
 void ChannelCore::throw_failure_in_turn(ChannelUser& receiver) {
   std::exception_ptr replaced;
   const Lock lock(mutex_);
-  if (unheard_.empty() || received() < unheard_.front().after) return;
-  replaced = std::exchange(receiver.last_heard, std::move(unheard_.front().error));
-  unheard_.pop_front();
-  receiver.failures_heard = failures_ - unheard_.size();
+  if (unreceived_.empty() || received() < unreceived_.front().after) return;
+  replaced = std::exchange(receiver.last_received, std::move(unreceived_.front().error));
+  unreceived_.pop_front();
+  receiver.failures_received = failures_ - unreceived_.size();
   sent_at_last_news_ = sent();
-  std::rethrow_exception(receiver.last_heard);
+  std::rethrow_exception(receiver.last_received);
 }
 
 bool ChannelCore::is_quiet_since_failure() const {
-  return unheard_.empty() && received() == sent_at_last_news_ && sent() == sent_at_last_news_;
+  return unreceived_.empty() && received() == sent_at_last_news_ && sent() == sent_at_last_news_;
 }
 
 bool ChannelCore::has_no_known_sender(const ChannelUser& receiver) const {
@@ -73,7 +73,7 @@ bool ChannelCore::has_no_known_sender(const ChannelUser& receiver) const {
 
 bool ChannelCore::owes_failure(const ChannelUser& receiver) const {
   return is_quiet_since_failure() &&
-         std::max(receiver.failures_heard, receiver.handle->failures_before_) < failures_;
+         std::max(receiver.failures_received, receiver.handle->failures_before_) < failures_;
 }
 
 void ChannelCore::throw_failure_instead_of_waiting(ChannelUser& receiver, bool waits_for_ever) {
@@ -82,8 +82,8 @@ void ChannelCore::throw_failure_instead_of_waiting(ChannelUser& receiver, bool w
   std::exception_ptr replaced;
   const Lock lock(mutex_);
   if (!owes_failure(receiver) && !(is_alone && has_no_known_sender(receiver))) return;
-  receiver.failures_heard = failures_;
-  replaced = std::exchange(receiver.last_heard, last_failure_);
+  receiver.failures_received = failures_;
+  replaced = std::exchange(receiver.last_received, last_failure_);
   if (last_failure_) std::rethrow_exception(last_failure_);
   throw JobCancelled("the job that would have sent to this channel was cancelled");
 }

@@ -74,7 +74,8 @@ ChannelUser& ChannelUses::add(ChannelCore& core) {
 // That a receiver was stopped takes nothing from the others.
 void FailingJob::tell(ChannelCore& core) const noexcept {
   const ChannelUser* user = uses_ == nullptr ? nullptr : uses_->find(core);
-  if (user != nullptr && is_failure_ && user->last_heard == error_) return;  // It came from there.
+  if (user != nullptr && is_failure_ && user->last_received == error_)
+    return;  // It came from there.
   if (!is_failure_ && user != nullptr && user->receives && !user->sends) return;
   core.note_end_of_job(error_, is_failure_);
 }

@@ -91,7 +91,7 @@ std::size_t wait_any(std::size_t count,
     for (std::size_t left = count; left > 0; --left) {
       if (const SharedPromise& promise = promise_at(found); promise && promise->is_ready())
         return true;
-      if (++found == count) found = 0;
+      found = found + 1 == count ? 0 : found + 1;
     }
     return false;
   };

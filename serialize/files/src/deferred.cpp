@@ -41,7 +41,7 @@ at::Tensor with_data(const at::Tensor& tensor) {
   return with_storage(tensor, filled);
 }
 
-void give_data(std::span<at::Tensor> tensors, const std::function<void(std::uint64_t)>& hear) {
+void give_data(std::span<at::Tensor> tensors, const std::function<void(std::uint64_t)>& report) {
   std::uint64_t total = 0;
   for (const at::Tensor& tensor : tensors) total += is_deferred(tensor) ? tensor.nbytes() : 0;
   std::atomic<std::uint64_t> done = 0;
@@ -51,7 +51,7 @@ void give_data(std::span<at::Tensor> tensors, const std::function<void(std::uint
     read_deferred(tensors[i].storage(), filled);
     tensors[i] = with_storage(tensors[i], filled);
     done += tensors[i].nbytes();
-    if (is_caller && hear) hear(done);
+    if (is_caller && report) report(done);
   });
 }
 

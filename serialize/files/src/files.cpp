@@ -153,8 +153,8 @@ Contents read_path(const std::filesystem::path& path, const LoadOptions& options
 
 Contents load_contents(const std::filesystem::path& path, const LoadOptions& options,
                        Reading reading) {
-  const std::filesystem::path place = given_path(path);
-  return about(place, [&] { return read_path(place, options, reading); });
+  const std::filesystem::path location = given_path(path);
+  return about(location, [&] { return read_path(location, options, reading); });
 }
 
 }  // namespace detail

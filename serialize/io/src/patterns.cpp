@@ -34,7 +34,8 @@ void ask_stores_about(const std::vector<std::string>& paths) {
   static_cast<void>(kind_at(paths.front()));  // One listing may answer for all.
   std::atomic<std::size_t> next = 1;
   const auto ask = [&] {
-    for (std::size_t i = 0; (i = next++) < paths.size();) static_cast<void>(status_of(paths[i]));
+    for (std::size_t i = next++; i < paths.size(); i = next++)
+      static_cast<void>(status_of(paths[i]));
   };
   std::vector<std::future<void>> askers(std::min(most_threads, paths.size() - 1));
   for (std::future<void>& asker : askers) asker = std::async(std::launch::async, ask);

@@ -135,13 +135,13 @@ class Row {
         fields_[field].data == nullptr) [[unlikely]] {
       check(field, detail::dtype_of<T>);
     }
-    detail::RowField& place = fields_[field];
-    if (!std::exchange(place.is_taken, true) && wants_zeros && place.count > 0) {
+    detail::RowField& slot = fields_[field];
+    if (!std::exchange(slot.is_taken, true) && wants_zeros && slot.count > 0) {
       // The first branch is a single store.
-      place.count == 1 ? std::memset(place.data, 0, sizeof(T))
-                       : std::memset(place.data, 0, place.count * sizeof(T));
+      slot.count == 1 ? std::memset(slot.data, 0, sizeof(T))
+                      : std::memset(slot.data, 0, slot.count * sizeof(T));
     }
-    return {static_cast<T*>(place.data), place.count};
+    return {static_cast<T*>(slot.data), slot.count};
   }
 
   detail::RowCursor& cursor_;

@@ -12,15 +12,16 @@ std::shared_ptr<const Blocks> regrouped(const std::shared_ptr<const Blocks>& inn
   for (std::int64_t i = 0; is_same && i < size; ++i) is_same = inner_index(i) == i;
   if (is_same) return inner;
 
-  std::vector<std::int64_t> places(inner->examples.size());
-  for (std::size_t i = 0; i < places.size(); ++i) places.at(inner->examples[i]) = i;
+  std::vector<std::int64_t> ordinals(inner->examples.size());
+  for (std::size_t i = 0; i < ordinals.size(); ++i) ordinals.at(inner->examples[i]) = i;
   std::vector<std::size_t> block_of(size);
   std::vector<std::int64_t> next(list.size());
   for (std::int64_t i = 0; i < size; ++i) {
     const std::int64_t index = inner_index(i);
     if (index < 0 || index >= list.back().end) return nullptr;
-    const std::int64_t place = places.empty() ? index : places[index];
-    const std::size_t block = std::ranges::upper_bound(list, place, {}, &Block::end) - list.begin();
+    const std::int64_t ordinal = ordinals.empty() ? index : ordinals[index];
+    const std::size_t block =
+        std::ranges::upper_bound(list, ordinal, {}, &Block::end) - list.begin();
     block_of[i] = block;
     ++next[block];
   }

@@ -30,21 +30,20 @@ void copy_field(std::span<const RowInBlock> rows, std::size_t field, Bytes bytes
   }
 }
 
-/// Copies the fields from `first` on that lie side by side, a row at a time. Returns their count.
+/// Copies the fields from `first` on that are adjacent, a row at a time. Returns their count.
 template <class Bytes>
 std::size_t copy_record(std::span<const RowInBlock> rows, std::size_t first, Bytes bytes,
                         const Schema& schema, const Rows& out) {
   const ExampleBlock::Column* columns = rows.front().columns;
-  c10::SmallVector<char*, 64> places;
+  c10::SmallVector<char*, 64> slots;
   for (std::size_t field = first; field < schema.size(); ++field) {
-    const RowField& place = RowAccess::first_row(out, field);
+    const RowField& slot = RowAccess::first_row(out, field);
     const bool is_next =
         columns[field].stride == columns[first].stride && schema[field].unit_bytes == bytes &&
-        columns[field].values.data() == columns[first].values.data() + places.size() * bytes;
-    if (!place.is_wanted || !is_next ||
-        std::cmp_equal(places.size() * bytes, columns[first].stride))
+        columns[field].values.data() == columns[first].values.data() + slots.size() * bytes;
+    if (!slot.is_wanted || !is_next || std::cmp_equal(slots.size() * bytes, columns[first].stride))
       break;
-    places.push_back(static_cast<char*>(place.data));
+    slots.push_back(static_cast<char*>(slot.data));
   }
   const auto source = [&](std::size_t i) {
     return rows[i].columns[first].fixed_row(rows[i].row, bytes);
@@ -56,16 +55,16 @@ std::size_t copy_record(std::span<const RowInBlock> rows, std::size_t first, Byt
     std::array<const char*, together> sources{};
     for (std::size_t i = 0; i < count; ++i) sources[i] = source(begin + i);
     for (std::size_t i = begin + count; i < std::min(begin + 2 * together, rows.size()); ++i) {
-      prefetch_run(source(i), places.size() * bytes);
+      prefetch_run(source(i), slots.size() * bytes);
     }
-    for (std::size_t field = 0; field < places.size(); ++field) {
-      char* const into = places[field];
+    for (std::size_t field = 0; field < slots.size(); ++field) {
+      char* const into = slots[field];
       for (std::size_t i = 0; i < count; ++i) {
         std::memcpy(into + rows[begin + i].batch_row * bytes, sources[i] + field * bytes, bytes);
       }
     }
   }
-  return places.size();
+  return slots.size();
 }
 
 void copy_fields(std::span<const RowInBlock> rows, const Schema& schema, const Rows& out) {

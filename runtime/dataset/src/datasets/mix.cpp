@@ -53,14 +53,14 @@ class Mix final : public BuiltIn<>, EndlessOrder {
     const MixOrder& current = order();
     std::vector<Draw> draws(rows.size());
     for (std::size_t i = 0; i < draws.size(); ++i) {
-      draws[i] = current.at(place_of(rows.epoch(), rows.indices()[i]));
+      draws[i] = current.at(ordinal_of(rows.epoch(), rows.indices()[i]));
       if (tells_source_) {
         rows.uninitialized_span<std::int64_t>(i, fields_.size() - 1)[0] =
             static_cast<std::int64_t>(draws[i].source);
       }
     }
-    return sources_.fill_rows(rows, draws, [&](const Draw& pass, std::span<std::int64_t> places) {
-      current.shuffle(pass, places);
+    return sources_.fill_rows(rows, draws, [&](const Draw& pass, std::span<std::int64_t> ordinals) {
+      current.shuffle(pass, ordinals);
     });
   }
 
@@ -68,8 +68,8 @@ class Mix final : public BuiltIn<>, EndlessOrder {
   // A position records the lanes only of the outermost mix. Those of any other must agree.
   [[nodiscard]] std::string fingerprint() const override {
     const Mixing* mixing = Mixing::current();
-    if (mixing != nullptr && !mixing->choices.is_recorded) return fingerprint_of(last_place);
-    return concat(fingerprint_of(last_place), ", lanes ", digest_of(lanes()));
+    if (mixing != nullptr && !mixing->choices.is_recorded) return fingerprint_of(last_ordinal);
+    return concat(fingerprint_of(last_ordinal), ", lanes ", digest_of(lanes()));
   }
   void add_provenance(Provenance& provenance) const override {
     provenance.recipe.add(fingerprint());
@@ -92,7 +92,7 @@ class Mix final : public BuiltIn<>, EndlessOrder {
   [[nodiscard]] const EndlessOrder* mix_order() const override { return this; }
 
  private:
-  static constexpr std::int64_t last_place = std::int64_t{1} << 62;
+  static constexpr std::int64_t last_ordinal = std::int64_t{1} << 62;
 
   [[nodiscard]] std::shared_ptr<const MixOrder> make_order(const MixChoices& choices) const {
     std::vector<std::int64_t> lanes;
@@ -122,33 +122,34 @@ class Mix final : public BuiltIn<>, EndlessOrder {
   }
 
   [[nodiscard]] std::string fingerprint_before(std::int64_t epoch,
-                                               std::int64_t place) const override {
-    return fingerprint_of(place_of(epoch, place));
+                                               std::int64_t ordinal) const override {
+    return fingerprint_of(ordinal_of(epoch, ordinal));
   }
-  [[nodiscard]] bool changes_before(std::int64_t epoch, std::int64_t place) const override {
-    return own_order_->changes_within(place_of(epoch, 0), place_of(epoch, place));
+  [[nodiscard]] bool changes_before(std::int64_t epoch, std::int64_t ordinal) const override {
+    return own_order_->changes_within(ordinal_of(epoch, 0), ordinal_of(epoch, ordinal));
   }
   [[nodiscard]] BlockLists source_blocks() const override { return blocks_; }
-  void visit_blocks(std::int64_t epoch, PlaceRange places,
+  void visit_blocks(std::int64_t epoch, OrdinalRange ordinals,
                     const BlockVisitor& visitor) const override {
     order().visit_blocks(
-        {place_of(epoch, places.begin), place_of(epoch, places.end), places.stride}, visitor);
+        {ordinal_of(epoch, ordinals.begin), ordinal_of(epoch, ordinals.end), ordinals.stride},
+        visitor);
   }
-  [[nodiscard]] std::string fingerprint_of(std::int64_t places) const {
+  [[nodiscard]] std::string fingerprint_of(std::int64_t ordinals) const {
     return concat("mix(", sources_.fingerprint(), ") in epochs of ", size_, ", ",
-                  own_order_->describe(places));
+                  own_order_->describe(ordinals));
   }
 
-  [[nodiscard]] std::int64_t place_of(std::int64_t epoch, std::int64_t index) const {
+  [[nodiscard]] std::int64_t ordinal_of(std::int64_t epoch, std::int64_t index) const {
     std::int64_t start = 0;
-    if (epoch < 0 || __builtin_mul_overflow(epoch, size_, &start) || start > last_place - index) {
+    if (epoch < 0 || __builtin_mul_overflow(epoch, size_, &start) || start > last_ordinal - index) {
       fail("a mix has 2^62 examples, and epoch ", epoch, " lies outside them");
     }
     return start + index;
   }
   [[nodiscard]] Draw locate(std::int64_t epoch, std::int64_t index) const {
     const MixOrder& current = order();
-    Draw draw = current.at(place_of(epoch, index));
+    Draw draw = current.at(ordinal_of(epoch, index));
     current.shuffle(draw, {&draw.index, 1});
     return draw;
   }

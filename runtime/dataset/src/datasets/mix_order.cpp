@@ -102,9 +102,9 @@ void MixOrder::add_phase(std::int64_t from, const std::vector<double>& weights) 
   phases_.push_back(std::move(phase));
 }
 
-void MixOrder::make_round(std::size_t phase_number, std::int64_t place, Round& round) const {
+void MixOrder::make_round(std::size_t phase_number, std::int64_t ordinal, Round& round) const {
   const Phase& phase = phases_[phase_number];
-  const std::int64_t before = (place - phase.from) / round_size * round_size;
+  const std::int64_t before = (ordinal - phase.from) / round_size * round_size;
   std::array<Draw, round_size> next;  // For each source that is present.
   std::array<std::uint8_t, round_size> order{};
   std::uint8_t present = 0;
@@ -128,13 +128,13 @@ void MixOrder::make_round(std::size_t phase_number, std::int64_t place, Round& r
   round.owner = id_.value;
 }
 
-Draw MixOrder::at(std::int64_t place) const {
-  static constinit thread_local Round round;  // Neighbouring places are read together.
-  if (round.owner != id_.value || place < round.start || place >= round.end) {
-    const auto after = std::ranges::upper_bound(phases_, place, {}, &Phase::from);
-    make_round(after - phases_.begin() - 1, place, round);
+Draw MixOrder::at(std::int64_t ordinal) const {
+  static constinit thread_local Round round;  // Neighbouring ordinals are read together.
+  if (round.owner != id_.value || ordinal < round.start || ordinal >= round.end) {
+    const auto after = std::ranges::upper_bound(phases_, ordinal, {}, &Phase::from);
+    make_round(after - phases_.begin() - 1, ordinal, round);
   }
-  return round.draws[place - round.start];
+  return round.draws[ordinal - round.start];
 }
 
 StreamKey MixOrder::key_of(const Draw& pass) const {
@@ -151,18 +151,18 @@ std::shared_ptr<const StreamedOrder> MixOrder::streamed(const Draw& pass) const 
   return known = order;
 }
 
-void MixOrder::shuffle(const Draw& pass, std::span<std::int64_t> places) const {
-  if (lanes_[pass.source] != shuffled_whole) return streamed(pass)->resolve(places);
-  permute(places, sizes_[pass.source], key_of(pass));
+void MixOrder::shuffle(const Draw& pass, std::span<std::int64_t> ordinals) const {
+  if (lanes_[pass.source] != shuffled_whole) return streamed(pass)->resolve(ordinals);
+  permute(ordinals, sizes_[pass.source], key_of(pass));
 }
 
-void MixOrder::visit_blocks(PlaceRange places, const BlockVisitor& visitor) const {
+void MixOrder::visit_blocks(OrdinalRange ordinals, const BlockVisitor& visitor) const {
   if (!has_lanes_) return;
-  std::map<std::pair<std::size_t, std::int64_t>, PlaceRange> passes;
-  for (std::int64_t place = places.begin; place < places.end; place += places.stride) {
-    const Draw draw = at(place);
+  std::map<std::pair<std::size_t, std::int64_t>, OrdinalRange> passes;
+  for (std::int64_t ordinal = ordinals.begin; ordinal < ordinals.end; ordinal += ordinals.stride) {
+    const Draw draw = at(ordinal);
     if (lanes_[draw.source] == shuffled_whole) continue;
-    passes.try_emplace({draw.source, draw.epoch}, PlaceRange{draw.index}).first->second.end =
+    passes.try_emplace({draw.source, draw.epoch}, OrdinalRange{draw.index}).first->second.end =
         draw.index + 1;
   }
   for (const auto& [pass, within] : passes) {
@@ -170,10 +170,10 @@ void MixOrder::visit_blocks(PlaceRange places, const BlockVisitor& visitor) cons
   }
 }
 
-std::string MixOrder::describe(std::int64_t places) const {
+std::string MixOrder::describe(std::int64_t ordinals) const {
   std::string weights = blocks_text_;
   for (const Phase& phase : phases_) {
-    if (phase.from >= places && &phase != &phases_.front()) break;
+    if (phase.from >= ordinals && &phase != &phases_.front()) break;
     weights += concat(", from ", phase.from, ':');
     for (const double weight : phase.weights) weights += ' ' + number_text(weight);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Which source, and which of its examples, stands at each place of a mix. Stored positions depend
+// Which source, and which of its examples, stands at each ordinal of a mix. Stored positions depend
 // on every bit of this, so it can never change; tests/loader/mix_test.cpp pins it.
 
 #include <array>
@@ -23,14 +23,14 @@ class MixOrder {
 
   [[nodiscard]] const std::vector<std::int64_t>& lanes() const { return lanes_; }
 
-  /// The source and its pass. The index is a place in that pass, until `shuffle` has seen it.
-  [[nodiscard]] Draw at(std::int64_t place) const;
-  void shuffle(const Draw& pass, std::span<std::int64_t> places) const;
+  /// The source and its pass. The index is an ordinal in that pass, until `shuffle` has seen it.
+  [[nodiscard]] Draw at(std::int64_t ordinal) const;
+  void shuffle(const Draw& pass, std::span<std::int64_t> ordinals) const;
   /// As `StreamedOrder::visit_blocks`, for each source that is read in lanes.
-  void visit_blocks(PlaceRange places, const BlockVisitor& visitor) const;
+  void visit_blocks(OrdinalRange ordinals, const BlockVisitor& visitor) const;
 
-  /// The seed, and the weights that the first `places` have come under.
-  [[nodiscard]] std::string describe(std::int64_t places) const;
+  /// The seed, and the weights that the first `ordinals` have come under.
+  [[nodiscard]] std::string describe(std::int64_t ordinals) const;
   [[nodiscard]] bool changes_within(std::int64_t begin, std::int64_t end) const {
     const auto first =
         std::ranges::lower_bound(phases_.begin() + 1, phases_.end(), begin, {}, &Phase::from);
@@ -40,7 +40,7 @@ class MixOrder {
  private:
   static constexpr std::int64_t round_size = 64;
 
-  /// The places under one set of weights. The sources are the leaves of a tree, each of whose
+  /// The ordinals under one set of weights. The sources are the leaves of a tree, each of whose
   /// nodes gives its left half a fixed share of its count, rounded. So counts only ever rise.
   struct Phase {
     std::int64_t from;
@@ -60,7 +60,7 @@ class MixOrder {
   template <class Visit>
   static void apportion(const Phase& phase, std::size_t first, std::size_t last, std::int64_t low,
                         std::int64_t high, Visit visit);
-  void make_round(std::size_t phase, std::int64_t place, Round& round) const;
+  void make_round(std::size_t phase, std::int64_t ordinal, Round& round) const;
   [[nodiscard]] StreamKey key_of(const Draw& pass) const;
   [[nodiscard]] std::shared_ptr<const StreamedOrder> streamed(const Draw& pass) const;
 

@@ -20,10 +20,10 @@ class Projection final : public BuiltIn<DatasetWrapper> {
         theirs_(inner().fields()),
         routes_(theirs_.size(), unwanted) {
     for (const auto& [from, to] : names_) {
-      const std::size_t place = theirs_.place_of(from);
-      if (routes_[place] != unwanted) fail("field ", quote(from), " is named twice");
-      routes_[place] = static_cast<Route>(fields_.size());
-      fields_.push_back(theirs_[place]);
+      const std::size_t field_index = theirs_.index_of(from);
+      if (routes_[field_index] != unwanted) fail("field ", quote(from), " is named twice");
+      routes_[field_index] = static_cast<Route>(fields_.size());
+      fields_.push_back(theirs_[field_index]);
       fields_.back().name = to;
     }
     const Schema checked(fields_);
@@ -83,7 +83,7 @@ std::shared_ptr<Dataset> rename_fields(std::shared_ptr<const Dataset> dataset,
   detail::FieldNames all;
   for (const Field& field : schema.fields()) all.emplace_back(field.name, field.name);
   for (const auto& [from, to] : names) {
-    std::string& name = all[schema.place_of(from)].second;
+    std::string& name = all[schema.index_of(from)].second;
     if (name != from) detail::fail("field ", detail::quote(from), " is renamed twice");
     name = to;
   }

@@ -65,13 +65,13 @@ Sources::Sources(std::vector<std::shared_ptr<const Dataset>> datasets, std::stri
     }
     bool is_in_order = true;
     for (std::size_t i = 0; i < first.size(); ++i) {
-      const std::optional<std::size_t> place = own.find(first[i].name);
-      if (!place) refuse(" lacks ", describe(first[i]));
-      if (!is_same_field(own[*place], first[i])) {
-        refuse(" has ", describe(own[*place]), " where source 0 has ", describe(first[i]));
+      const std::optional<std::size_t> field_index = own.find(first[i].name);
+      if (!field_index) refuse(" lacks ", describe(first[i]));
+      if (!is_same_field(own[*field_index], first[i])) {
+        refuse(" has ", describe(own[*field_index]), " where source 0 has ", describe(first[i]));
       }
-      classes[i].push_back(own[*place].classes);
-      is_in_order = is_in_order && *place == i;
+      classes[i].push_back(own[*field_index].classes);
+      is_in_order = is_in_order && *field_index == i;
     }
     is_in_order_.push_back(is_in_order);
   }
@@ -123,7 +123,7 @@ bool Sources::fill_rows(
   const std::size_t size = draws.size();
   std::vector<std::int64_t> memory(3 * size);
   const std::span<std::int64_t> left(memory.data(), size);
-  const std::span<std::int64_t> places(memory.data() + size, size);
+  const std::span<std::int64_t> field_indices(memory.data() + size, size);
   const std::span<std::int64_t> indices(memory.data() + 2 * size, size);
   std::iota(left.begin(), left.end(), 0);
   for (std::size_t waiting = size; waiting > 0;) {
@@ -133,7 +133,7 @@ bool Sources::fill_rows(
     for (const std::int64_t i : left.first(std::exchange(waiting, 0))) {
       const auto is_like = static_cast<std::size_t>(draws[i].source == first.source) &
                            static_cast<std::size_t>(draws[i].epoch == first.epoch);
-      places[taken] = RowAccess::batch_rows(rows)[i];
+      field_indices[taken] = RowAccess::batch_rows(rows)[i];
       indices[taken] = draws[i].index;
       left[waiting] = i;
       taken += is_like;
@@ -141,7 +141,7 @@ bool Sources::fill_rows(
     }
     finish(first, indices.first(taken));
     const Dataset& source = *datasets_[first.source];
-    if (!source.fill_rows(RowAccess::part_of(rows, source, places.first(taken),
+    if (!source.fill_rows(RowAccess::part_of(rows, source, field_indices.first(taken),
                                              indices.first(taken), first.epoch))) {
       return false;
     }

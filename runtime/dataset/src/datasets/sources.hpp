@@ -36,7 +36,7 @@ class Sources {
  private:
   std::vector<std::shared_ptr<const Dataset>> datasets_;
   std::vector<Field> fields_;
-  std::vector<bool> is_in_order_;  // Whether a source has its fields in the same places.
+  std::vector<bool> is_in_order_;  // Whether a source has its fields in the same order.
 };
 
 }  // namespace hodcart::detail

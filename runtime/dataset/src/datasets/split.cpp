@@ -53,9 +53,9 @@ Parts by_key(const std::vector<std::int64_t>& examples, const std::vector<std::i
     fail("there are ", keys.size(), ' ', option, ", but ", examples.size(), " examples");
   }
   Parts sets;
-  boost::unordered_flat_map<std::int64_t, std::size_t> places;
+  boost::unordered_flat_map<std::int64_t, std::size_t> ordinals;
   for (const std::int64_t example : examples) {
-    const auto [found, is_new] = places.try_emplace(keys[example], sets.size());
+    const auto [found, is_new] = ordinals.try_emplace(keys[example], sets.size());
     (is_new ? sets.emplace_back() : sets[found->second]).push_back(example);
   }
   return sets;
@@ -100,15 +100,15 @@ std::vector<std::size_t> grouped(const Parts& groups, const std::vector<double>&
   const Permutation order = split_order(std::ssize(groups), seed);
   std::vector<std::size_t> part_of(ends.back());
   std::int64_t taken = 0;
-  std::int64_t place = 0;
+  std::int64_t ordinal = 0;
   for (std::size_t part = 0; part < fractions.size(); ++part) {
     if (fractions[part] == 0) continue;
     --wanting;
     for (const std::int64_t first = taken; taken < std::ssize(groups) - wanting; ++taken) {
       const std::vector<std::int64_t>& group = groups[order(taken)];
-      if (wanting > 0 && taken > first && place + std::ssize(group) / 2 >= ends[part]) break;
+      if (wanting > 0 && taken > first && ordinal + std::ssize(group) / 2 >= ends[part]) break;
       for (const std::int64_t example : group) part_of[example] = part;
-      place += std::ssize(group);
+      ordinal += std::ssize(group);
     }
   }
   return part_of;
@@ -148,7 +148,7 @@ std::vector<std::shared_ptr<Dataset>> split_by(std::shared_ptr<const Dataset> da
   refuse_mix(present(dataset), "split_by");
   const std::vector<std::int64_t> ends = part_ends(std::int64_t{1} << hash_bits, fractions);
   const Schema schema(dataset->fields());
-  const CheckedField& key = schema[schema.place_of(field)];
+  const CheckedField& key = schema[schema.index_of(field)];
   const bool is_text = key.is_text() && !key.is_text_list;
   const bool is_number = key.extent == Extent::fixed && key.unit_bytes == key.width &&
                          at::isIntegralType(key.dtype, /*includeBool=*/true);
@@ -197,10 +197,11 @@ std::vector<std::vector<std::int64_t>> split_indices(std::int64_t size,
     part_of = grouped(by_key(examples, options.groups, "groups"), fractions, ends, options.seed);
   }
   Parts parts(fractions.size());
-  for (std::int64_t place = 0; place < size; ++place) {
-    const std::size_t part = part_of.empty() ? std::ranges::upper_bound(ends, place) - ends.begin()
-                                             : part_of[examples[place]];
-    parts[part].push_back(examples[place]);
+  for (std::int64_t ordinal = 0; ordinal < size; ++ordinal) {
+    const std::size_t part = part_of.empty()
+                                 ? std::ranges::upper_bound(ends, ordinal) - ends.begin()
+                                 : part_of[examples[ordinal]];
+    parts[part].push_back(examples[ordinal]);
   }
   return parts;
 }

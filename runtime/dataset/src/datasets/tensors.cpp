@@ -37,23 +37,23 @@ class Column {
   [[nodiscard]] const at::Tensor& tensor() const { return tensor_; }
   [[nodiscard]] bool is_lazy() const { return tensor_.is_conj() || tensor_.is_neg(); }
 
-  /// Copies the rows `indices` to the rows `places` of `out`.
-  void gather(std::span<const std::int64_t> indices, std::span<const std::int64_t> places,
+  /// Copies the rows `indices` to the rows `destinations` of `out`.
+  void gather(std::span<const std::int64_t> indices, std::span<const std::int64_t> destinations,
               void* out) const {
     if (line_starts_.empty()) return;
     if (tensor_.storage().nbytes() < reach_)
       fail_changed("a tensor's storage has shrunk under its dataset");
     switch (width_) {
       case 1:
-        return gather_as<1>(indices, places, static_cast<std::byte*>(out));
+        return gather_as<1>(indices, destinations, static_cast<std::byte*>(out));
       case 2:
-        return gather_as<2>(indices, places, static_cast<std::byte*>(out));
+        return gather_as<2>(indices, destinations, static_cast<std::byte*>(out));
       case 4:
-        return gather_as<4>(indices, places, static_cast<std::byte*>(out));
+        return gather_as<4>(indices, destinations, static_cast<std::byte*>(out));
       case 8:
-        return gather_as<8>(indices, places, static_cast<std::byte*>(out));
+        return gather_as<8>(indices, destinations, static_cast<std::byte*>(out));
       default:
-        return gather_as<16>(indices, places, static_cast<std::byte*>(out));
+        return gather_as<16>(indices, destinations, static_cast<std::byte*>(out));
     }
   }
 
@@ -70,7 +70,7 @@ class Column {
   [[nodiscard]] std::int64_t line_bytes() const { return (line_length_ - 1) * step_ + width_; }
 
   template <std::int64_t Width>
-  void gather_as(std::span<const std::int64_t> indices, std::span<const std::int64_t> places,
+  void gather_as(std::span<const std::int64_t> indices, std::span<const std::int64_t> destinations,
                  std::byte* out) const {
     const std::byte* const rows = first();
     const std::int64_t length = line_length_;
@@ -79,7 +79,7 @@ class Column {
       for (; asked < std::min(i + rows_prefetched_ahead, indices.size()); ++asked) {
         prefetch_run(rows + indices[asked] * row_stride_, line_bytes());
       }
-      std::byte* to = out + places[i] * std::ssize(line_starts_) * length * Width;
+      std::byte* to = out + destinations[i] * std::ssize(line_starts_) * length * Width;
       for (const std::int64_t start : line_starts_) {
         const std::byte* from = rows + indices[i] * row_stride_ + start;
         if (step == Width && length > 1) {

@@ -26,15 +26,15 @@ class WithFields final : public BuiltIn<DatasetWrapper> {
     for (std::size_t i = 0; i < before.size(); ++i) passing_.push_back(static_cast<Route>(i));
     reading_ = passing_;
     for (const Field& field : written_) {
-      const std::size_t place = before.find(field.name).value_or(fields_.size());
-      writing_.push_back(static_cast<Route>(place));
-      if (place == fields_.size()) {
+      const std::size_t field_index = before.find(field.name).value_or(fields_.size());
+      writing_.push_back(static_cast<Route>(field_index));
+      if (field_index == fields_.size()) {
         fields_.push_back(field);
         continue;
       }
-      fields_[place] = field;
-      passing_[place] = unwanted;
-      reading_[place] = options_.reads_on_demand ? unwanted : aside;
+      fields_[field_index] = field;
+      passing_[field_index] = unwanted;
+      reading_[field_index] = options_.reads_on_demand ? unwanted : aside;
     }
 
     const Schema after(fields_);

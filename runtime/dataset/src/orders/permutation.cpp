@@ -55,36 +55,36 @@ void Permutation::scramble(std::span<std::int64_t, Count> cells) const {
   for (std::size_t i = 0; i < Count; ++i) cells[i] = row[i] * columns_ + column[i];
 }
 
-std::int64_t Permutation::operator()(std::int64_t place) const {
-  if (!table_.empty()) return table_[place];
+std::int64_t Permutation::operator()(std::int64_t ordinal) const {
+  if (!table_.empty()) return table_[ordinal];
   do {
-    scramble(std::span<std::int64_t, 1>(&place, 1));
-  } while (place >= size_);
-  return place;
+    scramble(std::span<std::int64_t, 1>(&ordinal, 1));
+  } while (ordinal >= size_);
+  return ordinal;
 }
 
-// One place is a chain of dependent multiplications; several at once fill the processor.
-void Permutation::apply(std::span<std::int64_t> places) const {
+// One ordinal is a chain of dependent multiplications; several at once fill the processor.
+void Permutation::apply(std::span<std::int64_t> ordinals) const {
   constexpr std::size_t together = 8;
-  while (table_.empty() && places.size() > 2) {
-    const std::size_t count = std::min(places.size(), together);
+  while (table_.empty() && ordinals.size() > 2) {
+    const std::size_t count = std::min(ordinals.size(), together);
     std::array<std::int64_t, together> cells{};
-    std::copy_n(places.begin(), count, cells.begin());
+    std::copy_n(ordinals.begin(), count, cells.begin());
     scramble(std::span(cells));
     for (std::size_t i = 0; i < count; ++i)
-      places[i] = cells[i] < size_ ? cells[i] : (*this)(cells[i]);
-    places = places.subspan(count);
+      ordinals[i] = cells[i] < size_ ? cells[i] : (*this)(cells[i]);
+    ordinals = ordinals.subspan(count);
   }
-  for (std::int64_t& place : places) place = (*this)(place);
+  for (std::int64_t& ordinal : ordinals) ordinal = (*this)(ordinal);
 }
 
-void permute(std::span<std::int64_t> places, std::int64_t size, StreamKey key) {
+void permute(std::span<std::int64_t> ordinals, std::int64_t size, StreamKey key) {
   constexpr std::int64_t small = 256;  // Below this, a Permutation is slower than a whole shuffle.
-  if (size > small) return Permutation(size, key).apply(places);
+  if (size > small) return Permutation(size, key).apply(ordinals);
   std::array<std::uint8_t, small> order;
   std::iota(order.begin(), order.end(), std::uint8_t{0});
   shuffle_in_place(std::span(order).first(size), key);
-  for (std::int64_t& place : places) place = order[place];
+  for (std::int64_t& ordinal : ordinals) ordinal = order[ordinal];
 }
 
 ShuffledRuns::ShuffledRuns(std::int64_t size, std::int64_t run, StreamKey key, StreamKey short_key)
@@ -93,13 +93,13 @@ ShuffledRuns::ShuffledRuns(std::int64_t size, std::int64_t run, StreamKey key, S
       short_start_(run * Random(short_key).integer(0, size / run + 1)),
       whole_(Permutation::tabulated(size / run, key)) {}
 
-std::int64_t ShuffledRuns::operator()(std::int64_t place) const {
+std::int64_t ShuffledRuns::operator()(std::int64_t ordinal) const {
   const std::int64_t short_size = size_ % run_;
-  if (place >= short_start_ && place < short_start_ + short_size) {
-    return size_ - short_size + (place - short_start_);
+  if (ordinal >= short_start_ && ordinal < short_start_ + short_size) {
+    return size_ - short_size + (ordinal - short_start_);
   }
-  if (place >= short_start_) place -= short_size;
-  return whole_(place / run_) * run_ + place % run_;
+  if (ordinal >= short_start_) ordinal -= short_size;
+  return whole_(ordinal / run_) * run_ + ordinal % run_;
 }
 
 }  // namespace hodcart::detail

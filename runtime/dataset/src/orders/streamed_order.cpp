@@ -40,18 +40,18 @@ StreamedOrder::Stretch StreamedOrder::stretch_at(std::int64_t spot) const {
   return {index / block_size_, spot - (index - first), std::min(block_size_, size_ - first), first};
 }
 
-// A rank's places come back to each lane at a fixed distance, so those are taken together.
-void StreamedOrder::resolve(std::span<std::int64_t> places) const {
+// A rank's ordinals come back to each lane at a fixed distance, so those are taken together.
+void StreamedOrder::resolve(std::span<std::int64_t> ordinals) const {
   std::size_t period = 1;
-  while (period < places.size() && (places[period] - places[0]) % lanes_ != 0) ++period;
+  while (period < ordinals.size() && (ordinals[period] - ordinals[0]) % lanes_ != 0) ++period;
   boost::container::small_vector<std::int64_t, 64> spots;
-  for (std::size_t first = 0; first < std::min(period, places.size()); ++first) {
+  for (std::size_t first = 0; first < std::min(period, ordinals.size()); ++first) {
     spots.clear();
-    for (std::size_t i = first; i < places.size(); i += period) {
-      spots.push_back(lane_start(places[i] % lanes_) + places[i] / lanes_);
+    for (std::size_t i = first; i < ordinals.size(); i += period) {
+      spots.push_back(lane_start(ordinals[i] % lanes_) + ordinals[i] / lanes_);
     }
     resolve_spots({spots.data(), spots.size()});
-    for (std::size_t i = 0; i < spots.size(); ++i) places[first + i * period] = spots[i];
+    for (std::size_t i = 0; i < spots.size(); ++i) ordinals[first + i * period] = spots[i];
   }
 }
 
@@ -73,16 +73,17 @@ void StreamedOrder::resolve_spots(std::span<std::int64_t> spots) const {
   }
 }
 
-void StreamedOrder::visit_blocks(PlaceRange places, const BlockVisitor& visitor) const {
+void StreamedOrder::visit_blocks(OrdinalRange ordinals, const BlockVisitor& visitor) const {
   if (!blocks_) return;
-  const std::int64_t period = lanes_ / std::gcd(lanes_, places.stride);
-  const std::int64_t advance = period * places.stride / lanes_;  // In a lane, with each visit.
-  std::vector<std::pair<std::int64_t, std::int64_t>> ahead;      // Each block, after its depth.
-  for (std::int64_t i = 0; i < period && places.begin + i * places.stride < places.end; ++i) {
-    const std::int64_t place = places.begin + i * places.stride;
-    const std::int64_t lane = place % lanes_;
-    const std::int64_t begin = lane_start(lane) + place / lanes_;
-    const std::int64_t last = begin + (places.end - 1 - place) / (period * places.stride) * advance;
+  const std::int64_t period = lanes_ / std::gcd(lanes_, ordinals.stride);
+  const std::int64_t advance = period * ordinals.stride / lanes_;  // In a lane, with each visit.
+  std::vector<std::pair<std::int64_t, std::int64_t>> ahead;        // Each block, after its depth.
+  for (std::int64_t i = 0; i < period && ordinals.begin + i * ordinals.stride < ordinals.end; ++i) {
+    const std::int64_t ordinal = ordinals.begin + i * ordinals.stride;
+    const std::int64_t lane = ordinal % lanes_;
+    const std::int64_t begin = lane_start(lane) + ordinal / lanes_;
+    const std::int64_t last =
+        begin + (ordinals.end - 1 - ordinal) / (period * ordinals.stride) * advance;
     if (visitor.question == BlockVisitor::Question::left) {
       visit_left(lane, begin, last, visitor);
       continue;
@@ -107,7 +108,7 @@ void StreamedOrder::visit_blocks(PlaceRange places, const BlockVisitor& visitor)
   for (const auto& [step, block] : ahead) visitor.visit(blocks_->list[block]);
 }
 
-// It starts a block early, since other ranks may have had the places at which that one ended. A
+// It starts a block early, since other ranks may have had the ordinals at which that one ended. A
 // lane's first block may also be the last of the lane before, which reads it much later.
 void StreamedOrder::visit_left(std::int64_t lane, std::int64_t begin, std::int64_t last,
                                const BlockVisitor& visitor) const {

@@ -292,10 +292,10 @@ class Packed final : public BuiltIn<> {
     const std::int64_t expected = range ? range->end - begin : piece.document_length;
     const std::int64_t first = range ? 0 : begin;
     const auto elements = [&](std::size_t field) {
-      const RowField& place = RowAccess::take(in, field);
+      const RowField& slot = RowAccess::take(in, field);
       check_length(in, field, expected, piece);
-      const std::size_t width = place.count / expected * c10::elementSize(place.dtype);
-      return std::span(static_cast<const char*>(place.data) + first * width, (end - begin) * width);
+      const std::size_t width = slot.count / expected * c10::elementSize(slot.dtype);
+      return std::span(static_cast<const char*>(slot.data) + first * width, (end - begin) * width);
     };
     for (std::size_t i = 0; i < others_.size(); ++i) {
       const std::span<const char> bytes = elements(others_[i]);

@@ -59,7 +59,7 @@ std::shared_ptr<const Dataset> measured(std::shared_ptr<const Dataset> dataset,
   }
   std::vector<Route> routes(schema.size(), unwanted);
   for (const std::size_t each : schema.measured()) routes[each] = field.empty() ? aside : unwanted;
-  if (!field.empty()) routes[schema.place_of(field)] = aside;
+  if (!field.empty()) routes[schema.index_of(field)] = aside;
 
   const auto add_length = [&](ExampleReader& reader, std::int64_t index, ExampleBlock& out) {
     std::int64_t longest = 0;

@@ -25,10 +25,10 @@ std::vector<FieldMemory> memory_for_one(const Schema& schema) {
 std::vector<Route> routes_by_name(const Schema& inner, const Schema& outer) {
   std::vector<Route> routes(inner.size(), aside);
   for (std::size_t i = 0; i < inner.size(); ++i) {
-    const std::optional<std::size_t> place = outer.find(inner[i].name);
-    if (!place) continue;
+    const std::optional<std::size_t> field_index = outer.find(inner[i].name);
+    if (!field_index) continue;
     const Field& theirs = inner[i];
-    const Field& ours = outer[*place];
+    const Field& ours = outer[*field_index];
     const bool is_fixed = ours.extent == Extent::fixed;
     const bool has_same_shape =
         is_fixed ? theirs.shape == ours.shape : theirs.shape.size() == ours.shape.size();
@@ -38,7 +38,7 @@ std::vector<Route> routes_by_name(const Schema& inner, const Schema& outer) {
       fail("the row's field is ", describe(ours), ", but the inner dataset's is ",
            describe(theirs));
     }
-    routes[i] = static_cast<Route>(*place);
+    routes[i] = static_cast<Route>(*field_index);
   }
   return routes;
 }

@@ -37,8 +37,8 @@ const Field& RowAccess::field(const Row& row, std::size_t field) {
 
 at::IntArrayRef RowAccess::sizes(const Row& row, std::size_t field) {
   const std::vector<std::int64_t>& shape = row.cursor_.schema_[field].shape;
-  const RowField& place = row.fields_[field];
-  return {place.arena == nullptr ? shape.data() : place.sizes, shape.size()};
+  const RowField& slot = row.fields_[field];
+  return {slot.arena == nullptr ? shape.data() : slot.sizes, shape.size()};
 }
 
 // `copy_` alone would broadcast and convert without a word.
@@ -49,10 +49,10 @@ void RowAccess::write(Row& row, std::size_t field, const at::Tensor& tensor) {
          dtype_name(tensor.scalar_type()), ' ', tensor.sizes());
   }
   if (spec.extent != Extent::fixed) row.resize(field, tensor.sizes());
-  const RowField& place = take(row, field);
+  const RowField& slot = take(row, field);
   if (tensor.is_cpu() && tensor.is_contiguous() && !tensor.is_conj() && !tensor.is_neg() &&
-      !spec.channels_last && place.count > 0) {
-    std::memcpy(place.data, tensor.const_data_ptr(), tensor.nbytes());
+      !spec.channels_last && slot.count > 0) {
+    std::memcpy(slot.data, tensor.const_data_ptr(), tensor.nbytes());
   } else {
     row.tensor(field).copy_(tensor);
   }
@@ -75,7 +75,7 @@ Rows RowAccess::rows(const Schema& schema, const Dataset& dataset,
 
 }  // namespace detail
 
-std::size_t Row::look_up(std::string_view name) const { return cursor_.schema().place_of(name); }
+std::size_t Row::look_up(std::string_view name) const { return cursor_.schema().index_of(name); }
 
 void Row::check(std::size_t field, std::optional<at::ScalarType> dtype) const {
   const Field& spec = cursor_.schema().at(field);
@@ -89,15 +89,15 @@ void Row::check(std::size_t field, std::optional<at::ScalarType> dtype) const {
 // The tensor has a storage of its own, so that resizing it fails instead of reaching the next row.
 at::Tensor Row::tensor(std::size_t field) {
   check(field, std::nullopt);
-  detail::RowField& place = fields_[field];
-  const std::size_t bytes = place.count * c10::elementSize(place.dtype);
-  if (!std::exchange(place.is_taken, true) && bytes > 0) std::memset(place.data, 0, bytes);
-  const bool varies = place.arena != nullptr;
+  detail::RowField& slot = fields_[field];
+  const std::size_t bytes = slot.count * c10::elementSize(slot.dtype);
+  if (!std::exchange(slot.is_taken, true) && bytes > 0) std::memset(slot.data, 0, bytes);
+  const bool varies = slot.arena != nullptr;
   c10::Storage storage = detail::borrowed_storage(
-      place.data, bytes,
-      std::make_shared<c10::Storage>(varies ? place.arena->chunk() : *place.buffer));
+      slot.data, bytes,
+      std::make_shared<c10::Storage>(varies ? slot.arena->chunk() : *slot.buffer));
   if (!varies) return detail::field_view(std::move(storage), cursor_.schema()[field], {});
-  return detail::contiguous_view_of(std::move(storage), place.dtype,
+  return detail::contiguous_view_of(std::move(storage), slot.dtype,
                                     detail::RowAccess::sizes(*this, field));
 }
 
@@ -107,17 +107,17 @@ void Row::resize(std::size_t field, at::IntArrayRef sizes) {
   const bool is_plain_length = is_length && sizes[0] >= 0 && sizes[0] <= spec.longest;
   if (!is_plain_length) detail::check_sizes(spec, sizes);
 
-  detail::RowField& place = fields_[field];
+  detail::RowField& slot = fields_[field];
   std::size_t count = 1;
   for (std::size_t dim = 0; dim < spec.shape.size(); ++dim) {
     const std::int64_t by_length = dim == spec.length_dim ? sizes[0] : spec.shape[dim];
-    place.sizes[dim] = is_length ? by_length : sizes[dim];
-    count *= place.sizes[dim];
+    slot.sizes[dim] = is_length ? by_length : sizes[dim];
+    count *= slot.sizes[dim];
   }
-  const void* replaced = std::exchange(place.data, nullptr);
-  place.is_taken = false;
-  place.data = place.arena->allocate(count * spec.width, replaced);
-  place.count = count;
+  const void* replaced = std::exchange(slot.data, nullptr);
+  slot.is_taken = false;
+  slot.data = slot.arena->allocate(count * spec.width, replaced);
+  slot.count = count;
 }
 
 void Rows::refuse(std::size_t i, std::size_t field, at::ScalarType dtype) const {

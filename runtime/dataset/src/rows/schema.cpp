@@ -96,7 +96,8 @@ Schema::Schema(std::vector<Field> fields) {
   fields_.reserve(fields.size());  // The map points into them.
   for (Field& given : fields) {
     const CheckedField& field = fields_.emplace_back(checked(std::move(given)));
-    if (!places_.emplace(field.name, places_.size()).second) refuse(field, "is named twice");
+    if (!field_indices_.emplace(field.name, field_indices_.size()).second)
+      refuse(field, "is named twice");
     names_.emplace_back(field.name);
     is_all_fixed_ = is_all_fixed_ && field.extent == Extent::fixed;
   }
@@ -113,8 +114,8 @@ Schema::Schema(std::vector<Field> fields) {
 }
 
 std::optional<std::size_t> Schema::find(std::string_view name) const {
-  const auto found = places_.find(name);
-  return found == places_.end() ? std::nullopt : std::optional(found->second);
+  const auto found = field_indices_.find(name);
+  return found == field_indices_.end() ? std::nullopt : std::optional(found->second);
 }
 
 void Schema::refuse_number(std::size_t field) const {
@@ -122,8 +123,8 @@ void Schema::refuse_number(std::size_t field) const {
        ", counted from 0");
 }
 
-std::size_t Schema::place_of(std::string_view name) const {
-  if (const auto place = find(name)) return *place;
+std::size_t Schema::index_of(std::string_view name) const {
+  if (const auto field_index = find(name)) return *field_index;
   std::string known;
   for (const Field& field : fields_) known += (known.empty() ? "" : ", ") + quote(field.name);
   fail("there is no field ", quote(name), "; the dataset has ", known.empty() ? "none" : known);

@@ -61,8 +61,8 @@ class AudioReader {
         options.window == AudioWindow::random ? out.random().integer(0, total - count + 1) : 0;
     const std::vector<float> samples = samples_at(*clip, options.rate, first, count);
     if (!options.pad) out.resize(0, shape_for(length_for(count)));
-    const std::span<float> place = out.uninitialized_span<float>(0);
-    if (!mel_) return std::fill(std::ranges::copy(samples, place.begin()).out, place.end(), 0.0F);
+    const std::span<float> slot = out.uninitialized_span<float>(0);
+    if (!mel_) return std::fill(std::ranges::copy(samples, slot.begin()).out, slot.end(), 0.0F);
     const at::Tensor spectrogram = out.tensor(0);
     mel_->write(samples, options.pad ? window_ : count, spectrogram);
     mask_spectrogram(options.masks, length_for(count), out.random(), spectrogram);

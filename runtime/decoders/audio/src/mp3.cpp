@@ -62,17 +62,17 @@ class Mp3 final : public Clip {
   static mpg123_ssize_t supply(void* self, void* into, std::size_t count) {
     auto& file = *static_cast<Mp3*>(self);
     const auto size =
-        static_cast<off_t>(file.bytes_.copy(static_cast<char*>(into), count, file.place_));
-    file.place_ += size;
+        static_cast<off_t>(file.bytes_.copy(static_cast<char*>(into), count, file.offset_));
+    file.offset_ += size;
     return size;
   }
 
   static off_t seek(void* self, off_t offset, int from) {
     auto& file = *static_cast<Mp3*>(self);
     const off_t size = std::ssize(file.bytes_);
-    const off_t base = from == SEEK_CUR ? file.place_ : from == SEEK_END ? size : 0;
+    const off_t base = from == SEEK_CUR ? file.offset_ : from == SEEK_END ? size : 0;
     if (offset < -base) return -1;
-    return file.place_ = std::min(offset, size - base) + base;
+    return file.offset_ = std::min(offset, size - base) + base;
   }
 
   static void expect(int status) {
@@ -80,7 +80,7 @@ class Mp3 final : public Clip {
   }
 
   std::string_view bytes_;
-  off_t place_ = 0;
+  off_t offset_ = 0;
   std::unique_ptr<mpg123_handle, decltype(&mpg123_delete)> decoder_{mpg123_new(nullptr, nullptr),
                                                                     mpg123_delete};
 };

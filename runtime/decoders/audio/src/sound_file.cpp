@@ -20,18 +20,18 @@ const unsigned char* unsigned_at(std::string_view bytes, std::size_t offset) {
 void check_wav_end(std::string_view bytes) {
   constexpr std::size_t header = 8;
   constexpr std::uint32_t unknown_size = 0x7FFF0000;  // A writer to a pipe puts this, or more.
-  for (std::size_t place = 12; place + header <= bytes.size();) {
-    const std::size_t size = boost::endian::load_little_u32(unsigned_at(bytes, place + 4));
-    const bool is_data = bytes.substr(place, 4) == "data";
-    place += header;
+  for (std::size_t offset = 12; offset + header <= bytes.size();) {
+    const std::size_t size = boost::endian::load_little_u32(unsigned_at(bytes, offset + 4));
+    const bool is_data = bytes.substr(offset, 4) == "data";
+    offset += header;
     if (!is_data) {
-      place += size + size % 2;
+      offset += size + size % 2;
       continue;
     }
-    const std::size_t left = bytes.size() - place;
+    const std::size_t left = bytes.size() - offset;
     if (size >= unknown_size && size > left) return;
     // After the samples come other chunks, whose names are text, or padding.
-    const std::string_view after = bytes.substr(place + std::min(size + size % 2, left));
+    const std::string_view after = bytes.substr(offset + std::min(size + size % 2, left));
     const bool has_more =
         after.size() >= header && after.find_first_not_of('\0') != std::string_view::npos &&
         !std::ranges::all_of(after.substr(0, 3),
@@ -97,15 +97,16 @@ class SoundFile final : public Clip {
         [](void* self) -> sf_count_t { return std::ssize(of(self).bytes_); },
         [](sf_count_t offset, int from, void* self) {
           SoundFile& file = of(self);
-          const sf_count_t base = from == SEEK_CUR   ? file.place_
+          const sf_count_t base = from == SEEK_CUR   ? file.offset_
                                   : from == SEEK_END ? std::ssize(file.bytes_)
                                                      : 0;
-          return file.place_ = std::clamp(offset, -base, std::ssize(file.bytes_) - base) + base;
+          file.offset_ = std::clamp(offset, -base, std::ssize(file.bytes_) - base) + base;
+          return file.offset_;
         },
         [](void* into, sf_count_t count, void* self) { return of(self).supply(into, count); },
-        nullptr, [](void* self) { return of(self).place_; }};
+        nullptr, [](void* self) { return of(self).offset_; }};
     SF_INFO info{};
-    place_ = 0;
+    offset_ = 0;
     file_.reset(sf_open_virtual(&calls, SFM_READ, &info, this));
     // Its own message is in one variable for all threads.
     if (!file_) fail_damaged("its header is cut short or damaged, or names an unknown encoding");
@@ -118,13 +119,13 @@ class SoundFile final : public Clip {
 
   sf_count_t supply(void* into, sf_count_t count) {
     auto* out = static_cast<char*>(into);
-    const std::size_t start = place_;
+    const std::size_t start = offset_;
     const std::size_t size = bytes_.copy(out, count, start);
     for (std::size_t i = 0; flac_field_ && i < flac_field_->size(); ++i) {
       if (flac_length_at + i >= start && flac_length_at + i < start + size)
         out[flac_length_at + i - start] = static_cast<char>((*flac_field_)[i]);
     }
-    place_ += static_cast<sf_count_t>(size);
+    offset_ += static_cast<sf_count_t>(size);
     return static_cast<sf_count_t>(size);
   }
 
@@ -167,7 +168,7 @@ class SoundFile final : public Clip {
   }
 
   std::string_view bytes_;
-  sf_count_t place_ = 0;
+  sf_count_t offset_ = 0;
   std::optional<std::array<unsigned char, 8>> flac_field_;  // What libsndfile reads in its place.
   int channels_ = 1;
   std::unique_ptr<SNDFILE, decltype(&sf_close)> file_{nullptr, sf_close};

@@ -102,8 +102,8 @@ Geometry decode_with_geometry(std::string_view bytes, const ImageOptions& option
   }
   const auto image = detail::open_image(bytes, options.max_pixels);
   return detail::fill_image(image->header,
-                            std::bind_front(&detail::OpenedImage::decode, image.get()), options, row,
-                            field);
+                            std::bind_front(&detail::OpenedImage::decode, image.get()), options,
+                            row, field);
 }
 
 void decode_image(std::string_view bytes, const ImageOptions& options, Row& row,

@@ -37,7 +37,7 @@ class TokenFinder {
  private:
   /// The token at the start of the text and its size, or null.
   [[nodiscard]] std::pair<const AddedToken*, std::size_t> longest_at(std::string_view text) const;
-  [[nodiscard]] std::size_t next_start(std::string_view text, std::size_t place) const;
+  [[nodiscard]] std::size_t next_start(std::string_view text, std::size_t offset) const;
 
   // A trie, whose edges go from a node and a byte to a node.
   boost::unordered_flat_map<std::uint64_t, std::uint32_t> edges_;

@@ -20,7 +20,10 @@ std::vector<Merges::Pair> read_pairs(const Setting& merges) {
       count = std::ranges::count(line, ' ') + 1;
       parts = {line.substr(0, line.find(' ')), line.substr(line.find(' ') + 1)};
     } else {
-      merge.for_each([&](const Setting& part) { parts[count++ % 2] = part.text(); });
+      merge.for_each([&](const Setting& part) {
+        parts[count % 2] = part.text();
+        ++count;
+      });
     }
     if (count != 2 || parts[0].empty() || parts[1].empty())
       fail_damaged("merge ", pairs.size(), " is not two tokens");
@@ -97,13 +100,13 @@ class Bpe final : public WordModel {
     parts.clear();
     const char* start = word.data();
     const char* end = start + word.size();
-    const char* place = start;
+    const char* cursor = start;
     const auto next = [&]() -> char32_t {
-      return is_byte_level_ ? static_cast<std::uint8_t>(*place++) : next_character(place);
+      return is_byte_level_ ? static_cast<std::uint8_t>(*cursor++) : next_character(cursor);
     };
     char32_t left = next();
-    while (place < end) {
-      const char* joint = place;
+    while (cursor < end) {
+      const char* joint = cursor;
       const char32_t right = next();
       if (!joints_[joint_of(std::exchange(left, right), right)])
         parts.emplace_back(std::exchange(start, joint), joint);

@@ -154,9 +154,9 @@ void find_matches(const pcre2_code& code, std::string_view text, Pieces& matches
 Matcher literal_matcher(std::string literal) {
   if (literal.empty()) fail_unsupported("a pattern is empty");
   return [literal = std::move(literal)](std::string_view text, Pieces& matches) {
-    for (std::size_t place = 0; (place = text.find(literal, place)) != std::string_view::npos;
-         place += literal.size()) {
-      matches.push_back(text.substr(place, literal.size()));
+    for (std::size_t offset = 0; (offset = text.find(literal, offset)) != std::string_view::npos;
+         offset += literal.size()) {
+      matches.push_back(text.substr(offset, literal.size()));
     }
   };
 }
@@ -172,10 +172,11 @@ Matcher property_matcher(std::uint32_t any_of) {
 Matcher regex_matcher(std::string_view pattern) {
   const PatternRewriter rewriter(pattern);
   int error = 0;
-  PCRE2_SIZE place = 0;
+  PCRE2_SIZE offset = 0;
   const std::shared_ptr<pcre2_code> code(
       pcre2_compile(reinterpret_cast<PCRE2_SPTR>(rewriter.result().data()),
-                    rewriter.result().size(), PCRE2_UTF | PCRE2_MULTILINE, &error, &place, nullptr),
+                    rewriter.result().size(), PCRE2_UTF | PCRE2_MULTILINE, &error, &offset,
+                    nullptr),
       pcre2_code_free);
   if (!code) rewriter.refuse(pcre_message(error));
   std::uint32_t matches_nothing = 0;

@@ -45,13 +45,13 @@ void Merges::apply(std::vector<TokenId>& ids, std::size_t first) const {
 }
 
 std::size_t Merges::apply_to_few(std::span<TokenId> ids) const {
-  // A rank has its place below it, so that the least number is the next merge.
-  constexpr int place_bits = 6;
-  constexpr std::uint32_t none = no_rank << place_bits;
+  // A rank has its offset below it, so that the least number is the next merge.
+  constexpr int offset_bits = 6;
+  constexpr std::uint32_t none = no_rank << offset_bits;
   std::array<std::uint32_t, few> merges;  // NOLINT(*-member-init)
   const std::size_t size = ids.size();
   const auto note = [&](std::size_t left, std::size_t right) {
-    merges[left] = rank_of(ids[left], ids[right]) << place_bits | left;
+    merges[left] = rank_of(ids[left], ids[right]) << offset_bits | left;
   };
   for (std::size_t i = 0; i + 1 < size; ++i) note(i, i + 1);
   merges[size - 1] = none;
@@ -60,10 +60,10 @@ std::size_t Merges::apply_to_few(std::span<TokenId> ids) const {
     std::uint32_t best = none;
     for (std::size_t i = 0; i < size; ++i) best = std::min(best, merges[i]);
     if (best == none) break;
-    const std::size_t left = best % (1U << place_bits);
+    const std::size_t left = best % (1U << offset_bits);
     const std::uint64_t after = ~std::uint64_t{1} << left;
     const int right = std::countr_zero(live & after);
-    ids[left] = results_[best >> place_bits];
+    ids[left] = results_[best >> offset_bits];
     live ^= std::uint64_t{1} << right;
     merges[left] = merges[right] = none;
     if ((live & after) != 0) note(left, std::countr_zero(live & after));

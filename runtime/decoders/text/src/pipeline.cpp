@@ -174,7 +174,10 @@ class JsonPipeline final : public Pipeline {
     } else if (type == "TemplateProcessing") {
       int texts = 0;
       step["single"].for_each([&](const Setting& piece) {
-        if (piece.find("Sequence")) return void(++texts);
+        if (piece.find("Sequence")) {
+          ++texts;
+          return;
+        }
         add_ids(step["special_tokens"][piece["SpecialToken"]["id"].text()]["ids"],
                 texts == 0 ? before : after_);
       });

@@ -45,10 +45,10 @@ class Scanner {
     if (*start == '\'') {
       if (const char* end = end_of_contraction(start + 1, /*any_case=*/false)) return end;
     }
-    const char* place = start + (*start == ' ' ? 1 : 0);
-    const Sort sort = take(place);
-    if (sort == Sort::letter) return end_of_letters(place);
-    if (sort == Sort::number || sort == Sort::other) return end_of_run(place, sort);
+    const char* cursor = start + (*start == ' ' ? 1 : 0);
+    const Sort sort = take(cursor);
+    if (sort == Sort::letter) return end_of_letters(cursor);
+    if (sort == Sort::number || sort == Sort::other) return end_of_run(cursor, sort);
     return without_last_space(start, end_of_run(start, Sort::space));
   }
 
@@ -56,55 +56,56 @@ class Scanner {
     if (*start == '\'') {
       if (const char* end = end_of_contraction(start + 1, /*any_case=*/true)) return end;
     }
-    const char* place = start;
-    const Sort first = take(place);
-    if (first == Sort::letter) return end_of_letters(place);
-    const char* next = place;
+    const char* cursor = start;
+    const Sort first = take(cursor);
+    if (first == Sort::letter) return end_of_letters(cursor);
+    const char* next = cursor;
     if (first == Sort::number) {
-      while (--most_digits > 0 && take(next) == Sort::number) place = next;
-      return place;
+      for (int digits = 1; digits < most_digits && take(next) == Sort::number; ++digits)
+        cursor = next;
+      return cursor;
     }
     const Sort second = take(next);
     if (second == Sort::letter && !is_line_end(*start)) return end_of_letters(next);
     if (first == Sort::other || (*start == ' ' && second == Sort::other)) {
-      place = end_of_run(place, Sort::other);
-      while (place < end_ && is_line_end(*place)) ++place;
-      return place;
+      cursor = end_of_run(cursor, Sort::other);
+      while (cursor < end_ && is_line_end(*cursor)) ++cursor;
+      return cursor;
     }
-    const char* end = end_of_run(place, Sort::space);
-    for (place = end; place > start; --place) {
-      if (is_line_end(place[-1])) return place;
+    const char* end = end_of_run(cursor, Sort::space);
+    for (cursor = end; cursor > start; --cursor) {
+      if (is_line_end(cursor[-1])) return cursor;
     }
     return without_last_space(start, end);
   }
 
  private:
-  [[gnu::always_inline]] Sort take(const char*& place) const {
-    if (place == end_) return Sort::none;
-    const char32_t code = next_character(place);
+  [[gnu::always_inline]] Sort take(const char*& cursor) const {
+    if (cursor == end_) return Sort::none;
+    const char32_t code = next_character(cursor);
     return code < 0x10000 ? sorts_[code] : sort_of(Unicode::table().properties(code));
   }
 
-  [[nodiscard]] const char* end_of_run(const char* place, Sort sort) const {
-    for (const char* next = place; take(next) == sort;) place = next;
-    return place;
+  [[nodiscard]] const char* end_of_run(const char* cursor, Sort sort) const {
+    for (const char* next = cursor; take(next) == sort;) cursor = next;
+    return cursor;
   }
 
   // Eight bytes at a time, a word's end costs no guess of the processor's.
-  [[nodiscard]] const char* end_of_letters(const char* place) const {
+  [[nodiscard]] const char* end_of_letters(const char* cursor) const {
     constexpr std::uint64_t each = 0x0101010101010101;
-    for (std::uint64_t bytes = 0; end_ - place >= 8; place += 8) {
-      std::memcpy(&bytes, place, 8);
+    for (std::uint64_t bytes = 0; end_ - cursor >= 8; cursor += 8) {
+      std::memcpy(&bytes, cursor, 8);
       const std::uint64_t lower = (bytes | 0x20 * each) & 0x7F * each;
       const std::uint64_t letters =
           (lower + (0x80 - 'a') * each) & ~(lower + (0x7F - 'z') * each) & ~bytes;
       if (const std::uint64_t others = ~letters & 0x80 * each; others != 0) {
-        place += std::countr_zero(others) / 8;
-        if (static_cast<std::uint8_t>(*place) < 0x80) return place;
+        cursor += std::countr_zero(others) / 8;
+        if (static_cast<std::uint8_t>(*cursor) < 0x80) return cursor;
         break;
       }
     }
-    return end_of_run(place, Sort::letter);
+    return end_of_run(cursor, Sort::letter);
   }
 
   /// The last space of several belongs to the word after them.
@@ -114,17 +115,17 @@ class Scanner {
   }
 
   /// Null if there is none.
-  [[nodiscard]] const char* end_of_contraction(const char* place, bool any_case) const {
+  [[nodiscard]] const char* end_of_contraction(const char* cursor, bool any_case) const {
     const auto letter = [&](int i) {
-      return i < end_ - place ? place[i] | (any_case ? 0x20 : 0) : 0;
+      return i < end_ - cursor ? cursor[i] | (any_case ? 0x20 : 0) : 0;
     };
     const int first = letter(0);
-    if (first == 's' || first == 't' || first == 'm' || first == 'd') return place + 1;
+    if (first == 's' || first == 't' || first == 'm' || first == 'd') return cursor + 1;
     const int second = letter(1);
     if (((first == 'r' || first == 'v') && second == 'e') || (first == 'l' && second == 'l'))
-      return place + 2;
+      return cursor + 2;
     // The long s is one more case of s.
-    return any_case && std::string_view(place, end_).starts_with("\u017F") ? place + 2 : nullptr;
+    return any_case && std::string_view(cursor, end_).starts_with("\u017F") ? cursor + 2 : nullptr;
   }
 
   const char* end_;

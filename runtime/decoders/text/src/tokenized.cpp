@@ -157,7 +157,9 @@ std::shared_ptr<Dataset> tokenized_chats(const std::shared_ptr<const Dataset>& d
   const auto narrow = text::with_fields_in_place_of(
       fields.names(), dataset,
       {text::narrow_tokens(tokenizer, Extent::padded), {"labels", at::kByte, {-1}, Extent::padded}},
-      [encoder, fields](const Example& in, Row& out) { text::write_chat(encoder, fields, in, out); },
+      [encoder, fields](const Example& in, Row& out) {
+        text::write_chat(encoder, fields, in, out);
+      },
       detail::Hasher().add(tokenizer.pipeline().digest(), field, encoder.digest()).text());
   return std::make_shared<text::WideTokens>(
       cached(narrow, options), /*has_labels=*/true,

@@ -7,16 +7,16 @@
 namespace hodcart {
 
 Tokenizer::Tokenizer(const std::filesystem::path& path) {
-  const std::filesystem::path place = detail::given_path(path);
+  const std::filesystem::path location = detail::given_path(path);
   constexpr std::string_view usual_name = "tokenizer.json";
   constexpr std::int64_t largest = std::int64_t{1} << 28;
-  const bool is_folder = detail::is_folder(place);
+  const bool is_folder = detail::is_folder(location);
   if (is_folder &&
-      detail::status_of(place / usual_name).kind == detail::FileStatus::Kind::missing) {
-    detail::fail_not_found(detail::printable(place.native()), " has no ", usual_name,
+      detail::status_of(location / usual_name).kind == detail::FileStatus::Kind::missing) {
+    detail::fail_not_found(detail::printable(location.native()), " has no ", usual_name,
                            "; the save_pretrained of transformers writes one");
   }
-  const File file(is_folder ? place / usual_name : place);
+  const File file(is_folder ? location / usual_name : location);
   if (file.size() > largest)
     detail::refuse_file(file, ErrorKind::unsupported, "a tokenizer has at most 256 MiB");
   pipeline_ = detail::naming_file(

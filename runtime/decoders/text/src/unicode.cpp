@@ -103,18 +103,18 @@ void append_normalized(std::string_view text, Property form, std::string& out) {
   std::vector<utf8proc_int32_t> codes;
   const char* copied = text.data();
   const char* end = copied + text.size();
-  for (const char* place = copied; place < end;) {
-    const char* start = place;
-    if (!unicode.has(next_character(place), unstable)) continue;
+  for (const char* cursor = copied; cursor < end;) {
+    const char* start = cursor;
+    if (!unicode.has(next_character(cursor), unstable)) continue;
     if (start > copied) {
       const std::string_view before = last_character({copied, start});
       if (unicode.has(code_of(before), composition_base | changes_in_nfd)) start -= before.size();
     }
-    for (const char* next = place; next < end && unicode.has(next_character(next), unstable);)
-      place = next;
+    for (const char* next = cursor; next < end && unicode.has(next_character(next), unstable);)
+      cursor = next;
     out.append(copied, start);
-    append_normalized_run({start, place}, form, codes, out);
-    copied = place;
+    append_normalized_run({start, cursor}, form, codes, out);
+    copied = cursor;
   }
   out.append(copied, end);
 }
@@ -132,9 +132,10 @@ int byte_for_character(char32_t code) {
 
 void check_utf8(std::string_view bytes) {
   if (bytes.empty() || simdjson::validate_utf8(bytes.data(), bytes.size())) return;
-  std::size_t place = 0;
-  while (valid_start(bytes.substr(place)).second) place += valid_start(bytes.substr(place)).first;
-  fail_damaged("the text is not UTF-8 at byte ", place, ": ", quote(bytes.substr(place, 16)));
+  std::size_t cursor = 0;
+  while (valid_start(bytes.substr(cursor)).second)
+    cursor += valid_start(bytes.substr(cursor)).first;
+  fail_damaged("the text is not UTF-8 at byte ", cursor, ": ", quote(bytes.substr(cursor, 16)));
 }
 
 std::string repaired_utf8(std::string_view bytes) {

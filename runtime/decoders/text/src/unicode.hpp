@@ -16,7 +16,7 @@ inline constexpr std::array<std::string_view, 29> category_names{
     "Pc", "Pd", "Ps", "Pe", "Pi", "Pf", "Po", "Sm", "Sc", "Sk", "So", "Zs", "Zl", "Zp"};
 
 enum Property : std::uint32_t {
-  category_bits = 31,  // A place in category_names.
+  category_bits = 31,  // An index in category_names.
   white_space = 1U << 5U,
   word_character = 1U << 6U,
   numeric = 1U << 7U,
@@ -62,11 +62,11 @@ class Unicode {
 
 inline bool is_continuation(char byte) { return (static_cast<std::uint8_t>(byte) & 0xC0U) == 0x80; }
 
-/// Reads the character at `place`, and moves past it.
-inline char32_t next_character(const char*& place) {
-  const char32_t lead = static_cast<std::uint8_t>(*place++);
+/// Reads the character at `cursor`, and moves past it.
+inline char32_t next_character(const char*& cursor) {
+  const char32_t lead = static_cast<std::uint8_t>(*cursor++);
   if (lead < 0x80) return lead;
-  const auto tail = [&] { return static_cast<std::uint8_t>(*place++) & 0x3FU; };
+  const auto tail = [&] { return static_cast<std::uint8_t>(*cursor++) & 0x3FU; };
   const char32_t two = lead << 6U | tail();
   if (lead < 0xE0) return two & 0x7FFU;
   const char32_t three = two << 6U | tail();
@@ -76,10 +76,10 @@ inline char32_t next_character(const char*& place) {
 /// Calls `use` with each character's code and bytes.
 template <class Use>
 void for_each_character(std::string_view text, Use use) {
-  for (const char *place = text.data(), *end = place + text.size(); place < end;) {
-    const char* start = place;
-    const char32_t code = next_character(place);
-    use(code, std::string_view(start, place));
+  for (const char *cursor = text.data(), *end = cursor + text.size(); cursor < end;) {
+    const char* start = cursor;
+    const char32_t code = next_character(cursor);
+    use(code, std::string_view(start, cursor));
   }
 }
 
@@ -95,8 +95,8 @@ inline std::string_view last_character(std::string_view text) {
   return text.substr(start);
 }
 inline char32_t code_of(std::string_view character) {
-  const char* place = character.data();
-  return next_character(place);
+  const char* cursor = character.data();
+  return next_character(cursor);
 }
 
 void append_character(char32_t code, std::string& out);

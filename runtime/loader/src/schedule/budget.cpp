@@ -16,7 +16,7 @@ namespace {
 
 struct Measured {
   std::int64_t length;
-  std::int64_t place;
+  std::int64_t ordinal;
   std::int64_t index;
 };
 
@@ -25,7 +25,7 @@ struct Window {
   std::vector<Measured> examples;
   std::vector<std::span<const Measured>> batches;
   std::vector<std::int64_t> rows_before{0};            // Of each batch, and then all rows.
-  std::map<std::int64_t, std::exception_ptr> refused;  // By place.
+  std::map<std::int64_t, std::exception_ptr> refused;  // By ordinal.
 };
 
 struct DealtBatch {
@@ -67,7 +67,7 @@ class BudgetSchedule final : public Schedule {
     for (; step && number > 0; --number) step = step_at(step->end);
     return step;
   }
-  [[nodiscard]] std::int64_t places_read(Cursor cursor) const override {
+  [[nodiscard]] std::int64_t ordinals_read(Cursor cursor) const override {
     if (cursor.batch == 0 && cursor.row == 0) return cursor.next;
     return std::min(cursor.next + window_size_, size);
   }
@@ -82,7 +82,7 @@ class BudgetSchedule final : public Schedule {
   // A batch may have any of its window's examples.
   void visit_blocks(const Step& step, const BlockVisitor& visitor) const override {
     const bool is_expected = visitor.question == BlockVisitor::Question::expected;
-    order_.visit_blocks({step.start.next, is_expected ? places_read(step.end) : step.end.next},
+    order_.visit_blocks({step.start.next, is_expected ? ordinals_read(step.end) : step.end.next},
                         visitor);
   }
   [[nodiscard]] BlockReading reading() const override { return order_.reading(1); }
@@ -112,12 +112,12 @@ class BudgetSchedule final : public Schedule {
     StepRows rows{.key = example_key(spec_.order.seed, epoch, size)};
     const auto& [window, examples] = batches[own];
     for (std::int64_t i = part; i < std::ssize(examples); i += parts[own]) {
-      if (const auto found = window->refused.find(examples[i].place);
+      if (const auto found = window->refused.find(examples[i].ordinal);
           found != window->refused.end()) {
         rows.refused.emplace(std::ssize(rows.indices), found->second);
       }
       rows.indices.push_back(examples[i].index);
-      rows.places.push_back(examples[i].place);
+      rows.ordinals.push_back(examples[i].ordinal);
       rows.lengths.push_back(examples[i].length);
     }
     return rows;
@@ -218,7 +218,7 @@ class BudgetSchedule final : public Schedule {
       } catch (...) {
         // The window's batches would then differ from those of the other ranks.
         if (!is_fault_of_example(std::current_exception())) throw;
-        window->refused.emplace(examples.back().place, std::current_exception());
+        window->refused.emplace(examples.back().ordinal, std::current_exception());
       }
     }
     std::ranges::stable_sort(examples, {}, &Measured::length);

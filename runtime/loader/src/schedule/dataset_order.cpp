@@ -26,26 +26,26 @@ DatasetOrder::DatasetOrder(const ScheduleSpec& spec, const Dataset& dataset, std
       lanes_(lanes_of(spec.order, dataset, blocks_, size)),
       order_(spec.order, epoch, size, blocks_, lanes_) {}
 
-void DatasetOrder::visit_blocks(PlaceRange places, const BlockVisitor& visitor) const {
-  if (places.begin >= places.end) return;
+void DatasetOrder::visit_blocks(OrdinalRange ordinals, const BlockVisitor& visitor) const {
+  if (ordinals.begin >= ordinals.end) return;
   if (sequence_ != nullptr) {
     const Mixing::Scope mixing(spec_.mixing.get());
-    return sequence_->visit_blocks(epoch_, places, visitor);
+    return sequence_->visit_blocks(epoch_, ordinals, visitor);
   }
-  if (order_.streamed()) return order_.streamed()->visit_blocks(places, visitor);
+  if (order_.streamed()) return order_.streamed()->visit_blocks(ordinals, visitor);
   if (!reads_blocks_in_turn()) return;
 
   const std::vector<Block>& list = blocks_->list;
-  const auto holding = [&](std::int64_t place) {
-    return std::ranges::upper_bound(list, place, {}, &Block::end);
+  const auto holding = [&](std::int64_t ordinal) {
+    return std::ranges::upper_bound(list, ordinal, {}, &Block::end);
   };
   if (visitor.question == BlockVisitor::Question::left) {
-    // Other ranks may have had the places at which a block ended, just before these.
-    std::for_each(holding(places.begin - places.stride), holding(places.end), visitor.visit);
+    // Other ranks may have had the ordinals at which a block ended, just before these.
+    std::for_each(holding(ordinals.begin - ordinals.stride), holding(ordinals.end), visitor.visit);
     return;
   }
-  const auto last = holding(places.end - 1);
-  std::for_each(holding(places.begin), last + std::min(visitor.depth + 1, list.end() - last),
+  const auto last = holding(ordinals.end - 1);
+  std::for_each(holding(ordinals.begin), last + std::min(visitor.depth + 1, list.end() - last),
                 visitor.visit);
 }
 

@@ -11,9 +11,9 @@ class DatasetOrder {
   DatasetOrder(const ScheduleSpec& spec, const Dataset& dataset, std::int64_t epoch,
                std::int64_t size);
 
-  void resolve(std::span<std::int64_t> places) const { order_.resolve(places); }
-  void visit_blocks(PlaceRange places, const BlockVisitor& visitor) const;
-  /// `ranks` deal the places out among them.
+  void resolve(std::span<std::int64_t> ordinals) const { order_.resolve(ordinals); }
+  void visit_blocks(OrdinalRange ordinals, const BlockVisitor& visitor) const;
+  /// `ranks` deal the ordinals out among them.
   [[nodiscard]] BlockReading reading(std::int64_t ranks) const;
   [[nodiscard]] std::string describe_blocks() const {
     return order_.streamed() ? order_.streamed()->describe_blocks() : std::string();

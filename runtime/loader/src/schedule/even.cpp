@@ -1,4 +1,4 @@
-// Steps of `batch_size * world_size` places, of which rank r takes every world_size-th from r.
+// Steps of `batch_size * world_size` ordinals, of which rank r takes every world_size-th from r.
 
 #include "dataset_order.hpp"
 
@@ -18,12 +18,14 @@ class EvenSchedule final : public Schedule {
   [[nodiscard]] std::optional<Step> step_at(Cursor cursor) const override {
     const std::int64_t left = size - cursor.next;
     if (left < (spec_.drop_last ? step_size_ : 1)) return std::nullopt;
-    std::int64_t places = std::min(left, step_size_);
-    // Whole rounds of places go to a last step that would be under half full.
-    if (const int world = spec_.shard.world_size; world > 1 && !spec_.drop_last && left > places) {
-      places -= world * std::max<std::int64_t>(spec_.batch_size / 2 - (left - places) / world, 0);
+    std::int64_t ordinals = std::min(left, step_size_);
+    // Whole rounds of ordinals go to a last step that would be under half full.
+    if (const int world = spec_.shard.world_size;
+        world > 1 && !spec_.drop_last && left > ordinals) {
+      ordinals -=
+          world * std::max<std::int64_t>(spec_.batch_size / 2 - (left - ordinals) / world, 0);
     }
-    return Step{cursor, {cursor.next + places}};
+    return Step{cursor, {cursor.next + ordinals}};
   }
 
   [[nodiscard]] std::int64_t steps_from(Cursor cursor) const override {
@@ -47,8 +49,8 @@ class EvenSchedule final : public Schedule {
 
   void resolve(StepRows& rows, std::int64_t first, std::int64_t count) const override {
     const std::span<std::int64_t> indices = std::span(rows.indices).subspan(first, count);
-    std::int64_t place = rows.place_of(first);
-    for (std::int64_t& index : indices) index = std::exchange(place, place + rows.stride);
+    std::int64_t ordinal = rows.ordinal_of(first);
+    for (std::int64_t& index : indices) index = std::exchange(ordinal, ordinal + rows.stride);
     order_.resolve(indices);
   }
 

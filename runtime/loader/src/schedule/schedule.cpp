@@ -60,9 +60,9 @@ std::string ScheduleSpec::name(std::int64_t lanes) const {
 }
 
 std::int64_t ScheduleSpec::step_size() const {
-  std::int64_t places = 0;
-  const bool is_huge = __builtin_mul_overflow(batch_size, shard.world_size, &places);
-  return is_huge ? most_examples + 1 : std::min(places, most_examples + 1);
+  std::int64_t ordinals = 0;
+  const bool is_huge = __builtin_mul_overflow(batch_size, shard.world_size, &ordinals);
+  return is_huge ? most_examples + 1 : std::min(ordinals, most_examples + 1);
 }
 
 std::unique_ptr<const Schedule> make_schedule(const ScheduleSpec& spec, const Dataset& dataset,

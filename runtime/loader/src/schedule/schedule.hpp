@@ -11,7 +11,7 @@ namespace hodcart::detail {
 /// A point between two steps of an epoch. It is the same on every rank.
 struct Cursor {
   bool operator==(const Cursor&) const = default;
-  std::int64_t next = 0;   // A place in the order, or a sampler's batch.
+  std::int64_t next = 0;   // An ordinal in the order, or a sampler's batch.
   std::int64_t batch = 0;  // For a budget: the batches given out of the window that starts there.
   std::int64_t row = 0;    // For a budget: the rows given out of the batch after those.
 };
@@ -24,15 +24,15 @@ struct Step {
 
 /// This rank's batch of a step.
 struct StepRows {
-  [[nodiscard]] std::int64_t place_of(std::int64_t row) const {
-    return places.empty() ? first_place + row * stride : places[row];
+  [[nodiscard]] std::int64_t ordinal_of(std::int64_t row) const {
+    return ordinals.empty() ? first_ordinal + row * stride : ordinals[row];
   }
 
   std::vector<std::int64_t> indices{};
-  StreamKey key{};  // A row's random stream is this one's child at its place.
-  std::int64_t first_place = 0;
+  StreamKey key{};  // A row's random stream is this one's child at its ordinal.
+  std::int64_t first_ordinal = 0;
   std::int64_t stride = 1;
-  std::vector<std::int64_t> places{};
+  std::vector<std::int64_t> ordinals{};
   std::vector<std::int64_t> lengths{};  // For a budget: what the dataset said of each row.
   std::map<std::int64_t, std::exception_ptr> refused{};  // Rows that fail without being filled.
 };
@@ -71,8 +71,8 @@ class Schedule {
   /// For positions: the lanes of `Order::streamed`.
   [[nodiscard]] virtual std::int64_t lanes() const { return shuffled_whole; }
 
-  /// The place before which the steps up to there have read the order.
-  [[nodiscard]] virtual std::int64_t places_read(Cursor cursor) const { return cursor.next; }
+  /// The ordinal before which the steps up to there have read the order.
+  [[nodiscard]] virtual std::int64_t ordinals_read(Cursor cursor) const { return cursor.next; }
 
   const std::int64_t epoch;
   const std::int64_t size;
@@ -87,7 +87,8 @@ struct ScheduleSpec {
   ScheduleSpec(const Dataset& dataset, const LoaderOptions& options);
 
   [[nodiscard]] bool has_sampler() const { return sampler.draw != nullptr; }
-  /// Places in a whole step of an order. A step larger than any dataset counts as one just larger.
+  /// Ordinals in a whole step of an order. A step larger than any dataset counts as one just
+  /// larger.
   [[nodiscard]] std::int64_t step_size() const;
   /// For positions: equal exactly when two specs of one seed agree. Only `streamed` has lanes.
   [[nodiscard]] std::string name(std::int64_t lanes) const;

@@ -82,7 +82,7 @@ std::shared_ptr<Dataset> with_files(std::shared_ptr<const Dataset> dataset, cons
                                     const std::string& bytes, const std::filesystem::path& root) {
   using namespace detail;
   const Schema schema(present(dataset).fields());
-  const CheckedField& names = schema[schema.place_of(path)];
+  const CheckedField& names = schema[schema.index_of(path)];
   if (!names.is_text() || names.is_text_list)
     fail("with_files needs a field of text, not ", describe(names));
   std::string folder = given_path(root.empty() ? std::filesystem::current_path() : root);

@@ -38,8 +38,8 @@ struct Column {
   std::string name{};
   std::vector<std::string> path{};  // Through the structs.
   ColumnType type{};
-  /// Its place in the file: among Parquet's leaves, Arrow's outermost fields or a CSV's cells.
-  int place = 0;
+  /// Its index in the file: among Parquet's leaves, Arrow's outermost fields or a CSV's cells.
+  int column_index = 0;
   Origin origin = Origin::file;
   /// For a column that a folder's name gives. Nothing is a null.
   std::optional<std::string> constant{};

@@ -56,8 +56,8 @@ std::optional<std::size_t> NameIndex::find(std::string_view name) const {
   return best.empty() ? std::nullopt : std::optional(best.front());
 }
 
-std::vector<std::size_t> NameIndex::places_for(std::span<const Column> columns) {
-  std::vector<std::size_t> places(columns.size());
+std::vector<std::size_t> NameIndex::indices_for(std::span<const Column> columns) {
+  std::vector<std::size_t> column_indices(columns.size());
   std::vector<bool> is_placed(columns.size());
   std::vector<bool> is_taken(names_.size());
   for (const bool needs_same_name : {true, false}) {
@@ -65,18 +65,19 @@ std::vector<std::size_t> NameIndex::places_for(std::span<const Column> columns) 
       if (is_placed[i]) continue;
       auto [entry, end] = by_key_.equal_range(column_key(columns[i].name));
       for (; entry != end && !is_placed[i]; ++entry) {
-        const std::size_t place = entry->second;
-        if (is_taken[place] || (needs_same_name && names_[place] != columns[i].name)) continue;
-        places[i] = place;
+        const std::size_t column_index = entry->second;
+        if (is_taken[column_index] || (needs_same_name && names_[column_index] != columns[i].name))
+          continue;
+        column_indices[i] = column_index;
         is_placed[i] = true;
-        is_taken[place] = true;
+        is_taken[column_index] = true;
       }
     }
   }
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    if (!is_placed[i]) places[i] = add(columns[i].name);
+    if (!is_placed[i]) column_indices[i] = add(columns[i].name);
   }
-  return places;
+  return column_indices;
 }
 
 }  // namespace hodcart::detail

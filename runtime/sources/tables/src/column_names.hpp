@@ -24,8 +24,8 @@ class NameIndex {
 
   /// Throws Error if several fit.
   [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const;
-  /// The places of one file's columns, each of which gets its own. New names are added.
-  std::vector<std::size_t> places_for(std::span<const Column> columns);
+  /// The indices of one file's columns, each of which gets its own. New names are added.
+  std::vector<std::size_t> indices_for(std::span<const Column> columns);
 
  private:
   std::size_t add(const std::string& name);

@@ -10,7 +10,7 @@ struct NumberRun {
   std::int64_t size;
 };
 
-/// Writes the numbers in another dtype, and returns the places of those that it cannot hold.
+/// Writes the numbers in another dtype, and returns the indices of those that it cannot hold.
 /// Unless it `may_round`, those include the whole numbers that are too long for float64.
 std::vector<std::int64_t> convert_numbers(const NumberRun& numbers, at::ScalarType dtype,
                                           bool may_round, char* out);

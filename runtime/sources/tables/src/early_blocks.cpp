@@ -40,7 +40,7 @@ std::int64_t estimated_bytes(const TableFile::Part& part, const Schema& schema) 
   return part.rows * row_bytes + part.varying_bytes;
 }
 
-void EarlyBlocks::offer(const Place& place, PartReader& part, const BlockRequest& request,
+void EarlyBlocks::offer(const PartId& part_id, PartReader& part, const BlockRequest& request,
                         std::int64_t varying_bytes) {
   const std::int64_t expected = estimated_bytes({part.rows, varying_bytes}, *request.layout.schema);
   std::shared_ptr<ExampleBlock> block;
@@ -52,7 +52,7 @@ void EarlyBlocks::offer(const Place& place, PartReader& part, const BlockRequest
     find_classes_in(part, request);
   }
   const std::lock_guard lock(mutex_);
-  blocks_[place] = std::move(block);
+  blocks_[part_id] = std::move(block);
 }
 
 void EarlyBlocks::clear() {
@@ -74,7 +74,7 @@ void EarlyBlocks::renumber(const TableLayout& layout,
     }
   }
   std::vector<ExampleBlock*> kept;
-  for (const auto& [place, block] : blocks_) {
+  for (const auto& [part_id, block] : blocks_) {
     if (block) kept.push_back(block.get());
   }
   for_each_file(kept.size(), [&](std::size_t i) {
@@ -83,9 +83,9 @@ void EarlyBlocks::renumber(const TableLayout& layout,
   });
 }
 
-std::shared_ptr<ExampleBlock> EarlyBlocks::take(const Place& place,
+std::shared_ptr<ExampleBlock> EarlyBlocks::take(const PartId& part_id,
                                                 const std::shared_ptr<const Schema>& schema) {
-  const auto found = blocks_.find(place);
+  const auto found = blocks_.find(part_id);
   if (found == blocks_.end() || !found->second) return nullptr;
   const std::shared_ptr<ExampleBlock> early = std::move(found->second);
   auto block = std::make_shared<ExampleBlock>(schema);

@@ -26,14 +26,15 @@ std::optional<std::string> bytes_in(at::ScalarType dtype, const Value& number) {
 class Planner {
  public:
   Planner(const std::vector<Column>& columns, const TableOptions& options)
-      : columns_(columns), options_(options), places_(columns, &Column::name) {}
+      : columns_(columns), options_(options), column_indices_(columns, &Column::name) {}
 
   std::vector<FieldPlan> plans() && {
     if (wants_all()) {
-      for (std::size_t place = 0; place < columns_.size(); ++place) add_column(place);
+      for (std::size_t column_index = 0; column_index < columns_.size(); ++column_index)
+        add_column(column_index);
     }
     for (const std::string& name : options_.columns) {
-      for (const std::size_t place : places_of(name)) add_column(place);
+      for (const std::size_t column_index : column_indices_of(name)) add_column(column_index);
     }
     for (const auto& [field, names] : options_.stack) add_stack(field, names);
     check_all_used();
@@ -45,10 +46,10 @@ class Planner {
     return options_.columns.empty() && options_.stack.empty();
   }
 
-  [[nodiscard]] std::vector<std::size_t> places_of(const std::string& name) const {
-    std::vector<std::size_t> places = columns_named(name, columns_, places_);
-    if (places.empty()) fail("the table has no column ", quote(name));
-    return places;
+  [[nodiscard]] std::vector<std::size_t> column_indices_of(const std::string& name) const {
+    std::vector<std::size_t> column_indices = columns_named(name, columns_, column_indices_);
+    if (column_indices.empty()) fail("the table has no column ", quote(name));
+    return column_indices;
   }
 
   template <class T>
@@ -98,8 +99,8 @@ class Planner {
                                       unknown != nullptr ? std::optional(*unknown) : std::nullopt);
   }
 
-  FieldPlan::Source source_for(std::size_t place, const std::string& field) {
-    const Column& column = columns_[place];
+  FieldPlan::Source source_for(std::size_t column_index, const std::string& field) {
+    const Column& column = columns_[column_index];
     if (column.type.kind == ColumnKind::refused) {
       const bool is_decimal = column.type.name.starts_with("decimal");
       fail_unsupported("the column ", quote(column.name), " holds ", describe(column.type),
@@ -107,7 +108,7 @@ class Planner {
                        is_decimal ? "give it a dtype in `dtypes`, or " : "",
                        "list the other `columns`");
     }
-    return {.column = place, .name = column.name, .labeller = labeller_for(column, field)};
+    return {.column = column_index, .name = column.name, .labeller = labeller_for(column, field)};
   }
 
   /// Most messages lack such members as "name" and "tool_call_id".
@@ -133,9 +134,9 @@ class Planner {
            (null != nullptr && null->kind() == Value::Kind::string);
   }
 
-  void add_column(std::size_t place) {
-    const Column& column = columns_[place];
-    FieldPlan::Source source = source_for(place, column.name);
+  void add_column(std::size_t column_index) {
+    const Column& column = columns_[column_index];
+    FieldPlan::Source source = source_for(column_index, column.name);
     if (!source.labeller && holds_text(column)) return add_text(column, std::move(source));
     const at::DimVector shape = column.type.sizes_of(column.type.shape);
     Field field{column.name, column.type.dtype, {shape.begin(), shape.end()}};
@@ -182,9 +183,9 @@ class Planner {
     if (names.empty()) fail("the stack ", quote(name), " has no columns");
     FieldPlan plan{{name}, FieldPlan::Form::stack};
     for (const std::string& stacked : names) {
-      for (const std::size_t place : places_of(stacked)) {
-        const Column& column = columns_[place];
-        FieldPlan::Source source = source_for(place, name);
+      for (const std::size_t column_index : column_indices_of(stacked)) {
+        const Column& column = columns_[column_index];
+        FieldPlan::Source source = source_for(column_index, name);
         const bool is_text = column.type.kind == ColumnKind::text && !source.labeller;
         if (is_text || !column.type.shape.empty()) {
           fail("the stack ", quote(name), " takes numbers, but the column ", quote(column.name),
@@ -275,7 +276,7 @@ class Planner {
 
   const std::vector<Column>& columns_;
   const TableOptions& options_;
-  NameIndex places_;
+  NameIndex column_indices_;
   std::set<const void*> used_;
   std::vector<FieldPlan> plans_;
 };

@@ -59,8 +59,8 @@ class FieldWriter {
           reinterpret_cast<std::int64_t*>(out.extents.extend(rows * fixed_bytes_of(plan.field)));
     }
     if (std::ranges::is_sorted(type.permutation)) return;
-    const at::Tensor places = at::arange(type.shape.back()).view(type.stored_shape);
-    stored_places_ = places.permute(type.permutation).flatten().contiguous();
+    const at::Tensor element_indices = at::arange(type.shape.back()).view(type.stored_shape);
+    stored_element_indices_ = element_indices.permute(type.permutation).flatten().contiguous();
   }
 
   bool write() {
@@ -89,7 +89,7 @@ class FieldWriter {
 
   /// Whether the rows' elements simply follow each other, as the field needs them.
   [[nodiscard]] bool is_dense() const {
-    if (plan_.form != FieldPlan::Form::numbers || stored_places_.defined()) return false;
+    if (plan_.form != FieldPlan::Form::numbers || stored_element_indices_.defined()) return false;
     if (values_->lists.size() != type_.shape.size()) return false;
     for (std::size_t level = 0; level < type_.shape.size(); ++level) {
       const auto& [starts, is_null] = values_->lists[level];
@@ -184,12 +184,13 @@ class FieldWriter {
     blame_elements(row, cell);
     const char* in = elements_.numbers() + cell.begin * width_;
     const std::int64_t count = cell.end - cell.begin;
-    if (stored_places_.defined()) {
+    if (stored_element_indices_.defined()) {
       char* out = out_.values.extend(count * width_);
-      const std::int64_t size = stored_places_.numel();
-      const auto* places = stored_places_.const_data_ptr<std::int64_t>();
+      const std::int64_t size = stored_element_indices_.numel();
+      const auto* element_indices = stored_element_indices_.const_data_ptr<std::int64_t>();
       for (std::int64_t i = 0; i < count; ++i) {
-        std::memcpy(out + i * width_, in + (i - i % size + places[i % size]) * width_, width_);
+        std::memcpy(out + i * width_, in + (i - i % size + element_indices[i % size]) * width_,
+                    width_);
       }
     } else {
       append({in, static_cast<std::size_t>(count * width_)});
@@ -265,7 +266,7 @@ class FieldWriter {
   RowFaults& faults_;
   const std::int64_t width_;
   const bool is_fixed_;
-  at::Tensor stored_places_;  // Of the elements of one tensor, if it is permuted.
+  at::Tensor stored_element_indices_;  // Of the elements of one tensor, if it is permuted.
 
   std::int64_t* extents_ = nullptr;  // Those of the next row.
   std::string_view borrowed_;

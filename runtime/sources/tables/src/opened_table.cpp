@@ -115,7 +115,7 @@ void OpenedTable::take_stated_classes() {
 }
 
 void OpenedTable::find_classes(std::span<const FieldPlan::Source* const> finding) {
-  std::vector<EarlyBlocks::Place> unread;
+  std::vector<EarlyBlocks::PartId> unread;
   for (const auto& file : files) {
     for (std::size_t part = 0; part < file->parts.size(); ++part) {
       if (file->parts[part].rows > 0 && !early.was_offered({file.get(), part}))

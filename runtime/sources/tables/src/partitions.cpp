@@ -42,7 +42,8 @@ class ConstantReader final : public ColumnReader {
   explicit ConstantReader(const Column& column) : column_(column) {}
 
   const ColumnValues& next(std::int64_t rows) override {
-    values_.rows = values_.size = rows;
+    values_.rows = rows;
+    values_.size = rows;
     if (!column_.constant) {
       values_.is_null.assign(rows, 1);
     } else if (column_.type.kind == ColumnType::Kind::text) {

@@ -24,15 +24,15 @@ class TableFiles final : public BlockDataset<Table> {
   }
   void fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const override {
     if (const auto block = store().part_to_fetch(index, fetching))
-      places_[*block].first->fetch_ahead(places_[*block].second, fetching);
+      part_ids_[*block].first->fetch_ahead(part_ids_[*block].second, fetching);
   }
   [[nodiscard]] bool has_lengths() const override { return has_lists_; }
 
   [[nodiscard]] std::string name_of(std::int64_t index) const override {
     const auto [block, row] = store().locate(index);
-    const auto& [file, part] = places_[block];
+    const auto& [file, part] = part_ids_[block];
     try {
-      return concat(file->source.path().native(), ", ", file->place_of(part, row));
+      return concat(file->source.path().native(), ", ", file->location_of(part, row));
     } catch (const Error&) {
       return file->source.path();
     }
@@ -64,7 +64,7 @@ class TableFiles final : public BlockDataset<Table> {
         const std::int64_t bytes =
             naming_file(file->source, [&] { return estimated_bytes(part, *schema); });
         if (part.rows == 0) continue;
-        places_.emplace_back(file.get(), i);
+        part_ids_.emplace_back(file.get(), i);
         parts.push_back({part.rows, bytes, file->source});
       }
     }
@@ -72,12 +72,12 @@ class TableFiles final : public BlockDataset<Table> {
       return plan.form == FieldPlan::Form::numbers && plan.field.extent != Extent::fixed;
     });
     const auto decode = [this](std::size_t block) {
-      return table_.decode(*places_[block].first, places_[block].second);
+      return table_.decode(*part_ids_[block].first, part_ids_[block].second);
     };
     make_store(schema, std::move(parts), printable(table_.sources.front().path().native()),
                table_.request.options.cache_bytes, decode);
-    for (std::size_t block = 0; block < places_.size(); ++block) {
-      if (auto early = table_.early.take(places_[block], schema))
+    for (std::size_t block = 0; block < part_ids_.size(); ++block) {
+      if (auto early = table_.early.take(part_ids_[block], schema))
         store().adopt(block, std::move(early));
     }
     table_.early.clear();
@@ -98,7 +98,7 @@ class TableFiles final : public BlockDataset<Table> {
 
   OpenedTable table_;
   bool has_lists_ = false;
-  std::vector<EarlyBlocks::Place> places_;  // Of the blocks.
+  std::vector<EarlyBlocks::PartId> part_ids_;  // Of the blocks.
   FileFingerprint fingerprint_;
 };
 

@@ -8,7 +8,7 @@
 namespace hodcart::detail {
 namespace {
 
-/// Writes columns side by side, into rows of `stride` elements. It takes a few rows at a time, so
+/// Interleaves columns into rows of `stride` elements. It takes a few rows at a time, so
 /// that they stay in the nearest cache.
 template <class Element>
 void interleave(std::span<const char* const> columns, std::int64_t rows, std::int64_t stride,
@@ -36,7 +36,7 @@ void interleave(std::span<const char* const> columns, std::int64_t rows, std::in
   }
 }
 
-/// One of the columns that lie side by side in each row.
+/// One of the columns that are interleaved in each row.
 struct SideBySide {
   const FieldPlan* plan;
   const FieldPlan::Source* source;

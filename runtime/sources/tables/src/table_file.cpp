@@ -86,7 +86,7 @@ std::unique_ptr<TableFile> open_text(const FileRequest& opening) {
 
 }  // namespace
 
-std::string TableFile::place_of(std::size_t part, std::int64_t row) const {
+std::string TableFile::location_of(std::size_t part, std::int64_t row) const {
   for (std::size_t i = 0; i < part; ++i) row += parts[i].rows;
   return concat("row ", row);
 }

@@ -28,7 +28,7 @@ class TableFile {
   /// Says which bytes `read` will need, where the format has them apart from the others.
   virtual void fetch_ahead(std::size_t /*part*/, Fetching& /*fetching*/) const {}
   /// "row 7" or "line 9".
-  [[nodiscard]] virtual std::string place_of(std::size_t part, std::int64_t row) const;
+  [[nodiscard]] virtual std::string location_of(std::size_t part, std::int64_t row) const;
   /// Whether a column that it lacks is simply null, as a missing key of JSON is.
   [[nodiscard]] virtual bool may_lack_columns() const { return false; }
   [[nodiscard]] bool has_rows() const { return std::ranges::any_of(parts, &Part::rows); }

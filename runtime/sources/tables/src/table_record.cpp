@@ -41,8 +41,8 @@ json described(const TextFile& file) {
   json columns = json::array();
   for (const Column& column : file.columns) {
     const ColumnType& type = column.type;
-    columns.push_back({column.name, column.path, column.place, type.kind, type.dtype, type.shape,
-                       column.spells_numbers});
+    columns.push_back({column.name, column.path, column.column_index, type.kind, type.dtype,
+                       type.shape, column.spells_numbers});
   }
   return {{"parts", parts}, {"columns", columns}, {"names", file.all_names}};
 }
@@ -57,7 +57,7 @@ void restore(const json& description, TextFile& file) {
     file.columns.push_back({.name = column[0],
                             .path = column[1],
                             .type = {column[3], column[4], column[5]},
-                            .place = column[2],
+                            .column_index = column[2],
                             .spells_numbers = column[6]});
   }
   file.all_names = description.at("names");

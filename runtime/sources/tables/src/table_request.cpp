@@ -74,11 +74,11 @@ std::vector<Column> TableRequest::chosen_of(std::vector<Column> all) const {
   std::set<std::string> names;
   for (const std::string& wanted : wanted_) {
     const bool is_struct = !index.find(wanted);
-    for (const std::size_t place : columns_named(wanted, all, index)) {
-      const std::string& own = all[place].name;
+    for (const std::size_t column_index : columns_named(wanted, all, index)) {
+      const std::string& own = all[column_index].name;
       std::string name = wanted;
       if (is_struct) name += own.substr(end_of_struct(own, column_key(wanted)).value_or(0));
-      if (names.insert(name).second) chosen.emplace_back(all[place]).name = std::move(name);
+      if (names.insert(name).second) chosen.emplace_back(all[column_index]).name = std::move(name);
     }
   }
   return chosen;
@@ -102,7 +102,7 @@ std::uint64_t TableRequest::hash() const {
 
 std::vector<std::size_t> columns_named(std::string_view name, std::span<const Column> columns,
                                        const NameIndex& index) {
-  if (const std::optional<std::size_t> place = index.find(name)) return {*place};
+  if (const std::optional<std::size_t> column_index = index.find(name)) return {*column_index};
   const std::string key = column_key(name);
   std::vector<std::size_t> members;
   for (std::size_t i = 0; i < columns.size(); ++i) {

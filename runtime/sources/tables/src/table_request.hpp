@@ -45,7 +45,7 @@ class TableRequest {
   boost::unordered_flat_map<std::string, ColumnUse> uses_;  // By key.
 };
 
-/// The places of the columns that a name selects: the one that has it, or a struct's members.
+/// The indices of the columns that a name selects: the one that has it, or a struct's members.
 std::vector<std::size_t> columns_named(std::string_view name, std::span<const Column> columns,
                                        const NameIndex& index);
 

@@ -11,27 +11,27 @@ class ColumnUnion {
  public:
   explicit ColumnUnion(const TableRequest& request) : request_(request) {}
 
-  /// Returns the places of the file's columns.
+  /// Returns the indices of the file's columns.
   std::vector<std::size_t> add(const TableFile& file) {
-    std::vector<std::size_t> places = index_.places_for(file.columns);
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      if (places[i] == columns.size()) {
+    std::vector<std::size_t> column_indices = index_.indices_for(file.columns);
+    for (std::size_t i = 0; i < column_indices.size(); ++i) {
+      if (column_indices[i] == columns.size()) {
         columns.push_back(file.columns[i]);
         first_files_.push_back(&file);
       } else {
-        widen(places[i], file.columns[i]);
+        widen(column_indices[i], file.columns[i]);
       }
     }
-    return places;
+    return column_indices;
   }
 
   /// Puts the file's columns in the table's order.
-  void arrange(TableFile& file, std::span<const std::size_t> places) const {
+  void arrange(TableFile& file, std::span<const std::size_t> column_indices) const {
     std::vector<Column> arranged(columns.size(), Column{.origin = Column::Origin::absent});
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      Column& own = arranged[places[i]] = std::move(file.columns[i]);
-      own.scale *=
-          own.type.time_unit / std::min(columns[places[i]].type.time_unit, own.type.time_unit);
+    for (std::size_t i = 0; i < column_indices.size(); ++i) {
+      Column& own = arranged[column_indices[i]] = std::move(file.columns[i]);
+      own.scale *= own.type.time_unit /
+                   std::min(columns[column_indices[i]].type.time_unit, own.type.time_unit);
     }
     for (std::size_t i = 0; i < columns.size(); ++i) {
       if (arranged[i].origin != Column::Origin::absent || file.may_lack_columns()) continue;
@@ -52,12 +52,12 @@ class ColumnUnion {
   std::vector<Column> columns;
 
  private:
-  void widen(std::size_t place, const Column& own) {
-    Column& column = columns[place];
+  void widen(std::size_t column_index, const Column& own) {
+    Column& column = columns[column_index];
     const std::optional<ColumnType> both = widened(column.type, own.type);
     if (!both) {
       fail("its column ", quote(column.name), " holds ", describe(own.type), ", but in ",
-           short_name(*first_files_[place]), " it holds ", describe(column.type));
+           short_name(*first_files_[column_index]), " it holds ", describe(column.type));
     }
     if (column.type.kind == ColumnType::Kind::nulls && column.classes.empty()) {
       column.classes = own.classes;
@@ -67,7 +67,7 @@ class ColumnUnion {
     if (own.classes != column.classes && own.type.kind != ColumnType::Kind::nulls &&
         !are_renumbered) {
       fail("its column ", quote(column.name), " has other classes than in ",
-           short_name(*first_files_[place]), "; list them in `classes`");
+           short_name(*first_files_[column_index]), "; list them in `classes`");
     }
     column.type = *both;
   }
@@ -125,17 +125,17 @@ std::vector<Column> unite_columns(std::span<const std::unique_ptr<TableFile>> fi
   drop_null_structs(counted);
 
   ColumnUnion table(request);
-  std::vector<std::vector<std::size_t>> places;
-  places.reserve(counted.size());
+  std::vector<std::vector<std::size_t>> column_indices;
+  column_indices.reserve(counted.size());
   for (const TableFile* file : counted) {
-    places.push_back(naming_file(file->source, [&] { return table.add(*file); }));
+    column_indices.push_back(naming_file(file->source, [&] { return table.add(*file); }));
   }
   naming_file(counted.front()->source, [&] {
     table.expect_wanted(*counted.front());
     if (table.columns.empty()) fail_damaged("it has no columns");
   });
   for (std::size_t i = 0; i < counted.size(); ++i) {
-    naming_file(counted[i]->source, [&] { table.arrange(*counted[i], places[i]); });
+    naming_file(counted[i]->source, [&] { table.arrange(*counted[i], column_indices[i]); });
   }
   return std::move(table.columns);
 }

@@ -56,17 +56,17 @@ std::int64_t TarReader::refill() {
 }
 
 void TarReader::refuse() const {
-  const std::string place =
+  const std::string location =
       last_name_.empty() ? "at its start" : "in or after " + quote(last_name_);
   try {
     if (failure_) std::rethrow_exception(failure_);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::damaged) throw;
-    fail_damaged(error.what(), ' ', place, fetch_again);
+    fail_damaged(error.what(), ' ', location, fetch_again);
   }
   if (archive_errno(tar_.get()) == ENOMEM) throw std::bad_alloc();
   const char* cause = archive_error_string(tar_.get());
-  fail_damaged("it is cut short or damaged ", place,
+  fail_damaged("it is cut short or damaged ", location,
                cause == nullptr ? "" : " (" + printable(cause) + ')', fetch_again);
 }
 
@@ -77,7 +77,8 @@ std::optional<TarReader::Header> TarReader::next() {
     if (status != ARCHIVE_OK && status != ARCHIVE_WARN) refuse();
     const char* name = archive_entry_pathname(entry);
     if (name == nullptr) fail_damaged("the name of its member at byte ", end_, " cannot be read");
-    Header header{.name = last_name_ = name,
+    last_name_ = name;
+    Header header{.name = last_name_,
                   .offset = archive_filter_bytes(tar_.get(), 0),
                   .size = archive_entry_size(entry)};
     end_ = header.offset;

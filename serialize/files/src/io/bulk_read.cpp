@@ -90,10 +90,10 @@ c10::Storage storage_to_read_into(std::size_t bytes) {
 }
 
 std::uint32_t read_bulk(Input& input, char* into, std::uint64_t bytes, bool wants_crc,
-                        c10::function_ref<void(std::uint64_t)> hear_done) {
+                        c10::function_ref<void(std::uint64_t)> report_done) {
   if (bytes <= chunk_bytes && !input.is_mapped_at(into)) {
     input.read(into, bytes);
-    hear_done(bytes);
+    report_done(bytes);
     return wants_crc ? libdeflate_crc32(0, into, bytes) : 0;
   }
   input.require(bytes);
@@ -103,10 +103,10 @@ std::uint32_t read_bulk(Input& input, char* into, std::uint64_t bytes, bool want
   SharedRead read(input, into, bytes, wants_crc);
   on_threads(threads, [&](std::size_t thread) {
     read.work(thread, threads, [&] {
-      if (thread == 0) hear_done(read.take_done());
+      if (thread == 0) report_done(read.take_done());
     });
   });
-  hear_done(read.take_done());
+  report_done(read.take_done());
   input.skip(bytes);
   return read.crc();
 }

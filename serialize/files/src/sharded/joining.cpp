@@ -101,7 +101,8 @@ void read_tensors(std::span<at::Tensor> tensors, const LoadOptions& options, std
   for (std::uint64_t done = 0; !tensors.empty();) {
     std::size_t count = 0;
     std::uint64_t bytes = 0;
-    while (count < tensors.size() && bytes <= most_at_once) bytes += tensors[count++].nbytes();
+    for (; count < tensors.size() && bytes <= most_at_once; ++count)
+      bytes += tensors[count].nbytes();
     if (!device.is_meta()) {
       give_data(tensors.first(count), [&](std::uint64_t more) {
         if (options.progress) options.progress(done + more, total);

@@ -138,15 +138,15 @@ void save_params(const torch::nn::Module& module, const std::filesystem::path& p
 
 ParamsReport load_params(torch::nn::Module& module, const std::filesystem::path& path,
                          const LoadParamsOptions& options) {
-  const std::filesystem::path place = detail::given_path(path);
-  return detail::about(place, [&] {
+  const std::filesystem::path location = detail::given_path(path);
+  return detail::about(location, [&] {
     const Dict wanted = members_of(module);
-    if (detail::is_model_folder(place) && !detail::is_sharded_checkpoint(place)) {
-      const detail::ModelFolder folder(place);
+    if (detail::is_model_folder(location) && !detail::is_sharded_checkpoint(location)) {
+      const detail::ModelFolder folder(location);
       if (folder.shards() > 1) return load_shards(wanted, folder, options);
     }
     const auto read = [&](detail::Reading reading) {
-      return detail::read_path(place, {.device = at::kCPU}, reading).value;
+      return detail::read_path(location, {.device = at::kCPU}, reading).value;
     };
     detail::SavedNames names(options, wanted);
     // The user's function may take long, so it runs before the file's writers are made to wait.

@@ -37,7 +37,8 @@ std::pair<std::int64_t, std::int64_t> RemoteObject::note_read(std::int64_t offse
   Stream& own = streams_.front();
   own.end = std::max(own.end, offset + bytes);
   const std::int64_t window = std::min(4 * (own.end - own.start), most_ahead);
-  if (++own.reads < 3 || own.fetched > own.end + window / 2) return {};
+  ++own.reads;
+  if (own.reads < 3 || own.fetched > own.end + window / 2) return {};
   const std::int64_t from = std::max(own.fetched, own.end);
   return {from, own.fetched = own.end + window};
 }

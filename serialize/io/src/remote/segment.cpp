@@ -11,8 +11,8 @@ namespace {
 
 constexpr std::int64_t checksum_bytes = sizeof(std::uint64_t);
 
-off_t checksum_place(std::int64_t page) { return page % segment_pages * checksum_bytes; }
-off_t page_place(std::int64_t page) {
+off_t checksum_offset(std::int64_t page) { return page % segment_pages * checksum_bytes; }
+off_t page_offset(std::int64_t page) {
   return segment_pages * checksum_bytes + page % segment_pages * page_bytes;
 }
 
@@ -79,7 +79,7 @@ Segment::~Segment() {
 bool Segment::try_lock(Pages pages) {
   struct flock lock{};
   lock.l_type = F_WRLCK;
-  lock.l_start = page_place(pages.first);
+  lock.l_start = page_offset(pages.first);
   lock.l_len = pages.size() * page_bytes;
   is_locked_ = fcntl(file_.get(), F_OFD_SETLK, &lock) == 0;
   return is_locked_ || (errno != EAGAIN && errno != EACCES);
@@ -92,7 +92,7 @@ std::uint64_t Segment::checksum_of(std::int64_t page, const char* bytes) const {
 
 std::vector<std::uint64_t> Segment::checksums(Pages pages) const {
   std::vector<std::uint64_t> sums(pages.size());
-  if (pread(file_.get(), sums.data(), pages.size() * checksum_bytes, checksum_place(pages.first)) <
+  if (pread(file_.get(), sums.data(), pages.size() * checksum_bytes, checksum_offset(pages.first)) <
       0)
     std::ranges::fill(sums, 0);
   return sums;
@@ -108,7 +108,7 @@ std::vector<Pages> Segment::read(Pages pages, char* into) const {
   const std::vector<std::uint64_t> sums = checksums(pages);
   if (std::ranges::count(sums, 0) == pages.size()) return {pages};
   const std::int64_t got =
-      pread(file_.get(), into, object_.bytes_in(pages), page_place(pages.first));
+      pread(file_.get(), into, object_.bytes_in(pages), page_offset(pages.first));
   if (pages.first / pages_between_touches != pages.end / pages_between_touches || pages.first == 0)
     futimens(file_.get(), nullptr);  // Eviction goes by this time.
   return runs_where(pages, [&](std::int64_t page) {
@@ -120,14 +120,14 @@ std::vector<Pages> Segment::read(Pages pages, char* into) const {
 
 void Segment::write(Pages pages, std::string_view bytes) const try {
   static auto* const quota = new DiskQuota;
-  const std::uint64_t end = page_place(pages.first) + bytes.size();
+  const std::uint64_t end = page_offset(pages.first) + bytes.size();
   if (end > file_size_limit() || lack_of_space.stands()) return;
   if (!quota->take(pages.size() * page_bytes)) return lack_of_space.note();
   std::vector<std::uint64_t> sums;
   for (std::int64_t page = pages.first; page < pages.end; ++page)
     sums.push_back(checksum_of(page, &bytes[(page - pages.first) * page_bytes]));
-  write_exactly(file_, page_place(pages.first), bytes);
-  write_exactly(file_, checksum_place(pages.first),
+  write_exactly(file_, page_offset(pages.first), bytes);
+  write_exactly(file_, checksum_offset(pages.first),
                 {reinterpret_cast<const char*>(sums.data()), sums.size() * checksum_bytes});
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): they can be fetched again.
 }

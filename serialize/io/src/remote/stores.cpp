@@ -56,30 +56,31 @@ class Stores final : public FileSystem {
   // A file that was listed stays that version, however long ago that was.
   [[nodiscard]] std::unique_ptr<const OpenFile> open(const std::string& path) const override {
     std::optional<StoreEntry> entry;
-    std::optional<Place> place;
+    std::optional<Location> location;
     try {
-      place.emplace(place_of(path));
-      entry = find(*place, /*any_age=*/true);
+      location.emplace(location_of(path));
+      entry = find(*location, /*any_age=*/true);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::unsupported) throw;
       fail_system(error.what());  // A refusal or a missing bucket is no fault of an example's.
     }
     if (!entry) fail_not_found("cannot open it: there is no such file (404)");
     if (entry->is_folder) fail("it is a folder, not a file");
-    return open_object(std::make_shared<RemoteObject>(place->store, place->key, entry->version));
+    return open_object(
+        std::make_shared<RemoteObject>(location->store, location->key, entry->version));
   }
 
   [[nodiscard]] FileStatus status(const std::string& path) const override {
-    const Place place = place_of(path);
-    const std::optional<StoreEntry> entry = find(place, /*any_age=*/false, path.ends_with('/'));
+    const Location location = location_of(path);
+    const std::optional<StoreEntry> entry = find(location, /*any_age=*/false, path.ends_with('/'));
     if (!entry) return {};
     if (entry->is_folder) return {FileStatus::Kind::folder};
-    return {FileStatus::Kind::file, file_version_of(place.store, entry->version)};
+    return {FileStatus::Kind::file, file_version_of(location.store, entry->version)};
   }
 
   [[nodiscard]] std::vector<FolderEntry> list(const std::string& folder) const override {
     std::vector<FolderEntry> entries;
-    const auto listed = listing(place_of(folder), /*only_some=*/false);
+    const auto listed = listing(location_of(folder), /*only_some=*/false);
     for (const auto& [name, entry] : *listed) entries.push_back({name, entry.is_folder});
     return entries;
   }
@@ -92,15 +93,16 @@ class Stores final : public FileSystem {
   }
 
   [[nodiscard]] std::shared_ptr<RemoteObject> listed(const std::string& path) const {
-    const Place place = place_of(path);
+    const Location location = location_of(path);
     std::unique_lock lock(mutex_);
-    const bool is_new = place.store.has_folders() && !listings_.contains(place.folder().id()) &&
-                        tried_.insert(place.folder().id()).second;
+    const bool is_new = location.store.has_folders() &&
+                        !listings_.contains(location.folder().id()) &&
+                        tried_.insert(location.folder().id()).second;
     lock.unlock();
-    if (is_new) static_cast<void>(listing(place.folder(), /*only_some=*/false));
-    const auto entry = remembered(place, /*any_age=*/true).value_or(std::nullopt);
+    if (is_new) static_cast<void>(listing(location.folder(), /*only_some=*/false));
+    const auto entry = remembered(location, /*any_age=*/true).value_or(std::nullopt);
     if (!entry || entry->is_folder) return nullptr;
-    return std::make_shared<RemoteObject>(place.store, place.key, entry->version);
+    return std::make_shared<RemoteObject>(location.store, location.key, entry->version);
   }
 
   /// Gives a name for a web server with its password and a query, which shows neither.
@@ -126,9 +128,9 @@ class Stores final : public FileSystem {
   using PlaceId = std::pair<const Store*, std::string>;
   using Entry = std::optional<StoreEntry>;
 
-  struct Place {
+  struct Location {
     [[nodiscard]] PlaceId id() const { return {&store, key}; }
-    [[nodiscard]] Place folder() const {
+    [[nodiscard]] Location folder() const {
       return {store, key.substr(0, std::max<std::size_t>(key.rfind('/') + 1, 1) - 1)};
     }
     [[nodiscard]] std::string name() const { return key.substr(key.rfind('/') + 1); }
@@ -137,7 +139,7 @@ class Stores final : public FileSystem {
     std::string key;
   };
 
-  [[nodiscard]] Place place_of(const std::string& given) const {
+  [[nodiscard]] Location location_of(const std::string& given) const {
     check_thread_is_running();
     check_path(given);
     is_any_store_open = true;
@@ -163,15 +165,16 @@ class Stores final : public FileSystem {
   }
 
   /// Nothing, if the store has to be asked.
-  [[nodiscard]] std::optional<Entry> remembered(const Place& place, bool any_age) const {
+  [[nodiscard]] std::optional<Entry> remembered(const Location& location, bool any_age) const {
     using namespace std::chrono_literals;
     const std::lock_guard lock(mutex_);
-    const auto alone = entries_.find(place.id());
-    const auto folder = place.key.empty() ? listings_.end() : listings_.find(place.folder().id());
+    const auto alone = entries_.find(location.id());
+    const auto folder =
+        location.key.empty() ? listings_.end() : listings_.find(location.folder().id());
     const bool is_listed = folder != listings_.end() &&
                            (alone == entries_.end() || alone->second.time < folder->second.time);
     if (is_listed) {
-      const auto entry = folder->second.what->find(place.name());
+      const auto entry = folder->second.what->find(location.name());
       const bool is_there = entry != folder->second.what->end();
       if (!(any_age && is_there) && !folder->second.is_newer_than(600s)) return std::nullopt;
       return is_there ? Entry(entry->second) : Entry();
@@ -182,29 +185,30 @@ class Stores final : public FileSystem {
     return std::make_optional(alone->second.what);
   }
 
-  [[nodiscard]] Entry find(const Place& place, bool any_age, bool must_be_folder = false) const {
-    if (const std::optional<Entry> known = remembered(place, any_age)) return *known;
-    Store& store = place.store;
+  [[nodiscard]] Entry find(const Location& location, bool any_age,
+                           bool must_be_folder = false) const {
+    if (const std::optional<Entry> known = remembered(location, any_age)) return *known;
+    Store& store = location.store;
     // A pattern's folder will be listed anyway.
-    const bool is_pattern = place.name().find_first_of("*?") != std::string::npos;
-    if (!place.key.empty() && store.has_folders() && (!store.finds_files() || is_pattern)) {
-      const auto folder = listing(place.folder(), /*only_some=*/false);
-      const auto entry = folder->find(place.name());
+    const bool is_pattern = location.name().find_first_of("*?") != std::string::npos;
+    if (!location.key.empty() && store.has_folders() && (!store.finds_files() || is_pattern)) {
+      const auto folder = listing(location.folder(), /*only_some=*/false);
+      const auto entry = folder->find(location.name());
       return entry == folder->end() ? Entry() : entry->second;
     }
     Entry entry;
-    if (!store.has_folders() || (!place.key.empty() && !must_be_folder)) {
-      if (auto version = store.find(place.key)) entry = {false, std::move(*version)};
+    if (!store.has_folders() || (!location.key.empty() && !must_be_folder)) {
+      if (auto version = store.find(location.key)) entry = {false, std::move(*version)};
     }
     if (!entry && store.has_folders() &&
-        (!listing(place, /*only_some=*/true)->empty() || place.key.empty()))
+        (!listing(location, /*only_some=*/true)->empty() || location.key.empty()))
       entry = {.is_folder = true};
     const std::lock_guard lock(mutex_);
-    if (entry || !must_be_folder) entries_.insert_or_assign(place.id(), Said<Entry>{entry});
+    if (entry || !must_be_folder) entries_.insert_or_assign(location.id(), Said<Entry>{entry});
     return entry;
   }
 
-  [[nodiscard]] std::shared_ptr<const StoreListing> listing(const Place& folder,
+  [[nodiscard]] std::shared_ptr<const StoreListing> listing(const Location& folder,
                                                             bool only_some) const {
     std::unique_lock lock(mutex_);
     const auto known = listings_.find(folder.id());

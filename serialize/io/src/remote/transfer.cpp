@@ -27,9 +27,9 @@ bool is_worth_a_retry(CURLcode result) {
 double seconds_asked_by(const HttpAnswer& answer) {
   if (const auto seconds = parsed_as<unsigned>(answer.header("retry-after"))) return *seconds;
   const std::string limit = answer.header("ratelimit");
-  const std::size_t place = limit.rfind("t=");
-  if (answer.status != 429 || place == std::string::npos) return 0;
-  return parsed_as<unsigned>(limit.substr(place + 2)).value_or(0);
+  const std::size_t offset = limit.rfind("t=");
+  if (answer.status != 429 || offset == std::string::npos) return 0;
+  return parsed_as<unsigned>(limit.substr(offset + 2)).value_or(0);
 }
 
 /// Hosts that have answered. Any other may be misspelt, and is not waited for as long.
@@ -52,7 +52,7 @@ CURL* Transfer::prepare() {
   }
   answer_ = {};
   is_checked_ = false;
-  heard_at_ = HttpClock::now();
+  received_at_ = HttpClock::now();
   handle_.reset(curl_easy_init());
   headers_.reset();
   if (!handle_) throw std::bad_alloc();
@@ -106,7 +106,7 @@ void Transfer::set_options(const HttpRequest& request) {
   // No exception may pass through libcurl.
   static constexpr auto guarded = [](void* self, std::size_t size, auto take) -> std::size_t {
     auto& transfer = *static_cast<Transfer*>(self);
-    transfer.heard_at_ = HttpClock::now();
+    transfer.received_at_ = HttpClock::now();
     try {
       return take(transfer) ? size : 0;
     } catch (...) {
@@ -172,7 +172,7 @@ bool Transfer::take_body(std::string_view bytes) {
     fail_system("its server gives more bytes than the range that was asked for");
   received_ += bytes.substr(0, bytes_left());
   if (!bytes.empty()) {
-    advanced_at_ = heard_at_;
+    advanced_at_ = received_at_;
     failures_ = 0;
     adaptations_ = 0;
   }
@@ -213,7 +213,8 @@ HttpClock::duration Transfer::plan_retry(const std::string& cause, bool is_unrea
   // Ranks that failed together should not come back together.
   const auto chance = static_cast<double>(hash_of(unique_name()) % 1000) / 1000;
   const double pause =
-      std::min(0.04 * std::exp2(std::min(failures_++, 10)), 10.0) * (0.5 + chance / 2);
+      std::min(0.04 * std::exp2(std::min(failures_, 10)), 10.0) * (0.5 + chance / 2);
+  ++failures_;
   next_url_.clear();
   redirects_ = 0;
   return std::chrono::duration_cast<HttpClock::duration>(

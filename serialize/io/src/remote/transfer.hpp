@@ -16,7 +16,9 @@ class Transfer {
   [[nodiscard]] bool is_wanted() const { return !call_.owner.expired(); }
   /// A handle for the next attempt, which this object owns.
   CURL* prepare();
-  [[nodiscard]] bool has_stalled() const { return HttpClock::now() - heard_at_ > patience().stall; }
+  [[nodiscard]] bool has_stalled() const {
+    return HttpClock::now() - received_at_ > patience().stall;
+  }
   /// Takes an attempt's result. Gives how long to wait for another, or nothing if the call has
   /// ended.
   std::optional<HttpClock::duration> conclude(CURLcode result);
@@ -50,7 +52,7 @@ class Transfer {
 
   std::string received_;  // Of a range, in all attempts.
   int failures_ = 0;
-  HttpClock::time_point heard_at_;
+  HttpClock::time_point received_at_;
   HttpClock::time_point advanced_at_ = HttpClock::now();
 };
 

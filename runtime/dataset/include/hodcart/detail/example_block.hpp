@@ -62,9 +62,9 @@ class DecodedBlock {
     } else if (spec.extent != Extent::fixed) {
       out.resize(field, sizes);
     }
-    const RowField& place = RowAccess::take(out, field);
-    const std::size_t bytes = place.count * spec.width;
-    if (bytes > 0) copy(offset, std::span(static_cast<char*>(place.data), bytes));
+    const RowField& slot = RowAccess::take(out, field);
+    const std::size_t bytes = slot.count * spec.width;
+    if (bytes > 0) copy(offset, std::span(static_cast<char*>(slot.data), bytes));
   }
 
  private:
@@ -108,8 +108,8 @@ class ExampleBlock final : public DecodedBlock {
   [[nodiscard]] std::int64_t length(std::int64_t row) const override;
 
   std::vector<Column> columns;
-  /// Narrow fields may lie side by side in these, so that a row costs few cache misses. Every block
-  /// of a source has the same fields there.
+  /// Narrow fields may lie next to each other in these, so that a row costs few cache misses. Every
+  /// block of a source has the same fields there.
   std::vector<BlockMemory> records;
   /// The files that the columns are views of, if they are.
   std::vector<File> mapped;

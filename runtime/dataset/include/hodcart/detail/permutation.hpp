@@ -19,13 +19,13 @@ namespace hodcart::detail {
 class Permutation {
  public:
   Permutation(std::int64_t size, StreamKey key);
-  /// The same, for many uses. If it is small, so that a place takes many rounds, it stores them
+  /// The same, for many uses. If it is small, so that an ordinal takes many rounds, it stores them
   /// all.
   static Permutation tabulated(std::int64_t size, StreamKey key);
 
-  std::int64_t operator()(std::int64_t place) const;
-  /// The same for many places, faster.
-  void apply(std::span<std::int64_t> places) const;
+  std::int64_t operator()(std::int64_t ordinal) const;
+  /// The same for many ordinals, faster.
+  void apply(std::span<std::int64_t> ordinals) const;
 
  private:
   template <std::size_t Count>
@@ -46,15 +46,16 @@ void shuffle_in_place(std::span<T> elements, StreamKey key) {
   }
 }
 
-/// Takes places below `size` through a random permutation, in the way that is fastest for one use.
-void permute(std::span<std::int64_t> places, std::int64_t size, StreamKey key);
+/// Takes ordinals below `size` through a random permutation, in the way that is fastest for one
+/// use.
+void permute(std::span<std::int64_t> ordinals, std::int64_t size, StreamKey key);
 
 /// 0 to size - 1, with its whole runs in a random order and the short last one somewhere among
 /// them.
 class ShuffledRuns {
  public:
   ShuffledRuns(std::int64_t size, std::int64_t run, StreamKey key, StreamKey short_key);
-  std::int64_t operator()(std::int64_t place) const;
+  std::int64_t operator()(std::int64_t ordinal) const;
 
  private:
   std::int64_t size_;

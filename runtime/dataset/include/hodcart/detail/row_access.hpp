@@ -77,10 +77,10 @@ struct RowAccess {
   static at::IntArrayRef sizes(const Row& row, std::size_t field);
   /// A field's memory as it is, whatever its dtype.
   static RowField& take(Row& row, std::size_t field) {
-    RowField& place = row.fields_[field];
-    if (place.data == nullptr) row.check(field, std::nullopt);
-    place.is_taken = true;
-    return place;
+    RowField& slot = row.fields_[field];
+    if (slot.data == nullptr) row.check(field, std::nullopt);
+    slot.is_taken = true;
+    return slot;
   }
   /// A tensor for each field of a row from `read`.
   static Dict tensors(Row& row);

@@ -26,7 +26,7 @@ struct CheckedField : Field {
   std::size_t unit_bytes = 0;  // Of a row in which all that vary are 1.
 };
 
-/// Checked fields, by place and by name.
+/// Checked fields, by index and by name.
 class Schema {
  public:
   /// Throws Error for a bad Field.
@@ -49,14 +49,14 @@ class Schema {
     if (field >= size()) refuse_number(field);
     return fields_[field];
   }
-  [[nodiscard]] std::size_t place_of(std::string_view name) const;
+  [[nodiscard]] std::size_t index_of(std::string_view name) const;
   [[nodiscard]] std::size_t bytes_of(std::size_t field, std::int64_t rows) const;
 
  private:
   [[noreturn]] void refuse_number(std::size_t field) const;
 
   std::vector<CheckedField> fields_;
-  boost::unordered_flat_map<std::string_view, std::size_t> places_;
+  boost::unordered_flat_map<std::string_view, std::size_t> field_indices_;
   std::vector<std::string_view> names_;
   std::vector<std::size_t> measured_;
   bool is_all_fixed_ = true;

@@ -9,11 +9,11 @@
 
 namespace hodcart::detail {
 
-/// Asks an order which blocks some of its places concern.
+/// Asks an order which blocks some of its ordinals concern.
 struct BlockVisitor {
   enum class Question {
-    expected,  ///< Those that the places read, and then those that are due to be decoded ahead.
-    left,      ///< Those that no later place reads.
+    expected,  ///< Those that the ordinals read, and then those that are due to be decoded ahead.
+    left,      ///< Those that no later ordinal reads.
   };
 
   Question question;
@@ -22,25 +22,25 @@ struct BlockVisitor {
   c10::function_ref<void(const Block&)> visit;
 };
 
-/// The places from `begin` up to `end`, in steps of `stride`.
-struct PlaceRange {
+/// The ordinals from `begin` up to `end`, in steps of `stride`.
+struct OrdinalRange {
   std::int64_t begin = 0;
   std::int64_t end = 0;
   std::int64_t stride = 1;
 };
 
 /// The blocks lie end to end in a random order, each shuffled within. That line is cut into lanes,
-/// and place p reads lane p mod `lanes`. Any thread may use it.
+/// and ordinal p reads lane p mod `lanes`. Any thread may use it.
 class StreamedOrder {
  public:
   /// Without `blocks`, they are runs of `block_size`.
   StreamedOrder(std::int64_t size, std::shared_ptr<const Blocks> blocks, std::int64_t block_size,
                 std::int64_t lanes, StreamKey key);
 
-  /// Replaces each place with the index of its example.
-  void resolve(std::span<std::int64_t> places) const;
+  /// Replaces each ordinal with the index of its example.
+  void resolve(std::span<std::int64_t> ordinals) const;
 
-  void visit_blocks(PlaceRange places, const BlockVisitor& visitor) const;
+  void visit_blocks(OrdinalRange ordinals, const BlockVisitor& visitor) const;
   /// Equal when the blocks have the same sizes.
   [[nodiscard]] std::string describe_blocks() const;
   [[nodiscard]] static std::string describe(const Blocks& blocks);

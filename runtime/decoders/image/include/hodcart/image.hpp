@@ -87,7 +87,7 @@ class Geometry {
   /// Where points of the image now are: float32 [n, 2] as x, y. They are not clipped. A pixel's
   /// centre is at its index and a half.
   [[nodiscard]] at::Tensor points(const at::Tensor& points) const;
-  /// Whether the result is a mirror image of the image, so that left and right have swapped.
+  /// Whether the result is mirrored, so that left and right have swapped.
   [[nodiscard]] bool flipped() const;
 
   /// \private

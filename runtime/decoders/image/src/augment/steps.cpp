@@ -88,9 +88,8 @@ Augment gaussian_blur(const BlurOptions& options, double probability) {
   return AugmentAccess::make(
       [size, sigma = checked(options.sigma, {1e-6, 1e6}, "sigma")](Canvas& canvas, Random& random) {
         if (size / 2 >= std::min(canvas.height(), canvas.width())) {
-          fail("a blur's kernel_size, ", size,
-               ", must be less than twice the sides of the image, ", canvas.height(), " by ",
-               canvas.width());
+          fail("a blur's kernel_size, ", size, ", must be less than twice the sides of the image, ",
+               canvas.height(), " by ", canvas.width());
         }
         canvas.redraw([&](const auto& in, const auto& out) {
           detail::blur(in, out, size, drawn(sigma, random));

@@ -18,8 +18,7 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
  public:
   CocoFile(const std::filesystem::path& images, const std::filesystem::path& annotations,
            const ImageOptions& options, const CocoOptions& coco)
-      : root_(path_below(std::filesystem::current_path(), given_path(images))),
-        file_(annotations) {
+      : root_(path_below(std::filesystem::current_path(), given_path(images))), file_(annotations) {
     if (!is_web_address(root_.native()) && !is_folder(root_))
       fail_not_found(printable(images.native()), ": there is no such folder");
     CocoContents contents = read_coco_json(file_);
@@ -30,9 +29,9 @@ class CocoFile final : public BuiltIn<CocoBoxes> {
     for (const CocoImage& image : images_)
       names = digest_of(names.append(std::to_string(image.id)).append("/").append(image.file));
     fingerprint_ = fingerprint_of_images(concat(size(), " pictures with boxes ", names), size(),
-                                           [this](std::int64_t index) -> std::string {
-                                             return path_below(root_, images_[index].file);
-                                           });
+                                         [this](std::int64_t index) -> std::string {
+                                           return path_below(root_, images_[index].file);
+                                         });
     are_fractions_ = coco.fractions.value_or(false);
     if (!coco.fractions) refuse_fractions();
     reader_.emplace(options, size());

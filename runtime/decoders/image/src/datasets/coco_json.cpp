@@ -145,7 +145,8 @@ class CocoReader {
     for (ondemand::value element : value.get_array()) {
       const std::optional<double> number = real_number_of(element);
       if (!number) fault.add("has a \"bbox\" with something that is no number");
-      box[count++ % box.size()] = number.value_or(0);
+      if (count < box.size()) box[count] = number.value_or(0);
+      ++count;
     }
     if (count != 0 && count != box.size())
       fault.add("has a \"bbox\" of ", count, " numbers, not 4");

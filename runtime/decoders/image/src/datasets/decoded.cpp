@@ -35,8 +35,7 @@ class TargetedReader {
     annotations.write(in, geometry, out);
     for (std::size_t i = 0; i < partners_.size(); ++i) {
       out.random() = first_random;  // The same draws give an image of that size the same moves.
-      const Geometry own =
-          write_image(in, partners_[i], out, 1 + annotations.fields().size() + i);
+      const Geometry own = write_image(in, partners_[i], out, 1 + annotations.fields().size() + i);
       check_target_size(own.moves().width, own.moves().height, 1, geometry.moves(),
                         quote(partners_[i].name));
     }
@@ -46,11 +45,12 @@ class TargetedReader {
   const Annotations annotations;
 
  private:
-  Geometry write_image(const Example& in, const Field& field, Row& out, std::size_t place) const {
-    if (holds_bytes(field)) return reader.fill_any(in.text(field.name), out, place);
+  Geometry write_image(const Example& in, const Field& field, Row& out,
+                       std::size_t field_index) const {
+    if (holds_bytes(field)) return reader.fill_any(in.text(field.name), out, field_index);
     const auto image = open_image_in(in, field, reader.options.max_pixels);
     return fill_image(image->header, std::bind_front(&OpenedImage::decode, image.get()),
-                      reader.options, out, place);
+                      reader.options, out, field_index);
   }
 
   Field image_;
@@ -61,7 +61,7 @@ class TargetedReader {
 
 // An index always has one image here, so that can be found in the cache without its bytes.
 std::shared_ptr<Dataset> decoded_source(std::shared_ptr<const ImageSource> source,
-                                         const ImageOptions& options) {
+                                        const ImageOptions& options) {
   const auto reader = std::make_shared<const ImageReader>(options, source->size());
   const auto decode = [reader, source](const Example& in, Row& out) {
     naming([&] { return source->name_of(in.index()); },

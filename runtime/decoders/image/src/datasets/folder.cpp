@@ -8,9 +8,8 @@ namespace detail {
 namespace {
 
 std::shared_ptr<const ImageSource> index_folder(const std::filesystem::path& root,
-                                                  const ImageFolderOptions& options) {
-  constexpr std::string_view expected =
-      "a folder of images for each class, as in train/cat/1.jpg";
+                                                const ImageFolderOptions& options) {
+  constexpr std::string_view expected = "a folder of images for each class, as in train/cat/1.jpg";
   const std::string shown = printable(root.native());
   ImageTree tree(root, expected, options.extensions);
   const std::vector<std::string>& folders = tree.list(tree.root()).folders;

@@ -23,7 +23,7 @@ void ImageFiles::finish(const std::filesystem::path& root) {
     if (listing.size() > 4096) listing = digest_of(listing);
   }
   fingerprint_ = fingerprint_of_images(concat(size(), " pictures ", digest_of(listing)), size(),
-                                         [this](std::int64_t index) { return files_.path(index); });
+                                       [this](std::int64_t index) { return files_.path(index); });
 }
 
 void ImageFiles::add_provenance(Provenance& provenance) const {
@@ -35,7 +35,7 @@ void ImageFiles::write(Row& row) const {
   row.uninitialized_span<std::int64_t>(1)[0] = labels_[row.index()];
   if (!row.wants(0)) return;
   read_image_file(files_.path(row.index()),
-                    [&](std::int64_t size) { return row.uninitialized_text(0, size); });
+                  [&](std::int64_t size) { return row.uninitialized_text(0, size); });
 }
 
 }  // namespace detail

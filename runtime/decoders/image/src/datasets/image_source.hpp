@@ -51,6 +51,6 @@ class ImageFiles final : public ImageSource {
 
 /// `decoded_images` of the field "image".
 std::shared_ptr<Dataset> decoded_source(std::shared_ptr<const ImageSource> source,
-                                         const ImageOptions& options);
+                                        const ImageOptions& options);
 
 }  // namespace hodcart::detail

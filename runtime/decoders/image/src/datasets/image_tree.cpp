@@ -26,7 +26,7 @@ fs::path real_path(const fs::path& path) {
 }  // namespace
 
 ImageTree::ImageTree(const fs::path& root, std::string_view expected,
-                         const std::vector<std::string>& extensions) {
+                     const std::vector<std::string>& extensions) {
   const std::string path = given_path(root);
   const std::string shown = printable(path);
   if (!naming([&] { return std::string_view(path); }, [&] { return is_folder(path); }))
@@ -73,8 +73,7 @@ const ImageTree::Listing& ImageTree::list(const fs::path& folder) {
   return listing;
 }
 
-bool ImageTree::leads_to(const fs::path& from, const fs::path& goal,
-                           std::set<std::string>& seen) {
+bool ImageTree::leads_to(const fs::path& from, const fs::path& goal, std::set<std::string>& seen) {
   if (lies_in(from, goal)) return true;
   if (!seen.insert(from).second) return false;
   return std::ranges::any_of(list(from).folders, [&](const std::string& name) {
@@ -94,7 +93,7 @@ bool ImageTree::is_in_other_class(const fs::path& real, const fs::path& top) {
 // A link back up has nothing new. Nor is one followed into a class that links back to this one,
 // since its images would then have both labels.
 void ImageTree::walk(const fs::path& folder, const fs::path& top, std::set<std::string>& seen,
-                       ImagesByFolder& found) {
+                     ImagesByFolder& found) {
   const fs::path real = real_path(folder);
   if (!seen.insert(real).second) return;
   if (std::set<std::string> passed; is_in_other_class(real, top) && leads_to(real, top, passed))

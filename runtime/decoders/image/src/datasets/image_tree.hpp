@@ -20,7 +20,7 @@ class ImageTree {
 
   /// `expected` says what the root should hold. Without `extensions`, every image counts.
   ImageTree(const std::filesystem::path& root, std::string_view expected,
-              const std::vector<std::string>& extensions = {});
+            const std::vector<std::string>& extensions = {});
 
   /// Absolute, so that a chdir does no harm.
   [[nodiscard]] const std::filesystem::path& root() const { return root_; }

@@ -107,13 +107,12 @@ class ImagesWithMasks final : public BuiltIn<> {
     const std::string image = images_.path(names_[row.index()], masks_);
     const std::string mask = masks_.path(names_[row.index()], images_);
     std::string bytes;
-    const Geometry geometry = naming(
-        [&] { return std::string_view(image); },
-        [&] { return reader_.fill([&] { return read_image_file(image, bytes); }, row, 0); });
-    naming([&] { return std::string_view(mask); },
-           [&] {
-             reader_.fill_mask([&] { return read_image_file(mask, bytes); }, geometry, row, 1);
-           });
+    const Geometry geometry =
+        naming([&] { return std::string_view(image); },
+               [&] { return reader_.fill([&] { return read_image_file(image, bytes); }, row, 0); });
+    naming(
+        [&] { return std::string_view(mask); },
+        [&] { reader_.fill_mask([&] { return read_image_file(mask, bytes); }, geometry, row, 1); });
   }
 
   NamedFiles images_;

@@ -21,7 +21,7 @@ std::uint64_t content_digest(std::string_view bytes) { return boost::hash_value(
 }  // namespace
 
 void read_image_file(const std::string& path,
-                       c10::function_ref<std::span<char>(std::int64_t)> allocate) {
+                     c10::function_ref<std::span<char>(std::int64_t)> allocate) {
   read_whole_file(path, [&](std::int64_t size) {
     if (size > largest_image_file) fail_unsupported("it is larger than 2 GiB");
     return allocate(size);
@@ -37,7 +37,7 @@ std::string_view read_image_file(const std::string& path, std::string& bytes) {
 }
 
 FileFingerprint fingerprint_of_images(const std::string& names, std::int64_t count,
-                                        c10::function_ref<std::string(std::int64_t)> path_at) {
+                                      c10::function_ref<std::string(std::int64_t)> path_at) {
   return {names, concat(names, " that hold ", digest_of_sampled_files(count, path_at))};
 }
 
@@ -89,14 +89,15 @@ Geometry ImageReader::fill_any(std::string_view bytes, Row& row, std::size_t fie
 }
 
 Geometry ImageReader::fill_keyed(std::uint64_t key, c10::function_ref<Contents()> contents,
-                                   Row& row, std::size_t field) const {
+                                 Row& row, std::size_t field) const {
   std::unique_ptr<OpenedImage> image;
   std::uint64_t digest = 0;
   const auto opened = [&]() -> OpenedImage& {
     if (image) return *image;
     const Contents file = contents();
     image = open_image(file.first, options.max_pixels);
-    image->is_known_whole = digest_at(row.index()) == (digest = file.second);
+    digest = file.second;
+    image->is_known_whole = digest_at(row.index()) == digest;
     return *image;
   };
   const std::optional<Header> known = cache_.header(key);
@@ -109,7 +110,7 @@ Geometry ImageReader::fill_keyed(std::uint64_t key, c10::function_ref<Contents()
     }
     if (!cache_.has_room(header, shrink)) return image->decode(columns, rows, shrink);
     Pixels whole = image->decode({0, shrunk(header.width, shrink)},
-                                   {0, shrunk(header.height, shrink)}, shrink);
+                                 {0, shrunk(header.height, shrink)}, shrink);
     cache_.add(key, header, shrink, whole);
     return whole;
   };
@@ -119,7 +120,7 @@ Geometry ImageReader::fill_keyed(std::uint64_t key, c10::function_ref<Contents()
 }
 
 void ImageReader::fill_mask(Fetch fetch, const Geometry& geometry, Row& row,
-                              std::size_t field) const {
+                            std::size_t field) const {
   std::shared_ptr<const Mask> mask = cache_.mask(row.index());
   if (!mask)
     cache_.add(row.index(),

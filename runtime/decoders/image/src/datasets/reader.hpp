@@ -52,11 +52,11 @@ class ImageReader {
 inline constexpr std::int64_t largest_image_file = std::int64_t{2} << 30;
 /// Both throw Error with the path. The second returns a view of `bytes`.
 void read_image_file(const std::string& path,
-                       c10::function_ref<std::span<char>(std::int64_t size)> allocate);
+                     c10::function_ref<std::span<char>(std::int64_t size)> allocate);
 std::string_view read_image_file(const std::string& path, std::string& bytes);
 
 /// Numbered images have the same `names` in any order, so a few of the files count too.
 FileFingerprint fingerprint_of_images(const std::string& names, std::int64_t count,
-                                        c10::function_ref<std::string(std::int64_t)> path_at);
+                                      c10::function_ref<std::string(std::int64_t)> path_at);
 
 }  // namespace hodcart::detail

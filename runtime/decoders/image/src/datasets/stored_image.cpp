@@ -63,7 +63,7 @@ Field stored_image_field(const Dataset& dataset, const std::string& name) {
 }
 
 std::unique_ptr<OpenedImage> open_image_in(const Example& example, const Field& field,
-                                         std::int64_t max_pixels) {
+                                           std::int64_t max_pixels) {
   if (holds_bytes(field)) return open_image(example.text(field.name), max_pixels);
   return std::make_unique<StoredPixels>(example, field, max_pixels);
 }

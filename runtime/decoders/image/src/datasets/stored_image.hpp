@@ -12,7 +12,7 @@ namespace hodcart::detail {
 Field stored_image_field(const Dataset& dataset, const std::string& name);
 
 std::unique_ptr<OpenedImage> open_image_in(const Example& example, const Field& field,
-                                         std::int64_t max_pixels);
+                                           std::int64_t max_pixels);
 /// From a file's bytes, or whole numbers of [height, width].
 Mask read_mask_in(const Example& example, const std::string& field, std::int64_t max_pixels);
 

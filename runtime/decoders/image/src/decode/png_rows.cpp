@@ -116,23 +116,23 @@ class PlainPng final : public OpenedImage {
 /// The data of the IDAT chunks, which follow each other. It is empty if one is damaged.
 std::string joined_data(std::string_view png) {
   constexpr std::size_t frame = 12;
-  const auto number_at = [&](std::size_t place) {
-    return boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(&png[place]));
+  const auto number_at = [&](std::size_t offset) {
+    return boost::endian::load_big_u32(reinterpret_cast<const unsigned char*>(&png[offset]));
   };
   std::string joined;
   joined.reserve(png.size());
-  for (std::size_t place = 8; place + frame <= png.size();) {
-    const std::size_t length = number_at(place);
-    if (png.substr(place + 4, 4) == "IDAT") {
-      if (length > png.size() - place - frame ||
-          libdeflate_crc32(0, &png[place + 4], length + 4) != number_at(place + 8 + length)) {
+  for (std::size_t offset = 8; offset + frame <= png.size();) {
+    const std::size_t length = number_at(offset);
+    if (png.substr(offset + 4, 4) == "IDAT") {
+      if (length > png.size() - offset - frame ||
+          libdeflate_crc32(0, &png[offset + 4], length + 4) != number_at(offset + 8 + length)) {
         return {};
       }
-      joined += png.substr(place + 8, length);
+      joined += png.substr(offset + 8, length);
     } else if (!joined.empty()) {
       break;
     }
-    place += length + frame;
+    offset += length + frame;
   }
   return joined;
 }

@@ -44,7 +44,7 @@ std::unique_ptr<OpenedImage> open_webp(std::string_view bytes, std::int64_t max_
   }
   const WebPDemuxer* chunks = WebPAnimDecoderGetDemuxer(decoder.get());
   return decoded_image(pixels,
-                         orientation_in(webp_chunk(chunks, "EXIF"), webp_chunk(chunks, "XMP ")));
+                       orientation_in(webp_chunk(chunks, "EXIF"), webp_chunk(chunks, "XMP ")));
 }
 
 }  // namespace hodcart::detail

@@ -50,11 +50,11 @@ struct ChannelUser : ChannelHook {
   // The user's own thread changes these, under the channel's lock.
   bool sends = false;
   bool receives = false;
-  std::uint32_t failures_heard = 0;
+  std::uint32_t failures_received = 0;
 
   // No other thread looks at these.
   const ChannelHandle* handle = nullptr;  // Of its last receive.
-  std::exception_ptr last_heard;
+  std::exception_ptr last_received;
 };
 
 class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
@@ -106,7 +106,7 @@ class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
                    Instant deadline);
 
   [[nodiscard]] bool has_failed() const { return has_failed_.load(); }
-  [[nodiscard]] bool has_unheard_failure() const;
+  [[nodiscard]] bool has_unreceived_failure() const;
   /// Throws the error of a job whose values have all been received, if no receiver has had it.
   void throw_failure_in_turn(ChannelUser& receiver);
   /// For a receiver that has found no value.
@@ -139,7 +139,7 @@ class ChannelCore : public std::enable_shared_from_this<ChannelCore> {
   bool was_copied_ HODCART_GUARDED_BY(mutex_) = false;
   std::size_t copies_of_waiting_senders_ HODCART_GUARDED_BY(mutex_) = 0;
 
-  std::list<Failure> unheard_ HODCART_GUARDED_BY(mutex_);
+  std::list<Failure> unreceived_ HODCART_GUARDED_BY(mutex_);
   std::exception_ptr last_failure_ HODCART_GUARDED_BY(mutex_);
   std::uint32_t failures_ HODCART_GUARDED_BY(mutex_) = 0;
   Position sent_at_last_news_ HODCART_GUARDED_BY(mutex_) = 0;  // When one was last noted or thrown.

@@ -81,7 +81,7 @@ class ChannelState final : public ChannelCore {
   }
   [[nodiscard]] bool is_closed() const override { return ring_.is_closed(); }
   [[nodiscard]] bool is_drained() const {
-    return ring_.is_closed() && ring_.is_empty() && !has_unheard_failure();
+    return ring_.is_closed() && ring_.is_empty() && !has_unreceived_failure();
   }
 
  private:

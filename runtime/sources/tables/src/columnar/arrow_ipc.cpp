@@ -69,7 +69,7 @@ class IpcFile : public TableFile {
     choose_columns(columns_of(schema, request, /*counts_leaves=*/false), request);
     std::set<int> fields;
     for (const Column& column : columns) {
-      fields.insert(column.place);
+      fields.insert(column.column_index);
       wanted_.insert(column.path.front());
       const ColumnType& type = column.type;
       if (type.kind == ColumnType::Kind::text || std::ranges::count(type.shape, -1) > 0) {
@@ -146,7 +146,7 @@ class ArrowFile final : public IpcFile {
   }
 };
 
-/// The messages that start at some places of a stream.
+/// The messages that start at some offsets of a stream.
 class ChosenMessages final : public arrow::ipc::MessageReader {
  public:
   ChosenMessages(std::shared_ptr<arrow::io::BufferReader> input, std::vector<std::int64_t> starts)

@@ -117,7 +117,7 @@ struct Flattening {
       return add(*type.field(0)->type(), std::move(column));
     }
     read_leaf_type(type, request.use_of(column.name), column.type);
-    if (counts_leaves) column.place = leaves;
+    if (counts_leaves) column.column_index = leaves;
     leaves += leaves_in(type);
     columns.push_back(std::move(column));
   }
@@ -153,7 +153,7 @@ std::vector<Column> columns_of(const arrow::Schema& schema, const TableRequest& 
   Flattening flattening{request, counts_leaves};
   for (int i = 0; i < schema.num_fields(); ++i) {
     const std::string& name = schema.field(i)->name();
-    flattening.add(*schema.field(i)->type(), {.name = name, .path = {name}, .place = i});
+    flattening.add(*schema.field(i)->type(), {.name = name, .path = {name}, .column_index = i});
   }
   std::vector<Column> columns = std::move(flattening.columns);
   if (!schema.metadata()) return columns;

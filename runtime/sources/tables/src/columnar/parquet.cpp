@@ -45,12 +45,12 @@ class ParquetFile final : public TableFile {
   }
 
   [[nodiscard]] std::unique_ptr<PartReader> read(std::size_t part) const override {
-    for (const auto& [place, leaf] : leaves_)
+    for (const auto& [column_index, leaf] : leaves_)
       prefetch(source, leaf.chunks[part].start, leaf.chunks[part].bytes);
     return std::make_unique<RowGroup>(*this, part);
   }
   void fetch_ahead(std::size_t part, Fetching& fetching) const override {
-    for (const auto& [place, leaf] : leaves_)
+    for (const auto& [column_index, leaf] : leaves_)
       fetching.want(source, leaf.chunks[part].start, leaf.chunks[part].bytes);
   }
 
@@ -67,7 +67,7 @@ class ParquetFile final : public TableFile {
     }
 
     std::unique_ptr<ColumnReader> reader_of(const Column& column) override {
-      const Leaf& leaf = file_.leaves_.at(column.place);
+      const Leaf& leaf = file_.leaves_.at(column.column_index);
       const Chunk& chunk = leaf.chunks[part_];
       return parquet_column(file_.pages_of(chunk, *leaf.schema), *leaf.schema, column,
                             chunk.expected_size);
@@ -80,8 +80,8 @@ class ParquetFile final : public TableFile {
 
   void add_leaf(Column& column, const parquet::SchemaDescriptor& schema) {
     if (column.type.kind == ColumnType::Kind::refused) return;
-    const parquet::ColumnDescriptor& leaf = *schema.Column(column.place);
-    leaves_[column.place].schema = std::make_unique<ParquetLeaf>(leaf);
+    const parquet::ColumnDescriptor& leaf = *schema.Column(column.column_index);
+    leaves_[column.column_index].schema = std::make_unique<ParquetLeaf>(leaf);
     // Parquet has only days, also where the type says milliseconds.
     if (column.type.time_family == "date" && column.type.dtype == at::kLong &&
         leaf.physical_type() == parquet::Type::INT32) {
@@ -93,7 +93,7 @@ class ParquetFile final : public TableFile {
     Part& part = parts.emplace_back(Part{group.num_rows()});
     for (const Column& column : columns) {
       if (column.type.kind == ColumnType::Kind::refused) continue;
-      const auto stated = group.ColumnChunk(column.place);
+      const auto stated = group.ColumnChunk(column.column_index);
       if (stated->crypto_metadata())
         fail_unsupported("its column ", quote(column.name), " is encrypted");
       Chunk chunk{stated->data_page_offset(), stated->total_compressed_size(), stated->num_values(),
@@ -118,7 +118,7 @@ class ParquetFile final : public TableFile {
         part.varying_bytes +=
             chunk.expected_size * static_cast<std::int64_t>(c10::elementSize(dtype));
       }
-      std::vector<Chunk>& chunks = leaves_[column.place].chunks;
+      std::vector<Chunk>& chunks = leaves_[column.column_index].chunks;
       if (chunks.size() < parts.size())
         chunks.push_back(chunk);  // It may be wanted under two names.
     }

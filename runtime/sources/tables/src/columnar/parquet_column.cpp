@@ -11,18 +11,18 @@
 namespace hodcart::detail {
 namespace {
 
-/// Moves the `stored` values at the start to their elements' places. A null gets any of them.
+/// Moves the `stored` values at the start to their elements' indices. A null gets any of them.
 template <class T>
 void spread(T* values, std::int64_t stored, const NullFlags& is_null) {
   const std::uint8_t* flags = is_null.data();
-  std::int64_t place = std::ssize(is_null);
-  while (stored > 0 && place > stored) {
-    --place;
+  std::int64_t element_index = std::ssize(is_null);
+  while (stored > 0 && element_index > stored) {
+    --element_index;
     // Nulls come at random, so a branch on them would often be mispredicted.
-    values[place] = values[stored - 1];
-    stored -= 1 - flags[place];
+    values[element_index] = values[stored - 1];
+    stored -= 1 - flags[element_index];
   }
-  if (stored == 0) std::fill_n(values, place, T());
+  if (stored == 0) std::fill_n(values, element_index, T());
 }
 
 template <class Physical>

@@ -5,8 +5,8 @@
 namespace hodcart::detail {
 namespace {
 
-void flag_null(NullFlags& flags, std::int64_t place) {
-  flags.resize(place);
+void flag_null(NullFlags& flags, std::int64_t element_index) {
+  flags.resize(element_index);
   flags.push_back(1);
 }
 

@@ -20,7 +20,7 @@ class ByteFinder {
     load(0);
   }
 
-  /// The place of the first at or after `at`, or the text's size.
+  /// The offset of the first at or after `at`, or the text's size.
   std::size_t next(std::size_t at) {
     if (at - base_ < width) {
       if (const std::uint64_t rest = mask_ >> (at - base_); rest != 0)

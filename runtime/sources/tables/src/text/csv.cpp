@@ -57,7 +57,7 @@ class CsvFile final : public TextFile {
     has_nulls_.clear();
     std::vector<SurveyedColumn> surveyed;
     for (std::size_t i = 0; i < columns.size(); ++i) {
-      if (shape_.header.names[columns[i].place].empty() && censuses_[i].is_empty()) continue;
+      if (shape_.header.names[columns[i].column_index].empty() && censuses_[i].is_empty()) continue;
       surveyed.push_back({columns[i], censuses_[i]});
       has_nulls_.push_back(censuses_[i].has_nulls());
     }
@@ -76,15 +76,16 @@ class CsvFile final : public TextFile {
     std::vector<Column> all;
     all.reserve(names.size());
     for (int i = 0; i < std::ssize(names); ++i) {
-      all.push_back({.name = names[i].empty() ? concat("column ", i + 1) : names[i], .place = i});
+      all.push_back(
+          {.name = names[i].empty() ? concat("column ", i + 1) : names[i], .column_index = i});
     }
     choose_columns(std::move(all), request_);
     shape_.is_type_given.resize(names.size());
     for (Column& column : columns) {
       if (!is_utf8(column.name)) fail_damaged("its header is not UTF-8; save the file as that");
       column.path = {column.name};
-      shape_.wanted.push_back(column.place);
-      shape_.is_type_given[column.place] = request_.use_of(column.name).is_read_as_text();
+      shape_.wanted.push_back(column.column_index);
+      shape_.is_type_given[column.column_index] = request_.use_of(column.name).is_read_as_text();
     }
   }
 
@@ -97,7 +98,7 @@ class CsvFile final : public TextFile {
     doubts_.merge(own.doubts, own.rows > 0);
     censuses_.resize(columns.size());
     for (std::size_t i = 0; i < columns.size(); ++i)
-      censuses_[i].merge(*own.censuses[columns[i].place]);
+      censuses_[i].merge(*own.censuses[columns[i].column_index]);
   }
   void forget_census() override { censuses_ = std::vector<CellCensus>(); }
 

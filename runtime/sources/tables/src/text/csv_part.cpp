@@ -76,12 +76,13 @@ class CsvPart::Reader final : public ColumnReader {
  public:
   Reader(const CsvPart& part, const Column& column, CellCensus* census)
       : part_(part),
-        place_(column.place),
-        parser_(part.format_, column.type, part.shape_.is_type_given[column.place], census) {}
+        column_index_(column.column_index),
+        parser_(part.format_, column.type, part.shape_.is_type_given[column.column_index], census) {
+  }
 
   [[nodiscard]] std::int64_t expected_size() const override {
     std::size_t bytes = 0;
-    for (std::size_t i = place_; i < part_.cells_.size(); i += part_.width_)
+    for (std::size_t i = column_index_; i < part_.cells_.size(); i += part_.width_)
       bytes += part_.cells_[i].size();
     return static_cast<std::int64_t>(bytes);
   }
@@ -91,14 +92,15 @@ class CsvPart::Reader final : public ColumnReader {
     values_.rows = count;
     const auto width = static_cast<std::int64_t>(part_.width_);
     const auto line_of = [&](std::int64_t cell) { return part_.line_of(done_ + cell); };
-    parser_.parse({&part_.cells_[done_ * width + place_], width, count, nullptr, line_of}, values_);
+    parser_.parse({&part_.cells_[done_ * width + column_index_], width, count, nullptr, line_of},
+                  values_);
     done_ += count;
     return values_;
   }
 
  private:
   const CsvPart& part_;
-  int place_;
+  int column_index_;
   CellParser parser_;
   std::int64_t done_ = 0;
   ColumnValues values_;
@@ -159,8 +161,8 @@ void CsvPart::add_row(CsvRecord& record) {
 
 void CsvPart::check_encoding() {
   for (std::int64_t row = 0; row < rows; ++row) {
-    for (const int place : shape_.wanted) {
-      std::string_view& cell = cells_[row * width_ + place];
+    for (const int column_index : shape_.wanted) {
+      std::string_view& cell = cells_[row * width_ + column_index];
       if (is_utf8(cell)) continue;
       blame_encoding(row);
       cell = {};
@@ -170,19 +172,20 @@ void CsvPart::check_encoding() {
 
 std::unique_ptr<ColumnReader> CsvPart::reader_of(const Column& column) {
   CellCensus* census = nullptr;
-  if (!censuses.empty() && !censuses[column.place]) {
-    censuses[column.place] = std::make_unique<CellCensus>();
-    census = censuses[column.place].get();
+  if (!censuses.empty() && !censuses[column.column_index]) {
+    censuses[column.column_index] = std::make_unique<CellCensus>();
+    census = censuses[column.column_index].get();
   }
   return std::make_unique<Reader>(*this, column, census);
 }
 
 void CsvPart::finish_census(std::span<const Column> likely) {
   for (const Column& column : likely) {
-    if (column.origin == Column::Origin::file && !censuses[column.place]) drain(column);
+    if (column.origin == Column::Origin::file && !censuses[column.column_index]) drain(column);
   }
-  for (const int place : shape_.wanted) {
-    if (!censuses[place]) drain({.type = {ColumnType::Kind::text}, .place = place});
+  for (const int column_index : shape_.wanted) {
+    if (!censuses[column_index])
+      drain({.type = {ColumnType::Kind::text}, .column_index = column_index});
   }
 }
 

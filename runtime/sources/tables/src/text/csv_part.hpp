@@ -22,8 +22,8 @@ struct CsvDoubts {
 /// What the parts of one file have in common.
 struct CsvShape {
   CsvHeader header;
-  std::vector<int> wanted;          // The places of those cells.
-  std::vector<bool> is_type_given;  // By place.
+  std::vector<int> wanted;          // The indices of those cells.
+  std::vector<bool> is_type_given;  // By index.
   bool keeps_empty_rows = false;
 };
 
@@ -37,7 +37,7 @@ class CsvPart final : public TextPart {
   void finish_census(std::span<const Column> likely) override;
 
   CsvDoubts doubts;
-  /// By place. One is made when its column is first read in a survey.
+  /// By index. One is made when its column is first read in a survey.
   std::vector<std::unique_ptr<CellCensus>> censuses;
 
  private:

@@ -41,13 +41,13 @@ class JsonFile final : public TextFile {
     shape_->list_columns({}, all);
     std::vector<Column> named;
     for (SurveyedColumn& own : all) {
-      own.column.place = static_cast<int>(named.size());
+      own.column.column_index = static_cast<int>(named.size());
       named.push_back(own.column);
     }
     all_names = listed_names(named);
     std::vector<SurveyedColumn> chosen;
     for (Column& column : request_.chosen_of(std::move(named))) {
-      const CellCensus& census = all[column.place].census;
+      const CellCensus& census = all[column.column_index].census;
       chosen.push_back({std::move(column), census});
     }
     return chosen;

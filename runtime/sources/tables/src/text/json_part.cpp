@@ -205,10 +205,11 @@ class JsonPart::Parser {
       if (child == nullptr) continue;
       if (child->kind != JsonNode::Kind::unwanted) {
         // Of two values under one key the last counts, as in Python.
-        if (child->place < expected && child->kind != JsonNode::Kind::scalars) child->resize(slot);
+        if (child->child_index < expected && child->kind != JsonNode::Kind::scalars)
+          child->resize(slot);
         read_value(*child, field.value(), slot, depth + 1);
       }
-      expected = child->place + 1;
+      expected = child->child_index + 1;
     }
   }
 

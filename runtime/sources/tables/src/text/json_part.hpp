@@ -13,7 +13,7 @@ enum class JsonLayout {
 
 /// The end of the object or list that starts there, or npos if the text does not have it.
 std::size_t end_of_json(std::string_view text, std::size_t start);
-/// The first place from `at` on that is no white space, and no comma between the rows of a list.
+/// The first offset from `at` on that is no white space, and no comma between the rows of a list.
 std::size_t skip_between_rows(std::string_view text, std::size_t at, JsonLayout layout);
 
 class JsonPart final : public TextPart {

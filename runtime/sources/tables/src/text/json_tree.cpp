@@ -66,7 +66,7 @@ JsonNode& JsonNode::add_child(std::string child_key, std::string child_name) {
   JsonNode& child = *children.emplace_back(std::make_unique<JsonNode>());
   child.key = std::move(child_key);
   child.name = std::move(child_name);
-  child.place = children.size() - 1;
+  child.child_index = children.size() - 1;
   child.has_plain_key = child.key.find_first_of("\"\\") == std::string::npos;
   by_key_.emplace(child.key, &child);
   return child;

@@ -47,8 +47,8 @@ struct JsonNode {
   NullFlags is_null;
 
   std::vector<std::unique_ptr<JsonNode>> children;
-  std::size_t place = 0;       // Among its parent's children.
-  bool has_plain_key = false;  // JSON can spell it without a backslash.
+  std::size_t child_index = 0;  // Among its parent's children.
+  bool has_plain_key = false;   // JSON can spell it without a backslash.
 
  private:
   void change_kind(Kind wanted, std::int64_t line);

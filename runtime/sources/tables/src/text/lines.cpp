@@ -38,7 +38,8 @@ class LinesPart final : public TextPart {
 
     [[nodiscard]] std::int64_t expected_size() const override { return bytes_; }
     const ColumnValues& next(std::int64_t count) override {
-      values_.rows = values_.size = count;
+      values_.rows = count;
+      values_.size = count;
       values_.texts = left_.first(count);
       left_ = left_.subspan(count);
       return values_;

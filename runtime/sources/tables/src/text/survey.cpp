@@ -50,7 +50,7 @@ class Survey {
   struct Ended {
     TextFile& file;
     std::vector<Column> columns;
-    std::vector<std::size_t> places;  // Among the censuses.
+    std::vector<std::size_t> column_indices;  // Among the censuses.
   };
 
   static int workers_for(std::span<const SurveyedFile> files) {
@@ -149,17 +149,17 @@ class Survey {
     const std::vector<SurveyedColumn> found = file.end_survey();
     Ended& ended = ended_.emplace_back(file);
     for (const SurveyedColumn& own : found) ended.columns.push_back(own.column);
-    ended.places = names_.places_for(ended.columns);
+    ended.column_indices = names_.indices_for(ended.columns);
     for (std::size_t i = 0; i < found.size(); ++i) {
-      if (ended.places[i] == censuses_.size()) censuses_.emplace_back();
-      censuses_[ended.places[i]].merge(found[i].census, &file.source);
+      if (ended.column_indices[i] == censuses_.size()) censuses_.emplace_back();
+      censuses_[ended.column_indices[i]].merge(found[i].census, &file.source);
     }
   }
 
   void settle() {
-    for (auto& [file, columns, places] : ended_) {
+    for (auto& [file, columns, column_indices] : ended_) {
       for (std::size_t i = 0; i < columns.size(); ++i) {
-        columns[i] = with_type(std::move(columns[i]), censuses_[places[i]], file, request_);
+        columns[i] = with_type(std::move(columns[i]), censuses_[column_indices[i]], file, request_);
       }
       naming_file(file.source, [&] { file.settle(std::move(columns)); });
     }

@@ -78,7 +78,7 @@ std::unique_ptr<TextPart> TextFile::parse_again(std::size_t part) const {
 
 std::unique_ptr<PartReader> TextFile::read(std::size_t part) const { return parse_again(part); }
 
-std::string TextFile::place_of(std::size_t part, std::int64_t row) const {
+std::string TextFile::location_of(std::size_t part, std::int64_t row) const {
   return concat("line ", parse_again(part)->line_of(row));
 }
 
@@ -134,9 +134,9 @@ std::optional<std::vector<Column>> TextFile::columns_like(std::span<const Column
   const NameIndex own(columns, &Column::name);
   std::vector<Column> alike;
   for (const Column& other : others) {
-    const std::optional<std::size_t> place = own.find(other.name);
-    if (!place || !other.type.shape.empty()) return std::nullopt;
-    alike.emplace_back(columns[*place]).type = other.type;
+    const std::optional<std::size_t> column_index = own.find(other.name);
+    if (!column_index || !other.type.shape.empty()) return std::nullopt;
+    alike.emplace_back(columns[*column_index]).type = other.type;
   }
   return alike;
 }

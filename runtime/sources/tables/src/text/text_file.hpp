@@ -73,7 +73,7 @@ class TextPart : public PartReader {
 class TextFile : public TableFile {
  public:
   [[nodiscard]] std::unique_ptr<PartReader> read(std::size_t part) const final;
-  [[nodiscard]] std::string place_of(std::size_t part, std::int64_t row) const final;
+  [[nodiscard]] std::string location_of(std::size_t part, std::int64_t row) const final;
 
   /// The part after the last that was cut, or nothing at the end. Their bounds are a part of the
   /// order that a position points into, so they must never change.

@@ -25,6 +25,7 @@ at::Tensor with_storage(const at::Tensor& deferred, c10::Storage filled);
 at::Tensor with_data(const at::Tensor& tensor);
 /// Replaces each tensor in that way, in parallel. The calling thread is told of the bytes read so
 /// far.
-void give_data(std::span<at::Tensor> tensors, const std::function<void(std::uint64_t)>& hear = {});
+void give_data(std::span<at::Tensor> tensors,
+               const std::function<void(std::uint64_t)>& report = {});
 
 }  // namespace hodcart::detail
