@@ -19,7 +19,11 @@ foreach(library source IN ZIP_LISTS libraries sources)
 endforeach()
 hodcart_compile_options(hodcart_python)
 # Its time goes in the library.
-target_compile_options(hodcart_python PRIVATE $<$<CONFIG:Release>:-O$<NOT:$<BOOL:${HODCART_SANITIZE}>>>)
+if(HODCART_SANITIZE)
+  target_compile_options(hodcart_python PRIVATE -O0)
+else()
+  target_compile_options(hodcart_python PRIVATE $<$<CONFIG:Release>:-O1>)
+endif()
 # Other packages have their own copies of our libraries, and must not be given ours.
 target_link_options(hodcart_python PRIVATE LINKER:--exclude-libs,ALL)
 

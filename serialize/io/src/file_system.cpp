@@ -23,7 +23,7 @@ const FileSystem& file_system_of(const std::string& path) {
 
 std::filesystem::path path_below(const std::filesystem::path& folder,
                                  const std::filesystem::path& path) {
-  const std::string whole = public_path(is_address(path.native()) ? path : folder / path);
+  std::string whole = public_path(is_address(path.native()) ? path : folder / path);
   const auto is_dots = [](const std::filesystem::path& part) {
     return part == "." || part == "..";
   };

@@ -54,6 +54,7 @@ std::vector<Message> ChatFields::read(const Example& example,
     fail_damaged("the chat has ", roles.size(), " roles for ", contents.size(), " messages");
 
   std::vector<Message> messages;
+  messages.reserve(roles.size());
   for (std::size_t i = 0; i < roles.size(); ++i) messages.push_back({roles[i], contents[i]});
   if (!weights_) return messages;
 
