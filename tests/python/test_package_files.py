@@ -43,7 +43,7 @@ def test_identity_cycles_and_parameters_are_kept():
     deep = []
     for _ in range(100_000):
         deep = [deep]
-    with pytest.raises((RecursionError, hodcart.Error)):
+    with pytest.raises(hodcart.Error, match="nest"):
         hodcart.serialize(deep)
 
 

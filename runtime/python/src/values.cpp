@@ -7,6 +7,7 @@
 #include <hodcart/detail/describe.hpp>
 #include <hodcart/detail/nodes.hpp>
 #include <hodcart/detail/numpy.hpp>
+#include <hodcart/detail/writer.hpp>
 #include <hodcart/example.hpp>
 #include <hodcart/example_error.hpp>
 #include <hodcart/files.hpp>
@@ -19,16 +20,6 @@ py::object taken(PyObject* result) {
   if (result == nullptr) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(result);
 }
-
-/// Has Python raise RecursionError for what is nested too deeply.
-struct Nesting {
-  Nesting() {
-    if (Py_EnterRecursiveCall(" in a value for hodcart") != 0) throw py::error_already_set();
-  }
-  Nesting(const Nesting&) = delete;
-  Nesting& operator=(const Nesting&) = delete;
-  ~Nesting() { Py_LeaveRecursiveCall(); }
-};
 
 class ToPython {
  public:
@@ -54,8 +45,7 @@ class ToPython {
     }
     const auto known = made_.find(detail::identity_of(value));
     if (known != made_.end()) return known->second.second;
-    const Nesting nesting;
-    return remembered(value, with_identity(value));
+    return remembered(value, detail::one_level_down(depth_, [&] { return with_identity(value); }));
   }
 
  private:
@@ -132,6 +122,7 @@ class ToPython {
   }
 
   std::unordered_map<const void*, std::pair<Value, py::object>> made_;
+  int depth_ = 0;
 };
 
 class FromPython {
@@ -150,8 +141,8 @@ class FromPython {
       if (overflow == 0) return number;
     }
     if (const auto known = made_.find(raw); known != made_.end()) return known->second.second;
-    const Nesting nesting;
-    return remembered(object, with_identity(object));
+    return remembered(object,
+                      detail::one_level_down(depth_, [&] { return with_identity(object); }));
   }
 
  private:
@@ -197,6 +188,7 @@ class FromPython {
   }
 
   std::unordered_map<PyObject*, std::pair<py::object, Value>> made_;
+  int depth_ = 0;
 };
 
 py::object one_text(std::string_view text, const Field& field) {
