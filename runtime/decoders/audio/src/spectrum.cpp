@@ -82,7 +82,10 @@ void analyse(const BandAnalysis& plan, const float* const* starts, Point* points
     }
   }
   std::size_t count = 1;
-  for (const std::size_t radix : plan.radices) {
+  // With a loop over a range, Clang leaves the iterator's constructor out of the object file.
+  // NOLINTBEGIN(modernize-loop-convert)
+  for (std::size_t step = 0; step < plan.radices.size(); ++step) {
+    const std::size_t radix = plan.radices[step];
     pass(plan, radix, size / count / radix, count, points, spare);
     std::swap(points, spare);
     count *= radix;
@@ -101,8 +104,6 @@ void analyse(const BandAnalysis& plan, const float* const* starts, Point* points
     for (std::size_t lane = 0; plan.is_magnitude && lane < lanes; ++lane)
       power[lane] = std::sqrt(power[lane]);
   }
-  // With a loop over the range, Clang leaves the iterator's constructor out of the object file.
-  // NOLINTNEXTLINE(modernize-loop-convert)
   for (std::size_t number = 0; number < plan.bands.size(); ++number) {
     const Band& band = plan.bands[number];
     Lanes sum{};
@@ -111,6 +112,7 @@ void analyse(const BandAnalysis& plan, const float* const* starts, Point* points
     std::memcpy(results, &sum, sizeof(sum));
     results += lanes;
   }
+  // NOLINTEND(modernize-loop-convert)
 }
 
 }  // namespace
