@@ -230,3 +230,20 @@ TEST_CASE("a batch never exceeds its budget, whatever made the lengths wrong") {
   CHECK(largest_batch(with_lengths(scaled(4), [](auto i) { return 4 * document_length(i); })) <=
         2000);
 }
+
+TEST_CASE("a budget's position resumes only while the lengths make the same batches") {
+  const auto cut_to = [](std::int64_t longest) {
+    const auto length = [=](std::int64_t index) {
+      return std::min(document_length(index), longest);
+    };
+    return Loader(with_lengths(numbered(4000), length),
+                  {.order = Order::shuffled, .workers = 0, .max_tokens = 4000});
+  };
+  const Dict position = cut_to(400).batch(0, 80).position();
+  CHECK(cut_to(500).epoch(0, position).size() == cut_to(400).epoch(0).size() - 81);
+  CHECK_ERROR(changed, "lengths have changed", cut_to(360).epoch(0, position));
+  CHECK(cut_to(360).epoch(1, position).size() > 0);
+  Dict edited = position;
+  edited.erase("lengths");
+  CHECK(cut_to(360).epoch(0, edited).size() == cut_to(360).epoch(0).size() - 81);
+}

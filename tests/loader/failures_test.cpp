@@ -134,7 +134,7 @@ TEST_CASE("a position from elsewhere is refused") {
   CHECK_ERROR(argument, R"(order is "sequential")", from(2, {.seed = 1}));
   CHECK_ERROR(argument, "weights", from(2, {.order = options.order, .seed = 1, .weights = {2, 1}}));
   CHECK_ERROR(unsupported, "use a newer one", changed("version", 4));
-  CHECK_ERROR(damaged, "no place 3", changed("next", 3));
+  CHECK_ERROR(damaged, "cannot go on from 3", changed("next", 3));
   CHECK_ERROR(argument, R"(needs "epoch" as an integer)", changed("epoch", "0"));
   CHECK_ERROR(argument, "a Dict or none", loader.epoch(0, 5));
 }

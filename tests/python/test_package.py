@@ -82,6 +82,16 @@ def test_a_peek_inside_a_loop_leaves_its_state_right():
     assert rows(loader) == rows(loader.epoch(1))
 
 
+def test_a_peek_does_not_use_up_a_loaded_state():
+    loader = shuffled()
+    state = loader.batch(0, 1).position()
+    loader.load_state_dict(state)
+    next(iter(loader))
+    for expected in [loader.epoch(0, state), loader.epoch(0)]:
+        loader.set_epoch(0)
+        assert rows(loader) == rows(expected)
+
+
 def test_a_stale_length_under_max_tokens_is_an_error():
     lengths = np.random.default_rng(0).integers(1, 40, 50_000)
     documents = hodcart.with_lengths(numbers(len(lengths)), lengths)

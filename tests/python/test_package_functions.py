@@ -412,3 +412,117 @@ def test_batched_results_from_before_a_change_are_not_stored_as_those_after_it(t
     wanted[0] = 778
     hodcart.cached(early, tmp_path)
     assert hodcart.cached(marked(), tmp_path)[778]["y"]
+
+
+def test_batched_results_from_before_their_source_changed_are_not_stored_as_later_ones(tmp_path):
+    numbers, wanted = torch.arange(20_000), [777]
+
+    def marked():
+        source = hodcart.tensor_dataset({"x": numbers})
+        first = hodcart.with_fields(source, [("y", torch.bool)], lambda e: e["x"] == wanted[0])
+        return hodcart.with_fields(first, [("z", torch.bool)], lambda b: b["y"], batched=True)
+
+    for change, index in [
+        (lambda: wanted.insert(0, 778), 778),
+        (lambda: numbers[779].sub_(1), 779),
+    ]:
+        early = marked()
+        assert not early[index]["z"]
+        change()
+        hodcart.cached(early, tmp_path)
+        assert hodcart.cached(marked(), tmp_path)[index]["z"]
+
+
+SETTINGS = [
+    "os.environ['WANTED'] = '{}'; keeps = lambda e: e['x'] == int(os.getenv('WANTED'))",
+    "sys.argv[1:] = ['{}']; keeps = lambda e: e['x'] == int(sys.argv[1])",
+    "own.args = types.SimpleNamespace(w={}); held = [own]\n"
+    "keeps = lambda e: e['x'] == held[0].args.w",
+    "installed.WANTED = {}; keeps = installed.keeps",
+]
+EDITS = [
+    "keeps = lambda e: e['x'] == {}",
+    "@functools.cache\ndef wanted(): return {}\nkeeps = lambda e: e['x'] == wanted()",
+    "class C:\n def w(self): return {}\nc = C(); keeps = lambda e: e['x'] == c.w()",
+    "steps = [lambda: {}]; keeps = lambda e: e['x'] == steps[0]()",
+]
+
+
+@pytest.mark.parametrize("script", SETTINGS + EDITS)
+def test_a_stored_filter_notices_settings_and_under_a_version_edits(tmp_path, monkeypatch, script):
+    installed = types.ModuleType("installed")
+    installed.__file__ = pytest.__file__
+    exec("def keeps(e): return e['x'] == WANTED", vars(installed))
+    monkeypatch.setitem(sys.modules, "installed", installed)
+    monkeypatch.setattr(sys, "argv", ["train.py"])
+    monkeypatch.setenv("WANTED", "")
+    source = hodcart.tensor_dataset({"x": torch.arange(20_000)})
+    results = []
+    for wanted in [777, 778, 778]:
+        # Under pytest, as under a profiler, the module __main__ is a library's.
+        scope = {"__name__": "__main__", "installed": installed, "own": types.ModuleType("own")}
+        exec("import functools, os, sys, types\n" + script.format(wanted), scope)
+        version = "1" if script in EDITS else None
+        kept = hodcart.filter(source, scope["keeps"], cache=tmp_path, version=version)
+        assert [example["x"] for example in kept] == [wanted]
+        results.append(set(tmp_path.iterdir()))
+    assert results[1] == results[2]
+
+
+def test_passes_that_share_a_folder_keep_each_others_results(tmp_path):
+    source = hodcart.tensor_dataset({"x": torch.arange(100)})
+    for rest in [0, 1]:
+        hodcart.filter(source, lambda e, rest=rest: e["x"] % 2 == rest, cache=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_change_in_place_to_an_examples_field_is_kept(parquet):
+    def change(example):
+        example["numbers"][0] = 9
+        example["tags"].append("b")
+        return {name: example[name] for name in ["numbers", "tags"]}
+
+    table = hodcart.table_files(parquet({"numbers": [[1, 2]], "tags": [["a"]]}))
+    changed = hodcart.with_fields(table, table.fields(), change)[0]
+    assert changed["numbers"].tolist() == [9, 2] and changed["tags"] == ["a", "b"]
+    assert table[0]["numbers"].tolist() == [1, 2]
+
+
+def test_pytorchs_wrappers_and_loader_do_not_freeze_random_numbers():
+    class Wrapper(torch.utils.data.Subset):
+        pass
+
+    data = torch.utils.data
+    drawn = hodcart.make_dataset(4, ["x"], lambda index, random: random.uniform())
+    for wrapped in [
+        data.Subset(drawn, [0, -1]),
+        data.ConcatDataset([drawn]),
+        Wrapper(drawn, [0, 1]),
+    ]:
+        loader = hodcart.Loader(wrapped, batch_size=4)
+        first, second, again = (loader.batch(epoch, 0)["x"].tolist() for epoch in [0, 1, 0])
+        assert first == again and len({*first, *second}) == 2 * len(wrapped)
+    theirs = data.DataLoader(drawn, batch_size=4)
+    assert len({x for _ in range(2) for batch in theirs for x in batch["x"].tolist()}) == 8
+
+    state = torch.get_rng_state()
+    assert hodcart.example(drawn, 0) == hodcart.example(drawn, 0)
+    assert hodcart.tensor_dataset({"x": torch.ones(1)})[0]["x"] == 1
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_draws_that_depend_on_other_draws_repeat_and_are_never_kept():
+    class Sometimes:
+        def __len__(self):
+            return 16
+
+        def __getitem__(self, index):
+            return np.random.rand() if random.random() < 0.5 else 0.0
+
+    values = []
+    for seed in [0, 1]:  # With only one of these does the first example reach NumPy.
+        random.seed(seed)
+        values.append(everything(Sometimes(), "data"))
+    assert values[0] == values[1]
+    with pytest.raises(ValueError, match="random"):
+        hodcart.with_fields(Sometimes(), "y", lambda batch: batch["data"], batched=True)

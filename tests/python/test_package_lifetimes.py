@@ -183,3 +183,51 @@ def test_beside_another_torch_the_import_says_how_to_rebuild(tmp_path):
         message.startswith("ImportError: hodcart was built for torch 2.1,")
         and "pip install" in message
     )
+
+
+def test_ctrl_c_arrives_when_two_loops_end_together(tmp_path):
+    code = """
+        busy, has_arrived = threading.Semaphore(0), threading.Event()
+
+        def read(index):
+            if index > 0:
+                busy.release()
+                has_arrived.wait(20)
+            return index
+
+        loaders = [hodcart.Loader(hodcart.make_dataset(9, ["x"], read), workers=1) for _ in "ab"]
+        try:
+            for _ in zip(*loaders):
+                busy.acquire(), busy.acquire()
+                threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+                threading.Timer(1.0, has_arrived.set).start()
+                break
+            time.sleep(5)
+        except KeyboardInterrupt:
+            print("arrived")
+    """
+    assert run_script(tmp_path, code).stdout == "arrived\n"
+
+
+def test_an_empty_block_spills_and_a_forks_child_leaves_a_save_to_its_parent(tmp_path):
+    code = """
+        import io, tarfile
+
+        for shard in range(6):
+            with tarfile.open(f"{shard}.tar.gz", "w:gz") as tar:
+                for number in range(0 if shard == 1 else 50):
+                    header = tarfile.TarInfo(f"{number}.txt")
+                    header.size = 20_000
+                    tar.addfile(header, io.BytesIO(bytes(header.size)))
+        os.environ.update(HODCART_MEMORY="1500000", HODCART_CACHE="cache")
+        loader = hodcart.Loader(hodcart.tar_shards("*.tar.gz", ["txt"]), batch_size=16, workers=2)
+        assert sum(batch.size() for batch in loader) == 250
+
+        run = hodcart.Checkpoints("run")
+        run.save(1, {"w": torch.zeros(5_000_000)})
+        if os.fork() == 0:
+            sys.exit()
+        run.wait()
+        os.wait()
+    """
+    assert "not saved" not in run_script(tmp_path, code).stderr

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import pytest
@@ -213,3 +214,20 @@ def test_a_process_group_with_no_launcher_still_needs_a_shard(monkeypatch, tmp_p
     for call in [lambda: next(iter(early)), lambda: hodcart.Checkpoints(tmp_path)]:
         with pytest.raises(ValueError, match="from_env"):
             call()
+
+
+def test_the_trainers_evaluation_batches_have_random_numbers_of_their_own():
+    class Evaluator(hodcart.TrainerMixin):
+        args = types.SimpleNamespace(eval_batch_size=2)
+        accelerator = types.SimpleNamespace(prepare=lambda batches: batches)
+        _collate = dict
+
+        def __init__(self):
+            pass
+
+    def drawn(seed):
+        noise = hodcart.make_dataset(6, ["x"], lambda index, random: random.uniform())
+        batches = Evaluator().get_eval_dataloader(hodcart.Loader(noise, seed=seed))
+        return {x for batch in batches for x in batch["x"].tolist()}
+
+    assert drawn(1) == drawn(1) and len(drawn(1) | drawn(2)) == 12

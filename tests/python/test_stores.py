@@ -1,5 +1,6 @@
 """Every source from a bucket, the web and the Hub, all on loopback."""
 
+import fcntl
 import gzip
 import io
 import itertools
@@ -563,9 +564,115 @@ def test_the_hub_is_pinned_to_a_commit(client, serve, data, local):
     assert "HF_TOKEN is not set" in denied["error"]
 
 
-def test_mended_keys_and_a_manifests_relative_paths(build, client, store, tmp_path):
+def test_each_address_of_a_list_keeps_its_own_secrets(client, serve, data):
+    def host(query):
+        def respond(request):
+            path, _, given = request.path.partition("?")
+            if given != query or request.headers["Authorization"] != "Basic bWU6aGlkZGVu":
+                return Answer(403)
+            if path.startswith("/old"):
+                return Answer(302, headers={"Location": server.url + request.path[4:]})
+            return part_of((data / path[1:]).read_bytes(), request)
+
+        server = serve(respond)
+        return server.url.replace("//", "//me:hidden@")
+
+    paths = f"{host('sig=A')}/parquet/0.parquet?sig=A::{host('sig=B')}/old/parquet/1.parquet?sig=B"
+    remote, local = client(
+        {"source": "table", "paths": [paths]},
+        {"source": "table", "paths": [f"{data}/parquet/{{0,1}}.parquet"]},
+    )
+    assert_same([remote], [local])
+
+
+def test_an_answer_that_ends_inside_its_headers_is_asked_for_again(client, serve, data):
+    cuts = [b"HTTP/1.1 206 Partial Content\r\nServer: own\r\n"]
+
+    def respond(request):
+        if cuts:
+            request.wfile.write(cuts.pop())
+            raise ConnectionAbortedError
+        return part_of((data / "weights.pt").read_bytes(), request)
+
+    [reply] = client({"load": f"{serve(respond).url}/weights.pt"})
+    assert torch.equal(reply["value"]["weight"], WEIGHT)
+
+
+def test_a_copy_waits_for_the_space_that_another_rank_is_freeing(client, proxy):
+    old = client.folder / "cache/hodcart-old"
+    old.mkdir(parents=True)
+    (old / "bytes").write_bytes(bytes(9 << 20))
+    with open(old / "in-use.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        request = {"load": "s3://bucket/data/weights.pt", "mmap": True}
+        process = client.start([request], HODCART_CACHE_BYTES=str(10 << 20))
+        while not proxy.log and process.poll() is None:
+            time.sleep(0.05)
+        time.sleep(0.5)
+    assert torch.equal(client.finish(process)[0]["value"]["weight"], WEIGHT)
+
+
+@pytest.fixture
+def script(build, client, tmp_path):
     if not (build / "bin/hodcart").exists():
         pytest.skip("a sanitizer's build has no package that plain Python can load")
+    return lambda code, *args, **more: run_script(
+        tmp_path, code, *args, variables=client.variables | more
+    )
+
+
+def test_a_new_manifest_finds_objects_as_they_are_now(script, serve):
+    version = [0]
+
+    def respond(request):
+        version[0] += request.path == "/replace"
+        return part_of(b"%d" % version[0], request)
+
+    code = """
+        from urllib.request import Request, urlopen
+
+        def first_bytes(path, root):
+            return hodcart.with_files([{"path": path}], "path", "bytes", root)[0]["bytes"]
+
+        for number, (path, root) in enumerate([("a", sys.argv[1]), (sys.argv[1] + "/a", ".")] * 2):
+            assert first_bytes(path, root) == b"%d" % number
+            urlopen(Request(sys.argv[1] + "/replace", headers={"Range": "bytes=0-0"}))
+    """
+    script(code, serve(respond).url)
+
+
+def test_tokens_are_read_again_after_a_refusal(script, serve, proxy):
+    hub = Hub(serve, {"first": {"a": b"hub"}}, "right")
+    answer_with_token = hub.respond
+
+    def gated(request):
+        if "/resolve/" not in request.path:
+            del request.headers["Authorization"]
+            request.headers["Authorization"] = "Bearer right"
+        return answer_with_token(request)
+
+    hub.front.respond = gated
+    expired = Answer(400, b"<Error><Code>ExpiredToken</Code></Error>")
+    proxy.change = lambda request, answer: (
+        expired if request.headers["x-amz-security-token"] else answer
+    )
+    code = """
+        for path, mend in [
+            ("hf://own/name/a", lambda: os.environ.update(HF_TOKEN="right")),
+            ("s3://bucket/data/many/7", lambda: os.environ.pop("AWS_SESSION_TOKEN")),
+        ]:
+            try:
+                sys.exit(str(hodcart.file_dataset(path)[0]))
+            except hodcart.Error as error:
+                assert "denied" in str(error), error
+            mend()
+            print(hodcart.file_dataset(path)[0]["bytes"].decode())
+    """
+    done = script(code, HF_ENDPOINT=hub.front.url, AWS_SESSION_TOKEN="old")
+    assert done.stdout.split() == ["hub", "7"]
+
+
+def test_mended_keys_and_a_manifests_relative_paths(script, store):
     store.put("bucket/clips/a.bin", b"sound")
     code = """
         right, os.environ["AWS_SECRET_ACCESS_KEY"] = os.environ["AWS_SECRET_ACCESS_KEY"], "mistyped"
@@ -578,4 +685,4 @@ def test_mended_keys_and_a_manifests_relative_paths(build, client, store, tmp_pa
         clips = hodcart.with_files(manifest, "path", "bytes", "s3://bucket/clips")
         assert [clip["bytes"] for clip in clips] == [b"sound"] * 3
     """
-    run_script(tmp_path, code, variables=client.variables)
+    script(code)

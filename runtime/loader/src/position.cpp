@@ -154,12 +154,14 @@ std::string EpochPlan::fingerprint_at(std::int64_t epoch, Cursor cursor) const {
 }
 
 std::shared_ptr<const PositionHeading> EpochPlan::heading_at(Cursor cursor) const {
-  if (sequence_ == nullptr ||
-      !sequence_->changes_before(schedule_->epoch, schedule_->ordinals_read(cursor))) {
-    return heading_;
-  }
+  const bool has_other_sources =
+      sequence_ != nullptr &&
+      sequence_->changes_before(schedule_->epoch, schedule_->ordinals_read(cursor));
+  std::string lengths = schedule_->describe_batches(cursor);
+  if (!has_other_sources && lengths.empty()) return heading_;
   PositionHeading heading = *heading_;
-  heading.dataset = fingerprint_at(heading.epoch, cursor);
+  if (has_other_sources) heading.dataset = fingerprint_at(heading.epoch, cursor);
+  heading.lengths = std::move(lengths);
   return std::make_shared<const PositionHeading>(std::move(heading));
 }
 
@@ -173,6 +175,7 @@ Dict position_of(const PositionHeading& heading, Cursor cursor) {
   if (heading.batches) position.set("batches", *heading.batches);
   if (!heading.sampler.empty()) position.set("sampler", heading.sampler);
   if (!heading.blocks.empty()) position.set("blocks", heading.blocks);
+  if (!heading.lengths.empty()) position.set("lengths", heading.lengths);
   if (heading.lanes) position.set("lanes", *heading.lanes);
   if (!heading.dataset.empty()) position.set("dataset", heading.dataset);
   position.set("version", version_for(position));
@@ -219,6 +222,16 @@ void EpochPlan::check_same_data(const Dict& stored, std::int64_t epoch, Cursor c
   expect_fingerprint("dataset", ours);
 }
 
+void EpochPlan::check_same_lengths(const Dict& stored, Cursor cursor) const {
+  if (!stored.contains("lengths")) return;
+  const std::string ours = schedule_->describe_batches(cursor);
+  if (ours.empty() || text_in(stored, "lengths") == ours) return;
+  fail_changed(
+      "the examples' lengths have changed since the position was taken, so max_tokens would "
+      "repeat some examples and lose others. Restore the lengths, or go on with epoch ",
+      schedule_->epoch + 1, "; to go on from here all the same, erase the position's \"lengths\"");
+}
+
 std::optional<Cursor> EpochPlan::resume(const Value& position) const {
   if (position.is_none()) return Cursor();
   const Dict stored = checked_position(position);
@@ -230,7 +243,7 @@ std::optional<Cursor> EpochPlan::resume(const Value& position) const {
                       stored.contains("row") ? number_in(stored, "row") : 0};
   const std::int64_t end = number_in(stored, heading_->batches ? "batches" : "size");
   if (epoch < 0 || cursor.next < 0 || cursor.next > end || cursor.batch < 0 || cursor.row < 0) {
-    fail_damaged("the position is damaged: epoch ", epoch, " has no place ", cursor.next);
+    fail_damaged("the position is damaged: epoch ", epoch, " cannot go on from ", cursor.next);
   }
   if (epoch > schedule_->epoch) return std::nullopt;
 
@@ -239,7 +252,10 @@ std::optional<Cursor> EpochPlan::resume(const Value& position) const {
                                                       : spec_->step_size();
   const bool goes_on = epoch == schedule_->epoch && end - cursor.next >= least_step;
   if (goes_on || sequence_ != nullptr) check_same_data(stored, epoch, cursor);
-  if (goes_on) return cursor;
+  if (goes_on) {
+    check_same_lengths(stored, cursor);
+    return cursor;
+  }
   return epoch < schedule_->epoch ? std::optional(Cursor()) : std::nullopt;
 }
 

@@ -22,6 +22,7 @@ struct PositionHeading {
   bool has_budget = false;
   std::string blocks;                // For `streamed`.
   std::optional<std::string> lanes;  // If its mixes follow the loader: those of each source.
+  std::string lengths{};             // Inside a window of `max_tokens`.
 };
 
 /// One epoch's schedule, with what its positions record.
@@ -43,6 +44,7 @@ class EpochPlan {
   [[nodiscard]] std::string fingerprint_at(std::int64_t epoch, Cursor cursor) const;
   void check_same_order(const Dict& stored) const;
   void check_same_data(const Dict& stored, std::int64_t epoch, Cursor cursor) const;
+  void check_same_lengths(const Dict& stored, Cursor cursor) const;
 
   std::shared_ptr<const ScheduleSpec> spec_;
   const Dataset& dataset_;

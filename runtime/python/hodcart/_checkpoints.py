@@ -1,6 +1,7 @@
 """A run's checkpoints, across ranks."""
 
 import atexit
+import os
 import weakref
 from typing import Any
 
@@ -10,6 +11,7 @@ from ._options import Path
 from ._records import Checkpoint, Shard, process_group
 
 _alive: "weakref.WeakSet[Checkpoints]" = weakref.WeakSet()
+os.register_at_fork(after_in_child=_alive.clear)  # The parent finishes its own saves.
 
 
 class Checkpoints:

@@ -3,6 +3,7 @@
 It follows the function into all that it names. Installed libraries count by their files' times.
 """
 
+import argparse
 import contextlib
 import dis
 import functools
@@ -28,8 +29,19 @@ LIBRARIES = tuple(
         os.path.dirname(__file__),
     )
 )
-CODE = (types.FunctionType, types.MethodType, types.ModuleType, functools.partial, type)
-PLAIN_DATA = (int, float, str, bytes, tuple, list, dict, set, frozenset, types.NoneType)
+CODE = (
+    types.FunctionType,
+    types.MethodType,
+    types.ModuleType,
+    functools.partial,
+    functools.cached_property,
+    functools._lru_cache_wrapper,
+    type,
+)
+SCALARS = (int, float, str, bytes, types.NoneType)
+PLAIN_DATA = (*SCALARS, tuple, list, dict, set, frozenset)
+# A library's lists and dicts are mostly its caches, which differ from one start to the next.
+LIBRARY_SETTINGS = (*SCALARS, argparse.Namespace, types.SimpleNamespace)
 CLASS_PLUMBING = {
     "__dict__",
     "__weakref__",
@@ -46,6 +58,8 @@ CLASS_PLUMBING = {
 
 
 def _is_library(module: str | None) -> bool:
+    if module == "__main__":  # Under a profiler or a launcher, that module is not the script.
+        return False
     path = getattr(sys.modules.get(module or ""), "__file__", None)
     return module in sys.builtin_module_names or (path is not None and path.startswith(LIBRARIES))
 
@@ -89,6 +103,22 @@ def _imported_by(function: types.FunctionType) -> list[object]:
     return modules
 
 
+def _code_in(root: object) -> list[object]:
+    """The functions and classes that a container, or an object of the user's, leads to."""
+    code, reached, seen = [], [root], set()
+    for value in reached:
+        if isinstance(value, SCALARS) or id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, CODE):
+            code.append(value)
+        elif isinstance(value, list | tuple | dict):
+            reached += value.values() if isinstance(value, dict) else value
+        elif not _is_library(type(value).__module__):
+            reached += [type(value), *getattr(value, "__dict__", {}).values()]
+    return code
+
+
 class _Hashed:
     def __init__(self) -> None:
         self.hash = hashlib.blake2b(digest_size=16)
@@ -102,13 +132,38 @@ class _Digester(pickle.Pickler):
         self.out = _Hashed()
         super().__init__(self.out, protocol=5)
         self.with_captured = with_captured
+        self.environment = dict(os.environ)
+        # What has been met so far: the names in the code, those of variables, and modules.
+        self.names: set[str] = set()
+        self.variables: set[str] = set()
+        self.modules: list[types.ModuleType] = []
+
+    def dump_whole(self, subject: object) -> None:
+        """Also what is read through a module, as in `helpers.clean(text)` or `sys.argv[1]`."""
+        self.dump(subject)
+        done: set[tuple[types.ModuleType, str]] = set()
+        while members := [
+            (module, name)
+            for module in self.modules
+            for name in sorted(self.names & vars(module).keys())
+            if (module, name) not in done
+        ]:
+            done.update(members)
+            self.dump([self.member(module, name) for module, name in members])
+        if self.with_captured and self.names & {"environ", "getenv"}:
+            self.dump([(name, self.environment[name]) for name in sorted(self.variables)])
+
+    def member(self, module: types.ModuleType, name: str) -> object:
+        value = vars(module)[name]
+        is_wanted = not _is_library(module.__name__) or isinstance(value, LIBRARY_SETTINGS)
+        return self.captured(value) if is_wanted or value is sys.argv else None
 
     def captured(self, value: object) -> object:
-        if self.with_captured or isinstance(value, CODE):
-            return value
-        return None
+        return value if self.with_captured or isinstance(value, CODE) else _code_in(value)
 
     def persistent_id(self, value: object) -> object:
+        if type(value) is str and value in self.environment:
+            self.variables.add(value)
         # The order of a set differs between processes.
         if type(value) not in (set, frozenset):
             return None
@@ -156,6 +211,7 @@ class _Digester(pickle.Pickler):
         return None
 
     def module_parts(self, module: types.ModuleType) -> object:
+        self.modules.append(module)
         if _is_library(module.__name__):
             return _module_stamp(module.__name__)
         settings = {
@@ -163,7 +219,7 @@ class _Digester(pickle.Pickler):
             for name, value in vars(module).items()
             if name[:2] != "__" and isinstance(value, PLAIN_DATA)
         }
-        return _module_stamp(module.__name__), self.captured(settings)
+        return _module_stamp(module.__name__), settings if self.with_captured else None
 
     def class_parts(self, kind: type) -> object:
         if _is_library(kind.__module__):
@@ -182,21 +238,15 @@ class _Digester(pickle.Pickler):
             if cell != types.CellType()
         ]
         module = function.__globals__.get("__name__")
-        if _is_library(module):
-            return _module_stamp(str(module)), function.__qualname__, cells
         code = function.__code__
         names = sorted({name for each in _all_code(code) for name in each.co_names})
         values = [function.__globals__[name] for name in names if name in function.__globals__]
+        if _is_library(module):
+            settings = [value for value in values if isinstance(value, LIBRARY_SETTINGS)]
+            return _module_stamp(str(module)), function.__qualname__, cells, self.captured(settings)
+        self.names.update(names)
         values += [*cells, *_imported_by(function), *(function.__defaults__ or ())]
         values += [*(function.__kwdefaults__ or {}).values(), *vars(function).values()]
-        opened = set()
-        for value in values:
-            is_users_module = isinstance(value, types.ModuleType) and not _is_library(
-                value.__name__
-            )
-            if is_users_module and value not in opened:  # As in `helpers.clean(text)`.
-                opened.add(value)
-                values += [vars(value)[name] for name in names if name in vars(value)]
         return code, [*map(self.captured, values)]
 
 
@@ -204,7 +254,16 @@ def digest(subject: object, with_captured: bool) -> str:
     """What cannot be pickled gives a new digest each time, so that nothing stale is used."""
     digester = _Digester(with_captured)
     try:
-        digester.dump(subject if with_captured or isinstance(subject, CODE) else type(subject))
+        digester.dump_whole(
+            subject if with_captured or isinstance(subject, CODE) else type(subject)
+        )
     except Exception:
         return uuid.uuid4().hex if with_captured else ""
     return digester.out.hash.hexdigest()
+
+
+def name_of(subject: object) -> str:
+    """Its file's name and its own, which outlast an edit."""
+    file = getattr(subject, "__globals__", {}).get("__file__", "")
+    own = getattr(subject, "__qualname__", type(subject).__qualname__)
+    return f"{os.path.basename(file)!a}:{own}"

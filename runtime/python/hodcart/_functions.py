@@ -13,7 +13,7 @@ import torch
 from . import _core, _generators
 from ._batch import Batch, text_kinds
 from ._core import Dataset, Random
-from ._digest import digest
+from ._digest import digest, name_of
 from ._errors import ArgumentError, ChangedError
 from ._fields import check_shapes, columns_for, first_of_batch, flattened, inferred
 from ._options import FieldLike, MapOptions, MapStyle, PassOptions
@@ -58,7 +58,9 @@ def examples(dataset: Dataset) -> Iterator[dict[str, Any]]:
 
 def _known_by(dataset: Dataset, subject: object, version: object = None) -> Dataset:
     return _core._with_digest(
-        dataset, lambda with_captured: digest(subject, with_captured and not version)
+        dataset,
+        name_of(subject),
+        lambda with_captured: digest(subject, with_captured and not version),
     )
 
 
@@ -104,8 +106,7 @@ def from_torch(
     """
     size, own_thread = len(dataset), threading.get_ident()
     locks: dict[int, threading.RLock] = {}  # By process, since a fork may copy one that is held.
-    with _generators.watched() as drawn_from:
-        first = flattened(dataset[0]) if size > 0 else {}
+    first, draws = _generators.tried(lambda: flattened(dataset[0]) if size > 0 else {})
     given = {field.name: field for field in _resolved(fields, lambda: first)}
     if size > 0 and (unknown := [name for name in given if name not in first]):
         raise ArgumentError(
@@ -124,10 +125,12 @@ def from_torch(
         if len(dataset) != size:
             raise ChangedError(f"the dataset had {size} examples, but now has {len(dataset)}")
         # On any other thread, seeding would disturb what the training loop draws meanwhile.
-        if drawn_from and threading.get_ident() == own_thread:
-            with _generators.seeded(drawn_from, random):
+        if draws and threading.get_ident() == own_thread:
+            with _generators.seeded(random):
                 members = flattened(dataset[index])
         else:
+            if draws:
+                random.uniform()  # Whatever keeps examples then knows that they vary.
             members = flattened(dataset[index])
         check_shapes(members, guessed)
         return members
@@ -140,9 +143,7 @@ def from_torch(
             return {name: _copied(value) for name, value in members_of(index, random).items()}
 
     made = _known_by(_core._make_dataset(size, resolved, read), dataset)
-    vars(made).update(
-        _wants_no_workers=not thread_safe, _draws=bool(drawn_from) and not thread_safe
-    )
+    vars(made).update(_wants_no_workers=not thread_safe, _draws=draws and not thread_safe)
     return made
 
 
@@ -157,9 +158,20 @@ def wants_no_workers(dataset: Dataset) -> bool:
     return any(vars(each).get("_draws") for each in reached)
 
 
+def _unwrapped(given: Any) -> Dataset | None:
+    """One of hodcart's datasets, also from inside PyTorch's wrappers, which would need the GIL."""
+    if type(given) is torch.utils.data.Subset and (inner := _unwrapped(given.dataset)) is not None:
+        indices = torch.as_tensor(given.indices, dtype=torch.int64)
+        return _core.subset(inner, torch.where(indices < 0, indices + len(inner), indices))
+    if type(given) is torch.utils.data.ConcatDataset:
+        parts = [part for part in map(_unwrapped, given.datasets) if part is not None]
+        return _core.concat(parts) if len(parts) == len(given.datasets) else None
+    return given if isinstance(given, Dataset) else None
+
+
 def as_dataset(given: Any) -> Dataset | None:
-    if isinstance(given, Dataset):
-        return given
+    if (own := _unwrapped(given)) is not None:
+        return own
     is_indexed = hasattr(given, "__getitem__") and hasattr(given, "__len__")
     if not is_indexed or isinstance(given, str | bytes | Mapping):
         return None
@@ -240,10 +252,14 @@ def with_fields(
         return function(batch)
 
     results = _in_batches(source, resolved, noting_digest, batch_size)
-    return _core._with_digest(
-        _core._with_fields_of(source, results, **options),
-        lambda with_captured: digest_now(with_captured) + (first_digest() if with_captured else ""),
-    )
+
+    def digest_of_results(with_captured: bool) -> str:
+        if not with_captured:
+            return digest_now(False)
+        return digest_now() + first_digest() + _core._first_captured(results)
+
+    made = _core._with_fields_of(source, results, **options)
+    return _core._with_digest(made, name_of(function), digest_of_results)
 
 
 def filter(
@@ -260,7 +276,9 @@ def filter(
     """
     source = checked_dataset(dataset, "filter")
     if not batched:
-        return _core._filter(source, keeps, functools.partial(digest, keeps), **options)
+        return _core._filter(
+            source, keeps, name_of(keeps), functools.partial(digest, keeps), **options
+        )
 
     def kept_indices(batch: Batch) -> torch.Tensor:
         answers = torch.as_tensor(keeps(batch), dtype=torch.bool)

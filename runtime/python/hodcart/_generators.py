@@ -31,27 +31,29 @@ def _as_bytes(state: Any) -> bytes:
 
 
 @contextmanager
-def watched() -> Iterator[list[Generator]]:
-    """Undoes every draw, and then fills its list with the generators that were drawn from."""
+def _restored() -> Iterator[list[Any]]:
     states = [generator.get_state() for generator in GENERATORS]
-    drawn_from: list[Generator] = []
     try:
-        yield drawn_from
+        yield states
     finally:
         for generator, state in zip(GENERATORS, states, strict=True):
-            if _as_bytes(generator.get_state()) != _as_bytes(state):
-                generator.set_state(state)
-                drawn_from.append(generator)
+            generator.set_state(state)
+
+
+def tried(read: Callable[[], Any]) -> tuple[Any, bool]:
+    """The result, and whether any generator was drawn from. Those draws are undone."""
+    with _restored() as states:
+        result = read()
+        return result, any(
+            _as_bytes(generator.get_state()) != _as_bytes(state)
+            for generator, state in zip(GENERATORS, states, strict=True)
+        )
 
 
 @contextmanager
-def seeded(generators: list[Generator], own: Random) -> Iterator[None]:
-    """Has those follow an example's own random numbers, and then puts them back."""
-    states = [generator.get_state() for generator in generators]
-    try:
-        for generator in generators:
+def seeded(own: Random) -> Iterator[None]:
+    """Has all follow an example's own random numbers, since one may decide whether another draws."""
+    with _restored():
+        for generator in GENERATORS:
             generator.seed(own.integer(0, 2**32))
         yield
-    finally:
-        for generator, state in zip(generators, states, strict=True):
-            generator.set_state(state)

@@ -29,7 +29,7 @@ class Progress:
         self.era = era
         self.epoch = epoch
         self.start = start
-        self.last: _core._Batch | None = None
+        self.last: _core._Bookmark | None = None
         self.has_ended = False
 
     def position(self) -> dict[str, Any] | None:
@@ -66,15 +66,12 @@ class Loop(Iterator[Batch]):
         if progress.era == self._loader._era:  # Another loop may have run inside this one.
             self._loader._current, self._loader._next_epoch = progress, progress.epoch + 1
         if native is None:
-            progress.position()
             progress.has_ended = True
+            if progress.era == self._loader._era:
+                self._loader._drop_state_before(progress.epoch + 1)
             raise StopIteration
-        progress.last = native
+        progress.last = native.bookmark()
         return Batch.of_native(native, self._loader._kinds)
-
-    def __del__(self) -> None:
-        if self._progress is not None:
-            self._progress.position()  # That lets go of the last batch's memory.
 
 
 class Epoch:
@@ -138,7 +135,7 @@ class Loader:
         self._native = _core._loader(self.dataset, **chosen)
         self._era = 0  # It rises when the user sets the state, which older loops then leave alone.
         self._next_epoch = 0
-        self._loaded: dict[str, Any] | None = None  # Until a loop reaches its epoch.
+        self._loaded: dict[str, Any] | None = None  # Until its epoch is over.
         self._current: Progress | None = None
         self._told_length: int | None = None
         self._must_have_told_length = False
@@ -158,10 +155,13 @@ class Loader:
     def _begin(self) -> Progress:
         self._check_told_length()
         self._current = Progress(self._next_epoch, self._loaded, self._era)
-        if self._loaded is not None and self._next_epoch >= self._loaded["epoch"]:
-            self._loaded = None
+        self._drop_state_before(self._next_epoch)
         self._next_epoch += 1
         return self._current
+
+    def _drop_state_before(self, epoch: int) -> None:
+        if self._loaded is not None and self._loaded["epoch"] < epoch:
+            self._loaded = None
 
     def _check_told_length(self) -> None:
         """Lightning asks for the length once, and would cut every longer epoch short."""

@@ -41,8 +41,8 @@ def model_inputs(batch: Batch, model: Any, drops_unused: bool) -> dict[str, Any]
             ~allowed, torch.finfo(dtype).min
         )
     elif lengths is not None and "attention_mask" in taken and "attention_mask" not in inputs:
-        places = torch.arange(batch[ours].shape[-1])
-        inputs["attention_mask"] = (places < lengths[:, None]).long()
+        steps = torch.arange(batch[ours].shape[-1])
+        inputs["attention_mask"] = (steps < lengths[:, None]).long()
     return {
         name: value
         for name, value in inputs.items()
@@ -150,13 +150,17 @@ class TrainerMixin:
     def _in_order(self, source: Loader | _core.Dataset) -> Any:
         """Trainer gathers predictions across ranks, for which accelerate must choose the rows."""
         dataset = source.dataset if isinstance(source, Loader) else source
-        transform = source._options.get("transform") if isinstance(source, Loader) else None
+        options = source._options if isinstance(source, Loader) else {}
 
         def read(indices: list[int]) -> dict[str, Any]:
             part = Loader(
-                _core.subset(dataset, indices), batch_size=len(indices), transform=transform
+                _core.subset(dataset, indices),
+                batch_size=len(indices),
+                seed=options.get("seed") or 0,
+                transform=options.get("transform"),
             )
-            return self._collate(part.batch(0, 0))
+            # An epoch of its own gives each batch other random numbers.
+            return self._collate(part.batch(indices[0], 0))
 
         indices: Any = range(len(dataset))
         return self.accelerator.prepare(

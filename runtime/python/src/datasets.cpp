@@ -1,6 +1,9 @@
 // The Dataset class, the sources that need no further library, and datasets of datasets.
 
+#include <ATen/CPUGeneratorImpl.h>
+
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/example_reader.hpp>
 #include <hodcart/detail/row_access.hpp>
 #include <hodcart/detail/schema.hpp>
 #include <hodcart/file_dataset.hpp>
@@ -27,15 +30,37 @@ std::int64_t size_of(const Dataset& dataset) {
   return without_gil([&] { return dataset.size(); });
 }
 
-py::dict example_of(const Dataset& dataset, std::int64_t index, std::int64_t epoch) {
+py::dict example_in(detail::FillContext& context, const Dataset& dataset, std::int64_t index,
+                    std::int64_t epoch) {
   const std::int64_t size = size_of(dataset);
   if (index < -size || index >= size)
     throw py::index_error(detail::concat("there is no example ", index, " in a dataset of ", size));
-  const Dict tensors =
-      without_gil([&] { return example(dataset, index < 0 ? index + size : index, epoch); });
+  const Dict tensors = without_gil([&] {
+    return detail::example_in(context, dataset, index < 0 ? index + size : index, epoch);
+  });
   py::dict members;
   for (const Field& field : dataset.fields())
     members[to_python(field.name)] = python_row(tensors[field.name].as<at::Tensor>(), field);
+  return members;
+}
+
+py::dict example_of(const Dataset& dataset, std::int64_t index, std::int64_t epoch) {
+  detail::FillContext context(0);
+  return python::example_in(context, dataset, index, epoch);
+}
+
+/// A seed from PyTorch's generator, which `advances` or stays as it is.
+std::uint64_t next_seed(bool advances) {
+  at::Generator global = at::detail::getDefaultCPUGenerator();
+  const std::lock_guard lock(global.mutex());
+  return (advances ? global : global.clone()).get<at::CPUGeneratorImpl>()->random64();
+}
+
+// With a fixed seed, DataLoader or a wrapper of the user's would get the same crop in every epoch.
+py::dict item_of(const Dataset& dataset, std::int64_t index) {
+  detail::FillContext context(without_gil([] { return next_seed(/*advances=*/false); }));
+  py::dict members = python::example_in(context, dataset, index, 0);
+  if (context.has_drawn) without_gil([] { return next_seed(/*advances=*/true); });
   return members;
 }
 
@@ -51,8 +76,7 @@ void define_class(py::module_& module) {
       "Examples by index. `dataset[i]` is a dict of tensors and texts.")
       .def("__len__", size_of)
       .def("size", size_of, "The number of examples.")
-      .def("__getitem__",
-           [](const Dataset& self, std::int64_t index) { return example_of(self, index, 0); })
+      .def("__getitem__", item_of)
       .def("__iter__",
            [](const py::object& self) { return from_package("_functions", "examples")(self); })
       .def("__repr__", description_of)

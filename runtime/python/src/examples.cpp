@@ -34,13 +34,17 @@ class PythonExample {
   }
   [[nodiscard]] py::object get(const py::object& key) const {
     if (!written.empty() && written.contains(key)) return written[key];
+    static_cast<void>(example());
+    if (!changeable_.empty() && changeable_.contains(key)) return changeable_[key];
     const std::optional<std::string_view> name = text_in(key);
     const std::span<const detail::RowField> fields = RowAccess::fields(row());
     for (std::size_t i = 0; i < fields.size(); ++i) {
       const Field& field = RowAccess::field(row(), i);
       if (field.name != name) continue;
       if (!fields[i].is_taken) run_here([&] { static_cast<void>(example().sizes(field.name)); });
-      return value_of(field, fields[i]);
+      py::object value = value_of(field, fields[i]);
+      if (tensor_in(value) || PyList_Check(value.ptr())) changeable_[key] = value;
+      return value;
     }
     throw py::key_error(py::str("there is no field {!r} among {}").format(key, py::list(names())));
   }
@@ -71,6 +75,7 @@ class PythonExample {
   const Example* example_;
   Random* random_;
   py::object drawn_;
+  py::dict changeable_;  // The tensors and lists that were given out, with any changes in place.
 };
 
 bool write_number(Row& row, std::size_t field, py::handle value) {

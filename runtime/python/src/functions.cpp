@@ -22,8 +22,10 @@ using Digest = std::function<std::string(bool with_captured)>;
 /// the program, which says that for C++, does not change when a script is edited.
 class WithDigest final : public detail::BuiltIn<DatasetWrapper> {
  public:
-  WithDigest(Input dataset, Digest digest)
-      : BuiltIn(std::move(dataset), Role::select), digest_(std::move(digest)) {}
+  WithDigest(Input dataset, std::string name, Digest digest)
+      : BuiltIn(std::move(dataset), Role::select),
+        name_(std::move(name)),
+        digest_(std::move(digest)) {}
 
   /// Call it before the dataset is shared.
   void forget_function() { digest_ = nullptr; }
@@ -32,6 +34,7 @@ class WithDigest final : public detail::BuiltIn<DatasetWrapper> {
   void add_provenance(detail::Provenance& provenance) const override {
     inner().add_provenance(provenance);
     if (!digest_) return;
+    provenance.paths.add(name_);
     provenance.versions.add(digest_(false));
     provenance.captured.emplace_back([digest = digest_] { return digest(true); });
   }
@@ -41,11 +44,12 @@ class WithDigest final : public detail::BuiltIn<DatasetWrapper> {
     detail::RowAccess::pass_on(row, {inner(), row.index(), row.epoch()});
   }
 
+  std::string name_;  // It outlasts edits, so a pass removes only this function's old results.
   Digest digest_;
 };
 
-std::shared_ptr<Dataset> with_digest(Input dataset, Digest digest) {
-  return std::make_shared<WithDigest>(std::move(dataset), std::move(digest));
+std::shared_ptr<Dataset> with_digest(Input dataset, std::string name, Digest digest) {
+  return std::make_shared<WithDigest>(std::move(dataset), std::move(name), std::move(digest));
 }
 
 void write_fields(Row& row, const std::vector<Field>& fields, const py::object& result) {
@@ -71,6 +75,21 @@ bool with_first_example(const Dataset& dataset, c10::function_ref<void(const Exa
   return context.has_drawn;
 }
 
+/// Digests of a source that may change: of its data, and of what its functions have captured.
+struct SourceState {
+  static SourceState of(const Dataset& source) {
+    if (source.is_constant()) return {};
+    detail::Provenance provenance;
+    source.add_provenance(provenance);
+    detail::Hasher captured;
+    for (const auto& digest : provenance.captured) captured.add(digest());
+    return {provenance.recipe.text() + provenance.versions.text(), captured.text()};
+  }
+
+  std::string data;
+  std::string captured;
+};
+
 /// A function of batches, which gives a list for each field.
 class BatchFunction {
  public:
@@ -86,8 +105,20 @@ class BatchFunction {
     in_python([&] { write(function_(py::make_tuple(batch)), 0, row); });
   }
 
+  /// Results are kept, so they may be from before a change to the source.
+  SourceState first_state() const {
+    std::unique_lock lock(mutex_);
+    if (first_state_) return *first_state_;
+    lock.unlock();  // A digest takes the GIL.
+    SourceState now = SourceState::of(*dataset_);
+    lock.lock();
+    if (!first_state_) first_state_ = std::move(now);
+    return *first_state_;
+  }
+
   // If the batch fails, its examples go one by one, to find those that are to blame.
   void write_batch(std::int64_t number, BlockWriter& writer) const {
+    first_state();
     const std::int64_t first = number * batch_size_;
     const std::int64_t count = std::min(batch_size_, dataset_->size() - first);
     std::optional<Held> columns;
@@ -137,6 +168,8 @@ class BatchFunction {
   std::vector<Field> fields_;
   Function function_;
   std::int64_t batch_size_;
+  mutable std::mutex mutex_;
+  mutable std::optional<SourceState> first_state_;  // Guarded by mutex_.
 };
 
 /// The function's results. Each batch of neighbours is a block, so it is computed about once in an
@@ -166,8 +199,10 @@ class InBatches final : public DatasetWrapper {
   void add_provenance(detail::Provenance& provenance) const override {
     provenance.add_user_code(typeid(*this));
     provenance.recipe.add(blocks()->list.empty() ? 0 : blocks()->list.front().end);
+    provenance.recipe.add(function_->first_state().data);
     source_->add_provenance(provenance);
   }
+  [[nodiscard]] std::string first_captured() const { return function_->first_state().captured; }
 
  private:
   Input source_;
@@ -196,9 +231,9 @@ std::shared_ptr<Dataset> in_batches(const Input& dataset, const std::vector<Fiel
   return std::make_shared<InBatches>(block_source(fields, std::move(blocks)), dataset, compute);
 }
 
-std::shared_ptr<Dataset> filtered(const Input& dataset, const Function& keeps, Digest digest,
-                                  const PassOptions& options) {
-  const auto known = std::make_shared<WithDigest>(dataset, std::move(digest));
+std::shared_ptr<Dataset> filtered(const Input& dataset, const Function& keeps, std::string name,
+                                  Digest digest, const PassOptions& options) {
+  const auto known = std::make_shared<WithDigest>(dataset, std::move(name), std::move(digest));
   std::shared_ptr<Dataset> kept = filter(
       known,
       [&](const Example& example) {
@@ -218,9 +253,13 @@ std::shared_ptr<Dataset> filtered(const Input& dataset, const Function& keeps, D
 
 void define_functions(py::module_& module) {
   define_example(module);
-  define(module, "_with_digest(dataset, digest)", "", &with_digest);
+  define(module, "_with_digest(dataset, name, digest)", "", &with_digest);
   define(module, "_in_batches(dataset, fields, function, batch_size)", "", &in_batches);
-  define(module, "_filter(dataset, keeps, digest)", "", &filtered);
+  define(
+      module, "_first_captured(results)", "", +[](const Input& results) {
+        return dynamic_cast<const InBatches&>(*results).first_captured();
+      });
+  define(module, "_filter(dataset, keeps, name, digest)", "", &filtered);
   define(
       module, "_make_dataset(size, fields, read)", "",
       +[](std::int64_t size, const std::vector<Field>& fields, const Function& read) {

@@ -95,6 +95,11 @@ class Loop {
   std::optional<Epoch::iterator> batches_;
 };
 
+/// A batch's position, without the batch's memory or the time that a Python dict takes.
+struct Bookmark {
+  Dict position;
+};
+
 py::object stats_of(const LoaderStats& stats) {
   py::list slowest;
   for (const auto& [index, seconds] : stats.slowest) slowest.append(py::make_tuple(index, seconds));
@@ -143,7 +148,11 @@ void define_batch(py::module_& module) {
       .def("texts", texts_of)
       .def("size", &Batch::size)
       .def("indices", [](const Batch& self) { return to_python(self.indices()); })
-      .def("position", [](const Batch& self) { return python_value(self.position()); });
+      .def("position", [](const Batch& self) { return python_value(self.position()); })
+      .def("bookmark", [](const Batch& self) { return Bookmark{self.position()}; });
+  py::class_<Bookmark>(module, "_Bookmark").def("position", [](const Bookmark& self) {
+    return python_value(self.position);
+  });
   module.def("_row_text",
              [](py::handle row, const std::string& name, bool is_list, bool is_binary) {
                Field field = is_list ? text_list_field(name) : text_field(name);

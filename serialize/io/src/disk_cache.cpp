@@ -14,6 +14,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* lock_name = "in-use.lock";
+constexpr auto lock_pause = std::chrono::milliseconds(5);
+
+bool is_missing(const fs::path& path) { return status_of(path).kind == FileStatus::Kind::missing; }
 
 std::string variable_or_empty(const char* name) {
   const char* value = std::getenv(name);
@@ -77,6 +80,15 @@ class CacheUse {
 
   [[nodiscard]] std::int64_t left() const { return left_; }
 
+  /// What may be written before the next look. It is only a part of what is left, since other
+  /// processes write too, but enough that a large or nearly full cache is seldom looked at.
+  [[nodiscard]] std::int64_t share_after(std::int64_t bytes) const {
+    const std::int64_t rest = left_ - bytes;
+    const std::int64_t least = std::min(rest, slack_ / 8 / ranks_on_machine());
+    const auto most = std::max<std::int64_t>(256 << 20, std::ssize(entries_) * (16 << 10));
+    return std::min(std::max(rest / 8, least), most);
+  }
+
   [[nodiscard]] std::int64_t evictable() const {
     std::int64_t bytes = 0;
     for (const EntryOnDisk& entry : entries_) {
@@ -90,10 +102,7 @@ class CacheUse {
     for (const EntryOnDisk& entry : entries_) {
       // Segments come without end, so some more go, or each would need a look at the whole cache.
       if (left_ >= bytes + (entry.is_segment ? slack_ : 0)) continue;
-      const bool is_gone = entry.is_segment
-                               ? unlink(entry.path.c_str()) == 0
-                               : CacheEntry::remove(entry.path, [](const auto&) { return true; });
-      if (is_gone) left_ += entry.bytes;
+      if (remove(entry)) left_ += entry.bytes;
     }
   }
 
@@ -113,12 +122,23 @@ class CacheUse {
     return bytes;
   }
 
+  // Only a process that is removing an entry, or asking this, keeps out a shared lock.
   static bool is_idle(const EntryOnDisk& entry) try {
     if (entry.is_segment) return true;
-    const auto lock = FileLock::attempt(entry.path / lock_name, FileLock::Mode::exclusive);
-    return lock && lock->is_enforced();
+    while (true) {
+      if (const auto lock = FileLock::attempt(entry.path / lock_name, FileLock::Mode::exclusive))
+        return lock->is_enforced();
+      if (FileLock::attempt(entry.path / lock_name, FileLock::Mode::shared)) return false;
+      std::this_thread::sleep_for(lock_pause);
+    }
   } catch (const Error&) {
-    return false;
+    return is_missing(entry.path);
+  }
+
+  static bool remove(const EntryOnDisk& entry) {
+    if (entry.is_segment) return unlink(entry.path.c_str()) == 0 || errno == ENOENT;
+    return is_idle(entry) && (CacheEntry::remove(entry.path, [](const auto&) { return true; }) ||
+                              is_missing(entry.path));
   }
 
   std::vector<EntryOnDisk> entries_;
@@ -150,15 +170,13 @@ std::int64_t disk_cache_space() noexcept try {
   return 0;
 }
 
-// It grants only a part of what is left, since other processes write to the cache too.
 bool DiskQuota::take(std::int64_t bytes) {
-  constexpr std::int64_t most_granted = 256 << 20;
   if (granted_.fetch_sub(bytes) >= bytes) return true;
   granted_ = 0;
   CacheUse use;
   use.evict_for(bytes);
   if (use.left() < bytes) return false;
-  granted_ = std::min((use.left() - bytes) / 8, most_granted);
+  granted_ = use.share_after(bytes);
   return true;
 }
 
@@ -200,10 +218,10 @@ CacheEntry::CacheEntry(fs::path folder, bool is_private) : folder_(std::move(fol
     try {
       lock_ = FileLock::attempt(folder_ / lock_name, FileLock::Mode::shared);
     } catch (const Error&) {
-      if (status_of(folder_).kind != FileStatus::Kind::missing) throw;
+      if (!is_missing(folder_)) throw;
     }
     if (lock_) break;
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // Another process is removing it.
+    std::this_thread::sleep_for(lock_pause);  // Another process is removing it.
   }
   utimensat(AT_FDCWD, (folder_ / lock_name).c_str(), nullptr, 0);  // Eviction goes by this time.
 }

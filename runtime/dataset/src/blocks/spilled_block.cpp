@@ -49,7 +49,8 @@ class SpilledBlock final : public DecodedBlock {
         size_count_ += field.shape.size();
       }
     }
-    if (size_count_ > 0) group_rows_ = std::max<std::int64_t>(group_bytes * rows / file_bytes, 1);
+    if (size_count_ > 0 && file_bytes > 0)
+      group_rows_ = std::max<std::int64_t>(group_bytes * rows / file_bytes, 1);
     store(block);
   }
 

@@ -13,7 +13,8 @@ namespace {
 /// A stored pass's results, as they lie in its parts.
 class StoredResults final : public BlockDataset<> {
  public:
-  explicit StoredResults(const PassResult& result) : key_(result.key), keeper_(result.keeper) {
+  explicit StoredResults(const PassResult& result)
+      : key_(result.key), subject_(result.subject), keeper_(result.keeper) {
     std::vector<BlockCache::InMemory> blocks;
     for (const PassPart& part : result.parts) {
       if (part.results->rows > 0) blocks.push_back(part.results);
@@ -21,10 +22,14 @@ class StoredResults final : public BlockDataset<> {
     make_store(result.schema, std::move(blocks));
   }
 
-  void add_provenance(Provenance& provenance) const override { provenance.versions.add(key_); }
+  void add_provenance(Provenance& provenance) const override {
+    provenance.paths.add(subject_);
+    provenance.versions.add(key_);
+  }
 
  private:
   std::string key_;
+  std::string subject_;
   std::shared_ptr<const void> keeper_;
 };
 

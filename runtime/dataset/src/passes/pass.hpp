@@ -58,8 +58,10 @@ struct PassResult {
   std::int64_t examples = 0;
   bool is_in_order = true;
   std::vector<PassPart> parts{};
-  /// For a stored one: what names it, and what keeps its files from being removed.
+  /// For a stored one: what names it, the part of that name which all its versions share, and what
+  /// keeps its files from being removed.
   std::string key{};
+  std::string subject{};
   std::shared_ptr<const void> keeper{};
 };
 

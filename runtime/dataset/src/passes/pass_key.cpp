@@ -150,7 +150,8 @@ PassKey::PassKey(const PassWork& work, const PassOptions& options, PassRunner& r
   details.add(sample_);
   if (has_unnamed_code) {
     subject.add(std::string_view(program_invocation_short_name));
-    inputs.add(build_of(provenance.user_code));
+    // Python's ranks may each have imported other libraries, so neither result is the stale one.
+    (provenance.captured.empty() ? inputs : details).add(build_of(provenance.user_code));
     for (const std::type_info* type : provenance.user_code) details.add(type->name());
     is_reusable_ = !options.cache.empty();
   }

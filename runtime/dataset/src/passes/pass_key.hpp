@@ -12,6 +12,7 @@ class PassKey {
   PassKey(const PassWork& work, const PassOptions& options, PassRunner& runner);
 
   [[nodiscard]] std::string name() const { return subject_ + inputs_ + details_; }
+  [[nodiscard]] const std::string& subject() const { return subject_; }
   /// Whether that is this pass over the same files, from before they or the program changed.
   [[nodiscard]] bool supersedes(const std::string& other) const {
     return other.size() == name().size() && other.starts_with(subject_) &&

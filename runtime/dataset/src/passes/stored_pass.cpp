@@ -8,8 +8,10 @@
 #include <unistd.h>
 
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/fork_safe_mutex.hpp>
 #include <hodcart/detail/provenance.hpp>
 #include <hodcart/detail/waits.hpp>
+#include <set>
 #include <thread>
 
 #include "part_files.hpp"
@@ -67,6 +69,30 @@ class PassFolder {
   pid_t remover_;
 };
 
+/// The filters and columns that this process has used. Two filters of one table look like two
+/// versions of one, and would otherwise remove each other at every start.
+class UsedResults {
+ public:
+  // It is never destroyed, because a pass may outlive the statics.
+  static UsedResults& all() {
+    static auto* const used = new UsedResults;
+    return *used;
+  }
+
+  void add(std::string name) {
+    const std::lock_guard lock(mutex_);
+    names_.insert(std::move(name));
+  }
+  [[nodiscard]] bool contains(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    return names_.contains(name);
+  }
+
+ private:
+  ForkSafeMutex mutex_;
+  std::set<std::string> names_;
+};
+
 class StoredPass {
  public:
   StoredPass(const PassWork& work, const PassOptions& options, PassRunner& runner)
@@ -93,8 +119,9 @@ class StoredPass {
     }
     if (has_computed_) remove_leftovers();
     report_skipped();
-    PassResult result{runner_.schema(), runner_.size(), runner_.is_in_order(), {},
-                      key_.name(),      folder_};
+    PassResult result{runner_.schema(), runner_.size(), runner_.is_in_order(), {}, key_.name(),
+                      key_.subject(),   folder_};
+    if (!work_.replaces_dataset) UsedResults::all().add(key_.name());
     for (std::optional<StoredPart>& part : stored_) result.parts.push_back(std::move(part->part));
     return result;
   }
@@ -213,6 +240,7 @@ class StoredPass {
     if (!work_.advice_against_random.empty()) key_.refuse_unrepeatable(work_, runner_);
     for (const FolderEntry& entry : on_disk([&] { return list_folder(root_); })) {
       if (!entry.is_folder || !key_.supersedes(entry.name)) continue;
+      if (UsedResults::all().contains(entry.name)) continue;
       CacheEntry::remove(root_ / entry.name, is_file_of_pass(runner_.schema()));
     }
     // A sample is rough, so this refuses only what has no chance.

@@ -39,6 +39,15 @@ bool ExampleReader::test(std::int64_t index, c10::function_ref<bool(const Exampl
   return result;
 }
 
+Dict example_in(FillContext& context, const Dataset& dataset, std::int64_t index,
+                std::int64_t epoch) {
+  if (epoch < 0) fail("an epoch cannot be negative, but it is ", epoch);
+  const c10::InferenceMode ordinary_tensors(false);
+  const c10::NoGradGuard no_grad;
+  ExampleReader reader(dataset, context, epoch);
+  return RowAccess::tensors(reader.read(index));
+}
+
 }  // namespace detail
 
 using detail::load_at;
@@ -111,12 +120,8 @@ void Example::read_late(std::size_t field) const {
 }
 
 Dict example(const Dataset& dataset, std::int64_t index, std::int64_t epoch) {
-  if (epoch < 0) detail::fail("an epoch cannot be negative, but it is ", epoch);
-  const c10::InferenceMode ordinary_tensors(false);
-  const c10::NoGradGuard no_grad;
   detail::FillContext context(0);
-  detail::ExampleReader reader(dataset, context, epoch);
-  return detail::RowAccess::tensors(reader.read(index));
+  return detail::example_in(context, dataset, index, epoch);
 }
 
 }  // namespace hodcart

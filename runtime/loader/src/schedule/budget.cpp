@@ -5,6 +5,7 @@
 #include <deque>
 #include <hodcart/detail/bad_examples.hpp>
 #include <hodcart/detail/describe.hpp>
+#include <hodcart/detail/fingerprint.hpp>
 #include <hodcart/detail/lengths.hpp>
 #include <hodcart/detail/mutex.hpp>
 #include <numeric>
@@ -26,6 +27,7 @@ struct Window {
   std::vector<std::span<const Measured>> batches;
   std::vector<std::int64_t> rows_before{0};            // Of each batch, and then all rows.
   std::map<std::int64_t, std::exception_ptr> refused;  // By ordinal.
+  std::string digest;                                  // Of which examples each batch has.
 };
 
 struct DealtBatch {
@@ -87,6 +89,9 @@ class BudgetSchedule final : public Schedule {
   }
   [[nodiscard]] BlockReading reading() const override { return order_.reading(1); }
   [[nodiscard]] std::string describe_blocks() const override { return order_.describe_blocks(); }
+  [[nodiscard]] std::string describe_batches(Cursor cursor) const override {
+    return cursor.batch == 0 && cursor.row == 0 ? "" : checked_window(cursor)->digest;
+  }
   [[nodiscard]] std::int64_t lanes() const override { return order_.lanes(); }
 
   // Where there are fewer batches than ranks, the largest are cut, which keeps them in the budget.
@@ -174,7 +179,7 @@ class BudgetSchedule final : public Schedule {
     if (cursor.next % window_size_ != 0 || cursor.batch >= std::ssize(window->batches) ||
         cursor.row >= std::ssize(window->batches[cursor.batch])) {
       fail_changed("the position is damaged, or the lengths have changed: epoch ", epoch,
-                   " has no batch ", cursor.batch, " at place ", cursor.next);
+                   " has no batch ", cursor.batch, " at example ", cursor.next);
     }
     return window;
   }
@@ -237,9 +242,14 @@ class BudgetSchedule final : public Schedule {
       shuffle_in_place(std::span(window->batches),
                        stream_of(budget_stream, spec_.order.seed, epoch).child(start));
     }
+    std::vector<std::int64_t> dealt;
+    dealt.reserve(examples.size() + window->batches.size());
     for (const std::span<const Measured> batch : window->batches) {
       window->rows_before.push_back(window->rows_before.back() + std::ssize(batch));
+      dealt.push_back(std::ssize(batch));
+      for (const Measured& example : batch) dealt.push_back(example.ordinal);
     }
+    window->digest = digest_of(dealt);
     return window;
   }
 

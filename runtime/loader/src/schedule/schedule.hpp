@@ -68,6 +68,8 @@ class Schedule {
   [[nodiscard]] virtual BlockReading reading() const { return {}; }
   /// For positions: the blocks, if the order depends on them.
   [[nodiscard]] virtual std::string describe_blocks() const { return {}; }
+  /// For positions: the batches around the cursor, if its meaning depends on the lengths.
+  [[nodiscard]] virtual std::string describe_batches(Cursor /*cursor*/) const { return {}; }
   /// For positions: the lanes of `Order::streamed`.
   [[nodiscard]] virtual std::int64_t lanes() const { return shuffled_whole; }
 

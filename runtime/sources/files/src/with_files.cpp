@@ -91,6 +91,7 @@ std::shared_ptr<Dataset> with_files(std::shared_ptr<const Dataset> dataset, cons
     fail_not_found(printable(folder), ": there is no such folder");
   }
 
+  if (!is_address(folder)) forget_named_objects();
   const NamedFile files{path, absolute_path(folder)};
   const auto read = [files](const Example& in, Row& out) {
     read_whole_file(files.path_in(in),

@@ -82,11 +82,12 @@ class Repository final : public Store {
         concat(endpoint_, '/', path_, "/resolve/", commit_, '/', percent_encoded(key, "/"));
     const auto was_moved = std::make_shared<bool>(false);
     HttpCall call{shown_ + '/' + key, [this, key, url, was_moved] {
+                    const std::string bearer = token();
                     const std::lock_guard lock(mutex_);
                     const auto moved = moved_.find(key);
                     *was_moved = moved != moved_.end();
                     return *was_moved ? HttpRequest{moved->second}
-                                      : HttpRequest{.url = url, .bearer = token_};
+                                      : HttpRequest{.url = url, .bearer = bearer};
                   }};
     call.check = [this, key](const HttpAnswer& answer) {
       const std::lock_guard lock(mutex_);
@@ -106,8 +107,10 @@ class Repository final : public Store {
     const std::string said = concat(" (", answer.status, code.empty() ? "" : " ", code, ')');
     if (answer.status == 404) fail_not_found("the Hub has no such repository or revision", said);
     if (answer.status != 401 && answer.status != 403) fail_system("the Hub refuses", said);
+    const bool has_token = !token().empty();
+    was_refused_ = true;
     fail("access is denied", said, "; the repository is private, gated or misspelt",
-         token_.empty() ? ", and HF_TOKEN is not set" : "");
+         has_token ? "" : ", and HF_TOKEN is not set");
   }
 
   [[nodiscard]] std::string identity() const override { return endpoint_ + '/' + path_; }
@@ -123,19 +126,29 @@ class Repository final : public Store {
     }
   }
 
-  [[nodiscard]] HttpCall call_for(const std::string& url) const {
-    HttpRequest request{.url = url, .bearer = origin_of(url) == origin_of(endpoint_) ? token_ : ""};
+  // After a refusal the user may have logged in, as in a notebook.
+  [[nodiscard]] std::string token() {
+    const auto renewed = was_refused_.exchange(false) ? std::optional(hub_token()) : std::nullopt;
+    const std::lock_guard lock(mutex_);
+    if (renewed) token_ = *renewed;
+    return token_;
+  }
+
+  [[nodiscard]] HttpCall call_for(const std::string& url) {
+    HttpRequest request{.url = url,
+                        .bearer = origin_of(url) == origin_of(endpoint_) ? token() : ""};
     return {shown_, [request] { return request; }};
   }
 
   const std::string shown_;
   const std::string path_;
-  const std::string token_ = hub_token();
   std::string endpoint_ = "https://huggingface.co";
   std::string api_;
   std::string commit_;
   ForkSafeMutex mutex_;
-  std::map<std::string, std::string> moved_;  // Guarded by mutex_.
+  std::map<std::string, std::string> moved_;  // Guarded by mutex_, as is the next.
+  std::string token_ = hub_token();
+  std::atomic<bool> was_refused_ = false;
 };
 
 }  // namespace

@@ -9,6 +9,16 @@
 namespace hodcart::detail::remote {
 namespace {
 
+/// A fork waits for it, or the child would inherit a lock of OpenSSL's that nobody releases. Its
+/// holder takes each kind of ForkSafeMutex, so it needs a handler that runs before theirs.
+std::mutex& libcurl_mutex() {
+  static constinit std::mutex mutex;
+  static const int failure =
+      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  if (failure != 0) throw std::bad_alloc();
+  return mutex;
+}
+
 class RequestThread {
  public:
   RequestThread() {
@@ -34,9 +44,9 @@ class RequestThread {
   void attempt(const std::shared_ptr<Transfer>& transfer) try {
     if (!transfer->is_wanted()) return;
     CURL* handle = transfer->prepare();
-    const auto place = transfers_.emplace(handle, transfer).first;
+    const auto entry = transfers_.emplace(handle, transfer).first;
     if (curl_multi_add_handle(multi_, handle) == CURLM_OK) return;
-    transfers_.erase(place);
+    transfers_.erase(entry);
     fail_system("libcurl cannot start a request");
   } catch (...) {
     transfer->end(std::current_exception());
@@ -91,7 +101,10 @@ class RequestThread {
 
   void advance_transfers() {
     int count = 0;
-    curl_multi_perform(multi_, &count);
+    {
+      const std::lock_guard lock(libcurl_mutex_);
+      curl_multi_perform(multi_, &count);
+    }
     while (const CURLMsg* message = curl_multi_info_read(multi_, &count))
       conclude(message->easy_handle, message->data.result);
     if (HttpClock::now() < next_look_) return;
@@ -104,7 +117,10 @@ class RequestThread {
   }
 
   void conclude(CURL* handle, CURLcode result) {
-    curl_multi_remove_handle(multi_, handle);
+    {
+      const std::lock_guard lock(libcurl_mutex_);
+      curl_multi_remove_handle(multi_, handle);
+    }
     const std::shared_ptr<Transfer> transfer = std::move(transfers_.extract(handle).mapped());
     try {
       if (!transfer->is_wanted()) return;
@@ -119,6 +135,7 @@ class RequestThread {
   static inline thread_local bool is_own_thread = false;
 
   const pid_t process_ = getpid();
+  std::mutex& libcurl_mutex_ = libcurl_mutex();
   CURLM* multi_ = nullptr;
   std::promise<void> stopped_;
   std::future<void> has_stopped_ = stopped_.get_future();

@@ -70,7 +70,10 @@ class Bucket final : public Store {
     if (const std::string region = other_region_in(answer); !region.empty())
       fail_system("its bucket is in the region ", region, ", so set AWS_REGION to that", said);
     if (answer.status == 404) fail_not_found("there is no such bucket", said);
-    if (answer.status != 401 && answer.status != 403) fail_system("its server refuses", said);
+    const bool has_bad_token =
+        code == "ExpiredToken" || code == "InvalidToken" || code == "TokenRefreshRequired";
+    if (answer.status != 401 && answer.status != 403 && !has_bad_token)
+      fail_system("its server refuses", said);
     const bool has_keys = keys().has_value();
     was_refused_ = true;
     fail("access is denied", said,

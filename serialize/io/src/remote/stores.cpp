@@ -105,6 +105,27 @@ class Stores final : public FileSystem {
     return std::make_shared<RemoteObject>(location.store, location.key, entry->version);
   }
 
+  /// Has a new dataset find the files below that address as they are now.
+  void forget_below(const std::string& address) {
+    const std::size_t end = end_of_store(address);
+    std::string key = address.substr(std::min(end + 1, address.size()));
+    key.erase(key.find_last_not_of('/') + 1);
+    const std::lock_guard lock(mutex_);
+    const auto known = stores_.find(address.substr(0, end));
+    if (known == stores_.end()) return;
+    const ObjectId first{known->second.get(), key};
+    const ObjectId last{known->second.get(), key + '\xff'};
+    entries_.erase(entries_.lower_bound(first), entries_.lower_bound(last));
+    listings_.erase(listings_.lower_bound(first), listings_.lower_bound(last));
+    tried_.erase(tried_.lower_bound(first), tried_.lower_bound(last));
+  }
+  /// The same for files that no dataset has listed, but only named.
+  void forget_named() {
+    const std::lock_guard lock(mutex_);
+    entries_.clear();
+    for (const ObjectId& folder : std::exchange(tried_, {})) listings_.erase(folder);
+  }
+
   /// Gives a name for a web server with its password and a query, which shows neither.
   std::string hide(std::string origin, const std::string& query) {
     const std::size_t host = origin.find("://") + 3;
@@ -125,11 +146,11 @@ class Stores final : public FileSystem {
   }
 
  private:
-  using PlaceId = std::pair<const Store*, std::string>;
+  using ObjectId = std::pair<const Store*, std::string>;
   using Entry = std::optional<StoreEntry>;
 
   struct Location {
-    [[nodiscard]] PlaceId id() const { return {&store, key}; }
+    [[nodiscard]] ObjectId id() const { return {&store, key}; }
     [[nodiscard]] Location folder() const {
       return {store, key.substr(0, std::max<std::size_t>(key.rfind('/') + 1, 1) - 1)};
     }
@@ -226,9 +247,9 @@ class Stores final : public FileSystem {
   mutable std::map<std::string, std::unique_ptr<Store>> stores_;
   std::map<std::pair<std::string, std::string>, std::string> hidden_names_;
   std::map<std::string, std::string> real_origins_;  // By those names.
-  mutable std::map<PlaceId, Said<Entry>> entries_;
-  mutable std::map<PlaceId, Said<std::shared_ptr<const StoreListing>>> listings_;
-  mutable std::set<PlaceId> tried_;  // Folders that `listed` has asked for.
+  mutable std::map<ObjectId, Said<Entry>> entries_;
+  mutable std::map<ObjectId, Said<std::shared_ptr<const StoreListing>>> listings_;
+  mutable std::set<ObjectId> tried_;  // Folders that `listed` has asked for.
 };
 
 }  // namespace
@@ -249,7 +270,9 @@ bool is_web_address(std::string_view path) {
 
 bool has_used_stores() { return remote::is_any_store_open.load(std::memory_order_relaxed); }
 
-std::string public_path(const std::string& path) {
+namespace {
+
+std::string without_secrets(const std::string& path) {
   if (!is_web_address(path)) return path;
   const std::string origin(remote::origin_of(path));
   const std::size_t query = std::min(path.find('?'), path.size());
@@ -260,9 +283,31 @@ std::string public_path(const std::string& path) {
          path.substr(origin.size(), query - origin.size());
 }
 
+}  // namespace
+
+// Each address of a list has a password and a query of its own.
+std::string public_path(const std::string& path) {
+  std::string shown;
+  std::size_t start = 0;
+  for (std::size_t end = path.find("::"); end != std::string::npos;
+       end = path.find("::", end + 1)) {
+    if (!is_address(std::string_view(path).substr(end + 2))) continue;
+    shown += without_secrets(path.substr(start, end - start)) + "::";
+    start = end + 2;
+  }
+  return shown + without_secrets(path.substr(start));
+}
+
 std::string given_path(const std::string& path) {
-  if (is_address(path)) ++remote::questions_round;
-  return public_path(path);
+  std::string shown = public_path(path);
+  if (!is_address(path)) return shown;
+  ++remote::questions_round;
+  remote::Stores::all().forget_below(shown);
+  return shown;
+}
+
+void forget_named_objects() {
+  if (has_used_stores()) remote::Stores::all().forget_named();
 }
 
 }  // namespace hodcart::detail

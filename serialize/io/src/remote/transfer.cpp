@@ -32,6 +32,14 @@ double seconds_asked_by(const HttpAnswer& answer) {
   return parsed_as<unsigned>(limit.substr(offset + 2)).value_or(0);
 }
 
+const char* certificates_variable_for(const HttpRequest& request) {
+  if (!request.region.empty() && !variable("AWS_CA_BUNDLE").empty()) return "AWS_CA_BUNDLE";
+  for (const char* name : {"CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
+    if (!variable(name).empty()) return name;
+  }
+  return "SSL_CERT_FILE";
+}
+
 /// Hosts that have answered. Any other may be misspelt, and is not waited for as long.
 std::set<std::string, std::less<>>& known_origins() {
   return per_process<std::set<std::string, std::less<>>>();
@@ -80,11 +88,9 @@ void Transfer::set_options(const HttpRequest& request) {
   set(CURLOPT_BUFFERSIZE, 256L << 10);
   set(CURLOPT_USERAGENT, "hodcart");
   set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-  for (const char* name :
-       {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"}) {
-    const bool applies = !request.region.empty() || !std::string_view(name).starts_with("AWS");
-    if (applies && !variable(name).empty()) set(CURLOPT_CAINFO, variable(name).c_str());
-  }
+  certificates_variable_ = certificates_variable_for(request);
+  if (const std::string file = variable(certificates_variable_); !file.empty())
+    set(CURLOPT_CAINFO, file.c_str());
 
   for (const std::string& line : request.headers) add_header(line);
   if (call_.is_probe) add_header("Range: bytes=0-0");
@@ -191,6 +197,11 @@ void Transfer::follow_redirect() {
   if (url == nullptr || ++redirects_ > 10) fail_system("its server's redirects lead nowhere");
   const bool was_secure = (next_url_.empty() ? first_url_ : next_url_).starts_with("https:");
   next_url_ = url;
+  // The first address's password also serves the other addresses of its host.
+  const std::string origin(origin_of(first_url_));
+  const std::string host =
+      origin.substr(0, origin.find("://") + 3) + origin.substr(origin.rfind('@') + 1);
+  if (origin_of(next_url_) == host) next_url_.replace(0, host.size(), origin);
   if (was_secure && !next_url_.starts_with("https:"))
     fail_system("its server redirects from https to an address without encryption");
 }
@@ -228,14 +239,15 @@ std::optional<HttpClock::duration> Transfer::conclude(CURLcode result) {
     const std::string cause =
         result == CURLE_OPERATION_TIMEDOUT ? "its server has stalled" : curl_easy_strerror(result);
     if (result == CURLE_PEER_FAILED_VERIFICATION)
-      fail_system("its server's certificate is not trusted; SSL_CERT_FILE names those that are");
+      fail_system("its server's certificate is not trusted; ", certificates_variable_,
+                  " names those that are");
     if (!is_worth_a_retry(result)) fail_system(cause);
     return plan_retry(cause, result == CURLE_COULDNT_RESOLVE_HOST ||
                                  result == CURLE_COULDNT_CONNECT ||
                                  result == CURLE_COULDNT_RESOLVE_PROXY ||
                                  result == CURLE_SSL_CONNECT_ERROR || !has_connected());
   }
-  if (is_success() && bytes_left() > 0)
+  if (answer_.status < 200 || (is_success() && bytes_left() > 0))
     return plan_retry("its server's answer is cut short", false);
   if (!is_success() && call_.adapt && adaptations_ < 3 && call_.adapt(answer_)) {
     ++adaptations_;

@@ -42,6 +42,7 @@ class Transfer {
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle_{nullptr, curl_easy_cleanup};
   std::string first_url_;
   std::string next_url_;  // From a redirect.
+  const char* certificates_variable_ = "";
   int redirects_ = 0;
   int adaptations_ = 0;
 

@@ -27,4 +27,8 @@ class ExampleReader {
   std::vector<Route> asked_for_;
 };
 
+/// As `hodcart::example`, with the context's seed.
+Dict example_in(FillContext& context, const Dataset& dataset, std::int64_t index,
+                std::int64_t epoch);
+
 }  // namespace hodcart::detail

@@ -23,6 +23,8 @@ std::string public_path(const std::string& path);
 /// The same for a path that a user has just given. What the stores have said so far of their files
 /// is asked for again.
 std::string given_path(const std::string& path);
+/// For a manifest, which may name objects in any store. Those are asked for again.
+void forget_named_objects();
 
 /// Starts to fetch bytes that are about to be read.
 void prefetch(const File& file, std::int64_t offset, std::int64_t bytes);
