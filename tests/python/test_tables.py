@@ -280,6 +280,19 @@ def test_damage_and_change_are_errors(tables, parquet):
         assert reply["kind"] == "changed" and old in reply["error"]
 
 
+def test_a_damaged_size_in_an_arrow_file_names_the_file(tables, tmp_path):
+    rows, saved = pa.table({"a": [1, 2], "b": [3, 4]}), pa.BufferOutputStream()
+    with pa.ipc.new_file(saved, rows.schema) as writer:
+        writer.write_table(rows)
+    sound, requests = saved.getvalue().to_pybytes(), []
+    for offset in range(7, len(sound), 8):  # The highest byte of each 64-bit number.
+        path = tmp_path / f"{offset}.arrow"
+        path.write_bytes(sound[:offset] + b"\x0a" + sound[offset + 1 :])
+        requests.append({"files": [str(path)], "columns": ["a"]})
+    errors = [reply["error"] for reply in tables(*requests) if "error" in reply]
+    assert errors and all(".arrow" in error for error in errors)
+
+
 def test_labels_are_padded_with_what_a_loss_ignores(tables, parquet):
     tags = {"_type": "Sequence", "feature": {"_type": "ClassLabel", "names": ["o", "b"]}}
     lists = pa.array([[1, 1], [1]], pa.list_(pa.uint8()))

@@ -105,7 +105,8 @@ def _imported_by(function: types.FunctionType) -> list[object]:
 
 def _code_in(root: object) -> list[object]:
     """The functions and classes that a container, or an object of the user's, leads to."""
-    code, reached, seen = [], [root], set()
+    code: list[object] = []
+    reached, seen = [root], set()
     for value in reached:
         if isinstance(value, SCALARS) or id(value) in seen:
             continue

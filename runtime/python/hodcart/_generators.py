@@ -52,7 +52,7 @@ def tried(read: Callable[[], Any]) -> tuple[Any, bool]:
 
 @contextmanager
 def seeded(own: Random) -> Iterator[None]:
-    """Has all follow an example's own random numbers, since one may decide whether another draws."""
+    """Has all follow an example's own numbers, since one may decide whether another draws."""
     with _restored():
         for generator in GENERATORS:
             generator.seed(own.integer(0, 2**32))

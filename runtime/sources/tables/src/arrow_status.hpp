@@ -6,9 +6,14 @@
 
 namespace hodcart::detail {
 
-/// Throws Error with Arrow's message, or std::bad_alloc.
+/// Arrow allocates whatever size a file states, before it looks for those bytes.
+[[noreturn]] inline void refuse_allocation(std::string_view message) {
+  fail_system("it is damaged, or memory has run out: ", printable(message.substr(0, 300)));
+}
+
+/// Throws Error with Arrow's message.
 inline void expect_ok(const arrow::Status& status) {
-  if (status.IsOutOfMemory()) throw std::bad_alloc();
+  if (status.IsOutOfMemory()) refuse_allocation(status.message());
   if (!status.ok()) fail_damaged(printable(status.message().substr(0, 300)));
 }
 

@@ -6,6 +6,7 @@
 #include <hodcart/detail/file_system.hpp>
 #include <hodcart/detail/remote.hpp>
 
+#include "arrow_status.hpp"
 #include "column_values.hpp"
 #include "table_request.hpp"
 
@@ -70,7 +71,7 @@ auto in_file(const File& file, Read read) {
     } catch (const std::exception& error) {
       // Parquet puts what an allocation threw into its own exception, as text.
       const std::string_view cause = error.what();
-      if (cause.find("Out of memory") != std::string_view::npos) throw std::bad_alloc();
+      if (cause.find("Out of memory") != std::string_view::npos) refuse_allocation(cause);
       if (kind_of(std::current_exception()) == ErrorKind::system) throw;
       fail_damaged(printable(cause.substr(0, 300)));
     }
