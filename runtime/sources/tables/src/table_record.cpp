@@ -53,12 +53,15 @@ void restore(const json& description, TextFile& file) {
     file.spans.push_back({part[2], part[3], part[4]});
   }
   file.columns.clear();
-  for (const json& column : description.at("columns")) {
-    file.columns.push_back({.name = column[0],
-                            .path = column[1],
-                            .type = {column[3], column[4], column[5]},
-                            .column_index = column[2],
-                            .spells_numbers = column[6]});
+  for (const json& stored : description.at("columns")) {
+    Column& column = file.columns.emplace_back();
+    stored[0].get_to(column.name);
+    stored[1].get_to(column.path);
+    stored[2].get_to(column.column_index);
+    stored[3].get_to(column.type.kind);
+    stored[4].get_to(column.type.dtype);
+    stored[5].get_to(column.type.shape);
+    stored[6].get_to(column.spells_numbers);
   }
   file.all_names = description.at("names");
 }
