@@ -29,6 +29,9 @@ set_target_properties(hodcart_command PROPERTIES
 if(hodcart_torch_root)
   set_property(TARGET hodcart_command APPEND PROPERTY INSTALL_RPATH ${hodcart_torch_root}/lib)
 endif()
+if(TARGET hodcart::tables)
+  set_property(TARGET hodcart_command APPEND PROPERTY INSTALL_RPATH $<TARGET_FILE_DIR:Arrow::arrow_shared>)
+endif()
 target_compile_options(hodcart_commands PRIVATE $<$<CONFIG:Release>:-O1>)  # Their time goes in the library.
 set_source_files_properties(src/element_errors.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 hodcart_build_quickly(hodcart_command)

@@ -472,7 +472,13 @@ def test_what_hugging_face_datasets_writes(tables, tmp_path):
     rows = datasets.Dataset.from_list(
         [{name: value for name, (_, value) in kinds.items()}] * 3, features
     )
-    splits = datasets.DatasetDict(train=rows, test=rows.select([0]))
+    # datasets 5.2 cannot save a translation beside an image, but it is stored as this struct.
+    structs = {
+        "pair": {"de": text, "en": text},
+        "any": dict.fromkeys(["language", "translation"], datasets.List(text)),
+    }
+    saved = rows.cast(datasets.Features(features | structs))
+    splits = datasets.DatasetDict(train=saved, test=saved.select([0]))
     splits.save_to_disk(tmp_path / "saved", num_shards=dict.fromkeys(splits, 1))
     datasets.load_from_disk(tmp_path / "saved")["train"].filter(lambda _: True)
     rows.to_parquet(tmp_path / "rows.parquet", batch_size=2)
