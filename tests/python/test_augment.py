@@ -1,13 +1,14 @@
 """Geometry, pixel operations and mixing, against torchvision's transforms.v2."""
 
 import collections
+import io
 import itertools
 
 import numpy as np
 import pytest
 import torch
 from pictures import check_same_distribution, encoded, picture
-from PIL import Image
+from PIL import Image, ImageOps
 from tables import check_errors
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional as tv
@@ -219,6 +220,30 @@ def test_random_choices_have_torchvisions_distributions(ask):
         theirs = torch.stack([transform(levels) for _ in range(1500)])
         for a, b in zip(measures(reply["images"]), measures(theirs), strict=True):
             check_same_distribution(a, b)
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize("sides", [(32, 32), (37, 150), (140, 7), (1, 9)])
+def test_a_padded_crop_is_a_window_of_the_padded_image(ask, sides, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = encoded(picture(*sides), "PNG", exif=exif)
+    levels = tv.pil_to_tensor(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+    height, width = levels.shape[1:]
+    padded = tv.pad(levels, [2], [9, 80, 200])
+    windows = [tv.crop(padded, y, x, height, width) for y in range(5) for x in range(5)]
+    windows = torch.stack(windows + [window.flip(2) for window in windows])
+
+    recipe = {"encoded": data, "size": (height, width), "crop": "scaled", "padding": 2}
+    recipe |= {"fill": (9, 80, 200), "flip": True, "count": 40}
+    for layout in [{}, {"channels_last": True}]:
+        small, large = ask(
+            recipe | layout | {"bytes": True},
+            recipe | layout | {"mean": [0.5] * 3, "std": [0.25] * 3},
+        )
+        matches = (small["images"][:, None] == windows).flatten(2).all(2)
+        assert matches.any(1).all() and matches.any(0).sum() > 10
+        torch.testing.assert_close(large["images"], (small["images"] / 255 - 0.5) / 0.25)
 
 
 def test_erasing_is_zero_after_normalising_and_own_steps_run_in_order(ask):

@@ -42,23 +42,37 @@ int shrink_for(const CropPlan& plan) {
   return shrink;
 }
 
+bool keeps_scale(const AxisPlan& axis) { return axis.resized == axis.source.size(); }
+
+void pad_around(const Surface& surface, const CropPlan& plan, Range columns, Range rows,
+                const std::array<int, 3>& fill) {
+  if (columns.size() == plan.x.size && rows.size() == plan.y.size) return;
+  const std::size_t area = std::size_t{1} * plan.x.size * plan.y.size;
+  if (surface.is_bytes && surface.channel_step == area) {
+    // To fill whole planes of bytes is faster than to fill their narrow borders.
+    for (int c = 0; c < surface.channels; ++c)
+      std::fill_n(static_cast<std::uint8_t*>(surface.first) + c * area, area, fill[c]);
+    return;
+  }
+  std::array<float, 3> padding{};
+  for (int c = 0; c < 3; ++c)
+    padding[c] = static_cast<float>(fill[c]) * surface.scale[c] + surface.offset[c];
+  fill_rectangle(surface, {0, plan.x.size}, {0, rows.first}, padding);
+  fill_rectangle(surface, {0, columns.first}, rows, padding);
+  fill_rectangle(surface, {columns.end, plan.x.size}, rows, padding);
+  fill_rectangle(surface, {0, plan.x.size}, {rows.end, plan.y.size}, padding);
+}
+
 void crop_into(Surface surface, const CropPlan& plan, PixelSource source, int shrink,
                const std::array<int, 3>& fill) {
   if (plan.is_transposed) std::swap(surface.x_step, surface.y_step);
   const VisiblePart x(plan.x);
   const VisiblePart y(plan.y);
-  std::array<float, 3> padding{};
-  for (int c = 0; c < 3; ++c)
-    padding[c] = static_cast<float>(fill[c]) * surface.scale[c] + surface.offset[c];
-  fill_rectangle(surface, {0, plan.x.size}, {0, y.place.first}, padding);
-  fill_rectangle(surface, {0, x.place.first}, y.place, padding);
-  fill_rectangle(surface, {x.place.end, plan.x.size}, y.place, padding);
-  fill_rectangle(surface, {0, plan.x.size}, {y.place.end, plan.y.size}, padding);
+  pad_around(surface, plan, x.place, y.place, fill);
   if (x.place.size() == 0 || y.place.size() == 0) {
     source({0, 1}, {0, 1}, shrink);  // Damage is an error whatever the crop.
     return;
   }
-  const auto keeps_scale = [](const AxisPlan& axis) { return axis.resized == axis.source.size(); };
   if (keeps_scale(x.axis) && keeps_scale(y.axis) && surface.channels == 3) {
     return copy_pixels(source(kept_range(x.axis), kept_range(y.axis), 1), x.axis, y.axis,
                        surface.from(x.place.first, y.place.first));
@@ -79,7 +93,11 @@ Geometry fill_image(const Header& header, PixelSource source, const ImageOptions
   const int height = moves->upright.y.size;
   const int width = moves->upright.x.size;
   const Surface surface = surface_in(row, field, options, height, width);
-  if (options.augment.empty()) {
+  // Without resizing a canvas rounds nothing, and it is normalised faster than short rows are.
+  constexpr int short_row = 128;
+  const bool is_copy = keeps_scale(plan.x) && keeps_scale(plan.y) && options.channels == 3;
+  const bool is_faster_on_canvas = is_copy && width <= short_row && !surface.is_bytes;
+  if (options.augment.empty() && !is_faster_on_canvas) {
     crop_into(surface, plan, source, shrink, options.fill);
     return Geometry(moves);
   }

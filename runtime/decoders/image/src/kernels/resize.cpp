@@ -268,19 +268,31 @@ void resize(const Pixels& pixels, const Filter& x, const Filter& y, const Surfac
 void copy_pixels(const Pixels& pixels, const AxisPlan& x, const AxisPlan& y,
                  const Surface& surface) {
   const Range rows = kept_range(y);
-  std::vector<std::uint8_t> planes(std::size_t{3} * x.size);
+  const int first_column = kept_range(x).first;
+  const bool is_direct = surface.is_bytes && surface.x_step == 1;
+  std::vector<std::uint8_t> planes(is_direct ? 0 : std::size_t{3} * x.size);
   for (int row = 0; row < y.size; ++row) {
-    const int from = y.is_reversed ? rows.end - 1 - row : rows.first + row;
-    separate_channels(pixels.at(kept_range(x).first, from), x.size, x.is_reversed, planes.data(),
-                      x.size);
-    store_levels(planes.data(), x.size, x.size, surface.from(0, row));
+    const std::uint8_t* from =
+        pixels.at(first_column, y.is_reversed ? rows.end - 1 - row : rows.first + row);
+    const Surface line = surface.from(0, row);
+    if (is_direct) {
+      separate_channels(from, x.size, x.is_reversed, static_cast<std::uint8_t*>(line.first),
+                        line.channel_step);
+      continue;
+    }
+    separate_channels(from, x.size, x.is_reversed, planes.data(), x.size);
+    store_levels(planes.data(), x.size, x.size, line);
   }
 }
 
 void store(const Planes& planes, const Surface& surface) {
-  for (int row = 0; row < planes.height; ++row) {
-    store_levels(planes.first + std::size_t{1} * row * planes.width, planes.area(), planes.width,
-                 surface.from(0, row));
+  // Short rows that follow each other are stored as one.
+  constexpr int most_pixels = 4096;
+  const bool rows_adjoin = surface.y_step == surface.x_step * planes.width;
+  const int together = rows_adjoin ? std::max(most_pixels / planes.width, 1) : 1;
+  for (int row = 0; row < planes.height; row += together) {
+    store_levels(planes.first + std::size_t{1} * row * planes.width, planes.area(),
+                 std::min(together, planes.height - row) * planes.width, surface.from(0, row));
   }
 }
 
