@@ -9,7 +9,7 @@ namespace {
 
 struct SortKey {
   std::uint64_t start;  // Most comparisons end here, without a look at the name.
-  std::int64_t label;
+  std::pair<const std::string, std::int64_t>* entry;
 };
 
 std::uint64_t first_bytes_of(std::string_view name) {
@@ -34,28 +34,30 @@ Labeller::Labeller(const std::string& column, std::vector<std::string> classes,
 }
 
 std::int64_t Labeller::add(std::string_view name) {
-  const std::int64_t label = std::ssize(found_);
-  labels_.emplace(found_.emplace_back(name), label);
+  const std::int64_t label = std::ssize(labels_);
+  labels_.emplace(name, label);
   return label;
 }
 
 std::vector<std::int64_t> Labeller::settle(bool as_numbers) {
   std::vector<SortKey> keys;
-  keys.reserve(found_.size());
-  for (const std::string& name : found_) {
-    keys.push_back({as_numbers ? rank_of_number(name) : first_bytes_of(name), std::ssize(keys)});
+  keys.reserve(labels_.size());
+  for (auto& entry : labels_) {
+    const std::string& name = entry.first;
+    keys.push_back({as_numbers ? rank_of_number(name) : first_bytes_of(name), &entry});
   }
-  std::ranges::sort(keys, [&](const SortKey& a, const SortKey& b) {
-    return a.start != b.start ? a.start < b.start : found_[a.label] < found_[b.label];
+  std::ranges::sort(keys, [](const SortKey& a, const SortKey& b) {
+    return a.start != b.start ? a.start < b.start : a.entry->first < b.entry->first;
   });
   std::vector<std::int64_t> final_labels(keys.size());
   std::vector<std::string> names;
   names.reserve(keys.size());
   for (const SortKey& key : keys) {
-    final_labels[key.label] = std::ssize(names);
-    names.push_back(found_[key.label]);
+    auto& [name, label] = *key.entry;
+    final_labels[label] = std::ssize(names);
+    label = std::ssize(names);
+    names.push_back(name);
   }
-  for (auto& [name, label] : labels_) label = final_labels[label];
   classes_ = std::move(names);
   is_finding_ = false;
   return final_labels;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <deque>
 #include <hodcart/classes.hpp>
 #include <hodcart/detail/hashing.hpp>
 #include <mutex>
@@ -43,6 +42,7 @@ class Labeller {
  private:
   struct Hash {
     using is_avalanching = void;
+    using is_transparent = void;
     std::size_t operator()(std::string_view name) const { return hash_of(name); }
   };
 
@@ -53,9 +53,9 @@ class Labeller {
   std::int64_t unknown_ = none;
   bool is_finding_ = false;
   std::mutex mutex_;
-  std::deque<std::string> found_;  // By provisional label.
   Classes classes_;
-  boost::unordered_flat_map<std::string_view, std::int64_t, Hash> labels_;
+  // A short name lies in its slot, which saves a look-up one cache miss.
+  boost::unordered_flat_map<std::string, std::int64_t, Hash, std::equal_to<>> labels_;
 };
 
 }  // namespace hodcart::detail

@@ -69,12 +69,12 @@ class ByteFinder {
 inline std::int64_t count_of(char letter, std::string_view text) {
   constexpr std::size_t stretch = 240;  // A count of one byte is vectorised sixteen at a time.
   std::int64_t count = 0;
-  for (; text.size() >= stretch; text.remove_prefix(stretch)) {
+  for (std::size_t start = 0; start < text.size(); start += stretch) {
     std::uint8_t hits = 0;
-    for (std::size_t i = 0; i < stretch; ++i) hits += text[i] == letter ? 1 : 0;
+    for (const char own : text.substr(start, stretch)) hits += own == letter ? 1 : 0;
     count += hits;
   }
-  return count + std::ranges::count(text, letter);
+  return count;
 }
 
 /// A carriage return ends a line too, unless a line feed follows.

@@ -80,11 +80,11 @@ std::size_t usual_width(const std::vector<SampledRecord>& records) {
 }
 
 bool has_names(const SampledRecord& record, const std::vector<std::string>& wanted) {
+  if (wanted.empty()) return false;
   std::set<std::string> keys;
   for (const std::string& cell : record.cells) keys.insert(column_key(cell));
-  return !wanted.empty() && std::ranges::all_of(wanted, [&](const std::string& name) {
-    return keys.contains(column_key(name));
-  });
+  return std::ranges::all_of(
+      wanted, [&](const std::string& name) { return keys.contains(column_key(name)); });
 }
 
 void choose_header(Reading& reading, std::size_t usual, const CsvSample& sample) {

@@ -10,10 +10,13 @@ void note_first(std::int64_t& first, std::int64_t line) {
 }
 
 /// Whether each line has as many delimiters as a row, inside quotes or not.
-bool is_rows_without_quoting(std::string_view text, char delimiter, std::size_t width) {
+bool is_rows_without_quoting(const CsvRecord& record, char delimiter, std::size_t width) {
+  const std::string_view text = record.text;
+  const bool is_one_line = record.last_line == record.line;
   for (std::size_t start = 0; start < text.size();) {
-    const std::size_t end = std::min(text.find_first_of("\r\n", start), text.size());
-    const auto delimiters = std::ranges::count(text.substr(start, end - start), delimiter);
+    const std::size_t end =
+        is_one_line ? text.size() : std::min(text.find_first_of("\r\n", start), text.size());
+    const std::int64_t delimiters = count_of(delimiter, text.substr(start, end - start));
     if (end > start && std::cmp_not_equal(delimiters + 1, width)) return false;
     start = end + 1;
   }
@@ -30,7 +33,7 @@ void note_quotes(const CsvRecord& record, const CsvDialect& dialect, CsvDoubts& 
   if (!record.has_quoted_cell) return;
   note_first(doubts.quoted_cell, record.line);
   if (doubts.needs_quoting) return;
-  doubts.needs_quoting = !is_rows_without_quoting(record.text, dialect.delimiter, record.width);
+  doubts.needs_quoting = !is_rows_without_quoting(record, dialect.delimiter, record.width);
   if (record.last_line > record.line) note_first(doubts.rows_in_quotes, record.line);
 }
 
@@ -38,7 +41,7 @@ void note_quotes(const CsvRecord& record, const CsvDialect& dialect, CsvDoubts& 
 std::string fault_of_width(const CsvRecord& record, const CsvHeader& header) {
   const CsvDialect& dialect = header.dialect;
   const std::size_t width = header.names.size();
-  if (record.has_quoted_cell && is_rows_without_quoting(record.text, dialect.delimiter, width)) {
+  if (record.has_quoted_cell && is_rows_without_quoting(record, dialect.delimiter, width)) {
     fail_damaged("line ", record.line, " has a quote that hides some of its delimiters",
                  R"(; if the file has no quoting, set quote = '\0')");
   }
