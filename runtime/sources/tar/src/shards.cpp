@@ -1,5 +1,6 @@
 #include <hodcart/detail/each_file.hpp>
 #include <hodcart/detail/patterns.hpp>
+#include <hodcart/detail/prefetch.hpp>
 #include <hodcart/detail/provenance.hpp>
 
 #include "indexing.hpp"
@@ -224,6 +225,16 @@ void Shards::fetch_ahead(std::int64_t example, Fetching& fetching) const {
     if (const std::int64_t size = bytes_read(shard, example, rule); size > 0)
       fetching.want_example(file, indices_[shard].entries[members_of(example)[rule]].offset, size);
   }
+}
+
+// Examples mostly have as many members each, which tells where the entries of one lie.
+void Shards::expect(std::int64_t example) const noexcept {
+  if (example < 0 || example >= size()) return;
+  __builtin_prefetch(members_of(example).data());
+  const std::size_t shard = run_holding(starts_, example);
+  const std::vector<ShardIndex::Entry>& entries = indices_[shard].entries;
+  const std::int64_t each = std::ssize(entries) / (starts_[shard + 1] - starts_[shard]);
+  prefetch_run(entries.data() + (example - starts_[shard]) * each, each * sizeof(entries[0]));
 }
 
 void Shards::write_members(Row& row, const Dataset& owner) const {

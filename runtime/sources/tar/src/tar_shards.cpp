@@ -76,6 +76,7 @@ class TarShards final : public BuiltIn<> {
   [[nodiscard]] std::string name_of(std::int64_t index) const override {
     return shards_.path_of(index, 0);
   }
+  void expect(std::int64_t index) const noexcept override { shards_.expect(index); }
   void fetch_ahead(std::int64_t index, std::int64_t /*epoch*/, Fetching& fetching) const override {
     shards_.fetch_ahead(index, fetching);
   }

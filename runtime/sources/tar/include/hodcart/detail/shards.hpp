@@ -98,6 +98,7 @@ class Shards {
   [[nodiscard]] std::string path_of(std::int64_t example, std::size_t rule) const;
   /// The row has a field for each rule. It writes those that are read, which are text fields.
   void write_members(Row& row, const Dataset& owner) const;
+  void expect(std::int64_t example) const noexcept;
   void fetch_ahead(std::int64_t example, Fetching& fetching) const;
   /// Throws Error if the example's shard has changed.
   void check(std::int64_t example) const { files_[shard_of(example)].check(); }
