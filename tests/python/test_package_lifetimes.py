@@ -1,6 +1,7 @@
 """Signals, the collector, forks, exits and imports, each in a process of its own."""
 
 import shutil
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -231,3 +232,30 @@ def test_an_empty_block_spills_and_a_forks_child_leaves_a_save_to_its_parent(tmp
         os.wait()
     """
     assert "not saved" not in run_script(tmp_path, code).stderr
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "len(hodcart.filter(numbers, is_small))",
+        "hodcart.column(hodcart.cached(marked, 'cache'), 'small').sum().item()",
+        "sum(batch['small'].sum().item() for batch in hodcart.Loader(marked, workers=2))",
+    ],
+)
+def test_workers_import_the_package_that_is_waiting_for_them(tmp_path, call):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/__init__.py").write_text("LIMIT = 3\nfrom .data import COUNT\n")
+    (tmp_path / "mine/data.py").write_text(
+        textwrap.dedent(f"""
+        import torch, hodcart
+
+        def is_small(example):
+            from mine import LIMIT
+            return example["x"] < LIMIT
+
+        numbers = hodcart.tensor_dataset({{"x": torch.arange(5000)}})
+        marked = hodcart.with_fields(numbers, [("small", torch.bool)], is_small)
+        COUNT = {call}
+        """)
+    )
+    assert run_script(tmp_path, "import mine; print(mine.COUNT)", timeout=60).stdout == "3\n"

@@ -4,7 +4,7 @@ The names are those of the C++ library. Options are keywords, and enums are stri
 """
 
 from . import _startup  # noqa: I001 - It loads the extension, and so comes first.
-from . import _batch, _errors, _fields, _functions, _objects, _progress, _records  # noqa: F401
+from . import _batch, _errors, _fields, _functions, _imports, _objects, _progress, _records  # noqa: F401
 from ._batch import Batch as Batch
 from ._checkpoints import Checkpoints as Checkpoints
 from ._core import *  # noqa: F403

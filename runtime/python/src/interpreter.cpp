@@ -24,6 +24,7 @@ constinit std::atomic<pthread_t> main_thread{};
 constinit std::atomic<int> calls_into_python = 0;
 constinit std::atomic<int> calls_into_hodcart = 0;
 constinit std::atomic<int> threads_aside = 0;
+constinit std::atomic<bool> has_users_functions = false;
 constinit std::atomic<bool> has_entered_from_worker = false;
 constinit thread_local int own_calls_into_python = 0;
 constinit thread_local int own_calls_into_hodcart = 0;
@@ -121,6 +122,42 @@ std::future<void> start_aside(std::function<void()> work, const std::shared_ptr<
   return end;
 }
 
+void wait_here(c10::function_ref<void()> work) {
+  SignalWatch signals;
+  try {
+    const WithoutGil released;
+    const WaitsEndWhen interrupted([&] { return signals.has_raised(); });
+    work();
+  } catch (...) {
+    signals.rethrow();
+    throw;
+  }
+  signals.rethrow();
+}
+
+// Only the main thread gets signals.
+void wait_aside(std::function<void()> work) {
+  if (!is_main_thread() || stage != Stage::running) return wait_here(work);
+  const auto aside = std::make_shared<Aside>();
+  std::future<void> end = start_aside(std::move(work), aside);
+  wait_here([&] {
+    try {
+      detail::wait_unless_over(end);
+    } catch (const Error&) {
+      aside->is_given_up = true;
+      end.wait_for(8 * WaitsEndWhen::interval);  // Nearly all work has noticed by then.
+      throw;
+    }
+    end.get();
+  });
+}
+
+// A user's function may import the module that is calling.
+void share_unfinished_modules() {
+  if (has_users_functions && own_calls_into_python == 0 && stage == Stage::running)
+    from_package("_imports", "share_unfinished_modules")();
+}
+
 // A destructor cannot raise, so Python does that before its next instruction.
 void raise_soon(const PythonError& error) {
   const auto raise = [](void* exception) {
@@ -213,6 +250,7 @@ Function::Function(py::handle function, py::handle owner)
       function_(is_weak_ ? py::object(py::weakref(function, py::handle()))
                          : py::reinterpret_borrow<py::object>(function)) {
   if (is_weak_) owner.attr("append")(function);
+  has_users_functions = true;
 }
 
 py::object Function::operator()(const py::tuple& arguments) const {
@@ -226,33 +264,13 @@ py::object Function::operator()(const py::tuple& arguments) const {
 }
 
 void run_here(c10::function_ref<void()> work) {
-  SignalWatch signals;
-  try {
-    const WithoutGil released;
-    const WaitsEndWhen interrupted([&] { return signals.has_raised(); });
-    work();
-  } catch (...) {
-    signals.rethrow();
-    throw;
-  }
-  signals.rethrow();
+  share_unfinished_modules();
+  wait_here(work);
 }
 
-// Only the main thread gets signals.
 void run_aside(std::function<void()> work) {
-  if (!is_main_thread() || stage != Stage::running) return run_here(work);
-  const auto aside = std::make_shared<Aside>();
-  std::future<void> end = start_aside(std::move(work), aside);
-  run_here([&] {
-    try {
-      detail::wait_unless_over(end);
-    } catch (const Error&) {
-      aside->is_given_up = true;
-      end.wait_for(8 * WaitsEndWhen::interval);  // Nearly all work has noticed by then.
-      throw;
-    }
-    end.get();
-  });
+  share_unfinished_modules();
+  wait_aside(std::move(work));
 }
 
 void dispose(std::shared_ptr<void> owner, bool waits) noexcept {
@@ -261,7 +279,7 @@ void dispose(std::shared_ptr<void> owner, bool waits) noexcept {
   const bool may_never_end = stage != Stage::running && has_unfinished_threads();
   std::function<void()> drop = [owner = std::move(owner)]() mutable { owner.reset(); };
   try {
-    if (waits && !may_be_awaited && !may_never_end) return run_aside(std::move(drop));
+    if (waits && !may_be_awaited && !may_never_end) return wait_aside(std::move(drop));
     start_aside(std::move(drop), std::make_shared<Aside>());
   } catch (const PythonError& interruption) {
     raise_soon(interruption);
