@@ -159,6 +159,20 @@ def test_python_exits_and_forks_with_loaders_alive(tmp_path, pause):
     assert hodcart.Checkpoints(tmp_path / "run").latest().step == 1
 
 
+def test_python_exits_with_its_status_while_a_worker_is_inside_torch(tmp_path):
+    code = """
+        def read(index):
+            while index > 0:
+                torch.ones(300, 300).exp()
+            return 0
+
+        batches = iter(hodcart.Loader(hodcart.make_dataset(9, ["x"], read), workers=2))
+        next(batches)
+        sys.exit(3)
+    """
+    assert run_script(tmp_path, code, status=3).stderr == ""
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_it_imports_beside_other_copies_of_its_libraries(tmp_path, order):
     modules = ["hodcart", "pyarrow.parquet", "PIL.Image", "torchvision.io", "soundfile"][::order]

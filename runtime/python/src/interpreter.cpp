@@ -154,8 +154,8 @@ void wait_aside(std::function<void()> work) {
 
 // A user's function may import the module that is calling.
 void share_unfinished_modules() {
-  if (has_users_functions && own_calls_into_python == 0 && stage == Stage::running)
-    from_package("_imports", "share_unfinished_modules")();
+  if (!has_users_functions || own_calls_into_python > 0 || stage != Stage::running) return;
+  Function(from_package("_imports", "share_unfinished_modules"), {})(py::tuple());
 }
 
 // A destructor cannot raise, so Python does that before its next instruction.
@@ -168,10 +168,20 @@ void raise_soon(const PythonError& error) {
   Py_AddPendingCall(raise, error.exception().inc_ref().ptr());
 }
 
+// PyTorch takes the GIL back in a destructor, so a thread that is unwound there ends the process.
+void sleep_instead_of_terminating() {
+  static const std::terminate_handler usual = std::get_terminate();
+  std::set_terminate([] {
+    while (!is_main_thread() && Py_IsInitialized() == 0 && !std::current_exception()) pause();
+    usual();
+  });
+}
+
 // Workers may still be inside a function of the user's, or about to drop a tensor that it made.
 void begin_exit() {
   constexpr auto patience = std::chrono::seconds(1);
   stage = Stage::exiting;
+  sleep_instead_of_terminating();
   const WithoutGil released;
   const SteadyClock::time_point deadline = SteadyClock::now() + patience;
   while (SteadyClock::now() < deadline &&
