@@ -30,10 +30,11 @@ class Roles {
     aws_client_bootstrap_options connecting{};
     connecting.event_loop_group = loops;
     connecting.host_resolver = aws_host_resolver_new_default(allocator, &resolving);
+    bootstrap_ = aws_client_bootstrap_new(allocator, &connecting);
+    if (bootstrap_ == nullptr) return;
     aws_credentials_provider_chain_default_options chain{};
-    chain.bootstrap = aws_client_bootstrap_new(allocator, &connecting);
-    if (chain.bootstrap != nullptr)
-      provider_ = aws_credentials_provider_new_chain_default(allocator, &chain);
+    chain.bootstrap = bootstrap_;
+    provider_ = aws_credentials_provider_new_chain_default(allocator, &chain);
   }
 
   std::optional<AwsKeys> keys() {
@@ -61,6 +62,7 @@ class Roles {
   }
 
  private:
+  aws_client_bootstrap* bootstrap_ = nullptr;  // A chain that needs no network does not keep it.
   aws_credentials_provider* provider_ = nullptr;
   std::mutex mutex_;
   std::optional<AwsKeys> last_;  // Guarded by mutex_.
