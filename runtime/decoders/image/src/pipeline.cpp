@@ -42,7 +42,10 @@ int shrink_for(const CropPlan& plan) {
   return shrink;
 }
 
-bool keeps_scale(const AxisPlan& axis) { return axis.resized == axis.source.size(); }
+/// Whether the pixels need neither resizing nor mixing to grey.
+bool is_copy(const AxisPlan& x, const AxisPlan& y, int channels) {
+  return x.resized == x.source.size() && y.resized == y.source.size() && channels == 3;
+}
 
 void pad_around(const Surface& surface, const CropPlan& plan, Range columns, Range rows,
                 const std::array<int, 3>& fill) {
@@ -73,7 +76,7 @@ void crop_into(Surface surface, const CropPlan& plan, PixelSource source, int sh
     source({0, 1}, {0, 1}, shrink);  // Damage is an error whatever the crop.
     return;
   }
-  if (keeps_scale(x.axis) && keeps_scale(y.axis) && surface.channels == 3) {
+  if (is_copy(x.axis, y.axis, surface.channels)) {
     return copy_pixels(source(kept_range(x.axis), kept_range(y.axis), 1), x.axis, y.axis,
                        surface.from(x.place.first, y.place.first));
   }
@@ -95,8 +98,8 @@ Geometry fill_image(const Header& header, PixelSource source, const ImageOptions
   const Surface surface = surface_in(row, field, options, height, width);
   // Without resizing a canvas rounds nothing, and it is normalised faster than short rows are.
   constexpr int short_row = 128;
-  const bool is_copy = keeps_scale(plan.x) && keeps_scale(plan.y) && options.channels == 3;
-  const bool is_faster_on_canvas = is_copy && width <= short_row && !surface.is_bytes;
+  const bool is_faster_on_canvas =
+      is_copy(plan.x, plan.y, options.channels) && width <= short_row && !surface.is_bytes;
   if (options.augment.empty() && !is_faster_on_canvas) {
     crop_into(surface, plan, source, shrink, options.fill);
     return Geometry(moves);
